@@ -1,0 +1,65 @@
+// Package transport defines how frames travel between ranks. Its subpackages
+// carry them within a process, through shared memory and over MPI.
+package transport
+
+// MaxPayload is the largest payload of one frame, in bytes, on every
+// transport. The engine cuts longer messages into frames.
+const MaxPayload = 128 << 10
+
+// Header is the part of a frame that the engine reads to route and check it.
+// A transport delivers it unchanged and gives it no meaning.
+type Header struct {
+	Stream uint64
+	Shape  uint64
+	Count  uint64
+	Call   uint32
+	Kind   uint8
+}
+
+// Frame is a received header and payload. The payload is aligned to 8 bytes.
+type Frame struct {
+	Header
+	Payload []byte
+}
+
+// Transport is one rank's end of a reliable, ordered channel of frames to each
+// of its peers. Peers are numbered from zero; a rank never addresses itself.
+//
+// No method but Close waits, and none is safe for concurrent use. The frames in
+// flight to a peer that takes none are bounded: Reserve refuses beyond that.
+type Transport interface {
+	// Reserve lends a buffer of size bytes, aligned to 8, for the next frame to
+	// peer, or reports that there is no room yet. Send must follow before the
+	// next Reserve or Reuse.
+	Reserve(peer, size int) (payload []byte, ok bool)
+
+	// Reuse is Reserve for the payload of the frame that Peek(from) returned,
+	// which then travels on to peer without a copy. It may always decline.
+	// Release(from) is still due, after Send.
+	Reuse(from, peer int) bool
+
+	// Send publishes the reserved frame. If more is set, the transport may hold
+	// it back to share a message with later frames, until a Send to that peer
+	// without more, or Progress.
+	Send(peer int, h Header, more bool)
+
+	// Peek returns the oldest unreleased frame from peer, or nil. The frame is
+	// the caller's to read and write until Release.
+	Peek(peer int) *Frame
+
+	// Release gives back the frame that Peek(peer) returned.
+	Release(peer int)
+
+	// Progress sends what was held back and advances transfers under way. It
+	// returns the peers that may have frames waiting, in a slice that is valid
+	// until the next Progress, and the transport's first failure, if any.
+	Progress() (senders []int, err error)
+
+	// Unsent reports whether a frame still needs Progress calls from this rank
+	// in order to reach its peer.
+	Unsent() bool
+
+	// Close releases the transport and discards frames that nobody took. Every
+	// rank calls it, and it may wait for the others.
+	Close() error
+}
