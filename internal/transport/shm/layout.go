@@ -1,0 +1,116 @@
+// Package shm carries frames between ranks that share memory.
+//
+// Each ordered pair of ranks has a ring of one-line slots. A short payload
+// rides in its slot, so that it costs one cache line. A longer one lies in a
+// buffer that is handed over with the slot: the receiver, whose cache then holds
+// its lines, uses it for its own next send.
+package shm
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// MaxRanks is the most ranks that can share one memory.
+const MaxRanks = 4096
+
+const (
+	// Processors fetch lines in pairs, so words that different ranks write are
+	// kept this far apart.
+	linePair = 128
+
+	ringSlots  = 64
+	inlineSize = 32
+
+	smallSize, smallBuffers = 4 << 10, 256
+	largeSize, largeBuffers = transport.MaxPayload, 32
+	buffersPerRank          = smallBuffers + largeBuffers
+
+	// largeWindow bounds the large buffers in flight to one peer, so that a
+	// peer that is busy elsewhere cannot hold them all.
+	largeWindow = 8
+)
+
+// Memory is what the ranks of one host share. All of it starts zeroed, and a
+// part costs nothing until it is first used.
+type Memory interface {
+	Mailbox(rank int) *Mailbox
+	Ring(from, to int) *Ring
+	// Buffer returns id.Size() bytes, aligned to a cache line.
+	Buffer(id BufferID) []byte
+	// Sleep waits for Wake or the timeout, unless the rank's mailbox no longer
+	// says state. It may return early.
+	Sleep(rank int, state uint32, timeout time.Duration)
+	Wake(rank int)
+}
+
+// Mailbox holds the words through which peers reach one rank.
+type Mailbox struct {
+	// state is set by the owner before its last look at its rings, and read by
+	// a peer after it has published a slot, so one of them sees the other.
+	// Whoever wakes the owner resets it.
+	state atomic.Uint32
+	_     [linePair - 4]byte
+
+	// senders has a bit for each peer that ever sent here, and senderCount
+	// counts them. The peer sets both before its first slot.
+	senderCount atomic.Uint32
+	_           [linePair - 4]byte
+	senders     [MaxRanks / 64]atomic.Uint64
+
+	// away[i] is set by the owner when its buffer i leaves, and cleared by the
+	// last rank to hold it, after its last access.
+	away [buffersPerRank]atomic.Uint32
+}
+
+// The values of Mailbox.state.
+const (
+	awake uint32 = iota
+	wantsFrame
+	wantsFrameOrRoom
+)
+
+// Ring is the queue of frames from one rank to another.
+type Ring struct {
+	slots [ringSlots]slot
+	// taken counts released slots. The receiver writes it after its last
+	// access to a slot; the sender reads it only when the ring seems full.
+	taken atomic.Uint64
+	_     [linePair - 8]byte
+}
+
+// slot is one cache line, written by the sender alone.
+type slot struct {
+	// stamp is written last and publishes the rest, and the buffer if there is
+	// one. Its bytes, from the lowest: lap of the ring, kind, inline size.
+	stamp                atomic.Uint32
+	call                 uint32
+	stream, shape, count uint64
+	// data is the payload, or else its BufferID and its size.
+	data [inlineSize / 8]uint64
+}
+
+// inBuffer stands in a stamp for the size of a payload that is not inline.
+const inBuffer = 0xff
+
+// lap tells a fresh slot from the one that was there before, and from zero.
+func lap(position uint64) uint8 { return uint8(position/ringSlots + 1) }
+
+// BufferID numbers the buffers of all ranks, from zero to Buffers(ranks).
+type BufferID uint32
+
+// Buffers returns how many buffers the given number of ranks have.
+func Buffers(ranks int) int { return ranks * buffersPerRank }
+
+func (id BufferID) home() int  { return int(id / buffersPerRank) }
+func (id BufferID) index() int { return int(id % buffersPerRank) }
+
+// Size returns the buffer's length in bytes.
+func (id BufferID) Size() int {
+	if id.index() < smallBuffers {
+		return smallSize
+	}
+	return largeSize
+}

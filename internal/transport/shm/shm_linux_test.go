@@ -1,0 +1,78 @@
+package shm
+
+import (
+	"os"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/tutti/tutti/internal/transport"
+	"github.com/tutti/tutti/internal/transport/transporttest"
+)
+
+// mapEach gives every rank its own mapping of one file, as processes have.
+func mapEach(t *testing.T, ranks int) []*Endpoint {
+	fd, err := unix.MemfdCreate("test", unix.MFD_CLOEXEC)
+	require.NoError(t, err)
+	file := os.NewFile(uintptr(fd), "test")
+	defer file.Close()
+	endpoints := make([]*Endpoint, ranks)
+	for rank := range endpoints {
+		memory, err := Map(file, ranks)
+		require.NoError(t, err)
+		t.Cleanup(func() { require.NoError(t, memory.Close()) })
+		endpoints[rank] = NewEndpoint(memory, rank, ranks)
+	}
+	return endpoints
+}
+
+func TestConformance(t *testing.T) {
+	for _, size := range []int{2, 5} {
+		results := make(chan error)
+		for rank, endpoint := range mapEach(t, size) {
+			go func() { results <- transporttest.Run(endpoint, rank, size) }()
+		}
+		for range size {
+			require.NoError(t, <-results)
+		}
+	}
+}
+
+func TestLayoutKeepsLinesApart(t *testing.T) {
+	require.EqualValues(t, 64, unsafe.Sizeof(slot{}))
+	require.Zero(t, ringSize%linePair)
+	require.Zero(t, mailboxSize%linePair)
+}
+
+func TestFrameWakesSleeper(t *testing.T) {
+	e := mapEach(t, 2)
+	e[1].Drowse(false)
+	require.False(t, e[1].Sleep(time.Millisecond))
+
+	e[1].Drowse(false)
+	woken := make(chan bool)
+	go func() { woken <- e[1].Sleep(time.Hour) }()
+	time.Sleep(10 * time.Millisecond)
+	_, ok := e[0].Reserve(1, 0)
+	require.True(t, ok)
+	e[0].Send(1, transport.Header{}, false)
+	require.True(t, <-woken)
+}
+
+func TestBusyPeerLeavesBuffersForOthers(t *testing.T) {
+	e := mapEach(t, 3)
+	for _, size := range []int{largeSize, smallSize} {
+		for {
+			if _, ok := e[0].Reserve(1, size); !ok {
+				break
+			}
+			e[0].Send(1, transport.Header{}, false)
+		}
+		_, ok := e[0].Reserve(2, size)
+		require.True(t, ok)
+		e[0].Send(2, transport.Header{}, false)
+	}
+}
