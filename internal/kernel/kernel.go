@@ -19,7 +19,8 @@ type Kernel struct {
 	Widen func(acc, elem unsafe.Pointer, n int)
 
 	// Finish turns n accumulators, each over the given number of inputs, into
-	// elements. It is nil if there is nothing to do.
+	// elements. It is nil if there is nothing to do. Where Widen is nil, elem
+	// may be acc.
 	Finish func(elem, acc unsafe.Pointer, n, inputs int)
 
 	// Pair, which may be nil, is Widen, Combine and Finish in one pass, for a
@@ -48,6 +49,7 @@ const (
 	Float64
 	Complex64
 	Complex128
+	Located // datahandler.Located, of any integer or float
 )
 
 // Op is a built-in reduction.

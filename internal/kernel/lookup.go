@@ -1,0 +1,97 @@
+package kernel
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"sync"
+
+	"github.com/tutti/tutti/internal/half"
+)
+
+// key names a kernel. Under MinLoc and MaxLoc, typ is that of the located value.
+type key struct {
+	typ Type
+	op  Op
+}
+
+var cache sync.Map // key to *Kernel
+
+// For returns the kernel that reduces elements of type t with op, at the best
+// SIMD level of this processor. Kernels are shared and must not be modified.
+func For(t reflect.Type, op Op) (*Kernel, error) {
+	if k := find(t, op); k != nil {
+		return k, nil
+	}
+	var valid []string
+	for other := Sum; other <= MaxLoc; other++ {
+		if find(t, other) != nil {
+			valid = append(valid, other.String())
+		}
+	}
+	if valid == nil {
+		return nil, fmt.Errorf("op %v has no meaning for %v: combine that type with a Func op", op, t)
+	}
+	return nil, fmt.Errorf("op %v has no meaning for %v, which takes %s", op, t, strings.Join(valid, ", "))
+}
+
+func find(t reflect.Type, op Op) *Kernel {
+	id := key{TypeOf(t), op}
+	if (id.typ == Located) != (op == MinLoc || op == MaxLoc) {
+		return nil
+	}
+	if id.typ == Located {
+		id.typ = TypeOf(t.Field(0).Type)
+	}
+	k, ok := cache.Load(id)
+	if !ok {
+		k, _ = cache.LoadOrStore(id, build(id, best))
+	}
+	return k.(*Kernel)
+}
+
+// build returns nil if the op has no meaning for the type.
+func build(id key, l level) *Kernel {
+	k := twin(id)
+	if k != nil {
+		accelerate(k, id, l)
+	}
+	return k
+}
+
+// twin returns the kernel in plain Go, which defines what the assembly computes.
+func twin(id key) *Kernel {
+	switch id.typ {
+	case Bool:
+		return bitwiseKernel[uint8](id.op)
+	case Int8:
+		return integerKernel[int8](id.op, meanKernel[int8, int32])
+	case Int16:
+		return integerKernel[int16](id.op, meanKernel[int16, int64])
+	case Int32:
+		return integerKernel[int32](id.op, meanKernel[int32, int64])
+	case Int64:
+		return integerKernel[int64](id.op, mean128Kernel[int64])
+	case Uint8:
+		return integerKernel[uint8](id.op, meanKernel[uint8, uint32])
+	case Uint16:
+		return integerKernel[uint16](id.op, meanKernel[uint16, uint64])
+	case Uint32:
+		return integerKernel[uint32](id.op, meanKernel[uint32, uint64])
+	case Uint64:
+		return integerKernel[uint64](id.op, mean128Kernel[uint64])
+	case Float16:
+		return halfKernel[half.Float16](id.op)
+	case BFloat16:
+		return halfKernel[half.BFloat16](id.op)
+	case Float32:
+		return floatKernel[float32](id.op)
+	case Float64:
+		return floatKernel[float64](id.op)
+	case Complex64:
+		return complexKernel[float32](id.op, prod[complex64])
+	case Complex128:
+		return complexKernel[float64](id.op, prodComplex128)
+	}
+	return nil
+}

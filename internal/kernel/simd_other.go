@@ -1,0 +1,13 @@
+package kernel
+
+import "unsafe"
+
+const best = portable
+
+func accelerate(*Kernel, key, level) {}
+
+// Copy copies n bytes between disjoint runs, through the cache.
+func Copy(dst, src unsafe.Pointer, n int) { move(dst, src, n) }
+
+// Stream is [Copy] for a destination that will not be read soon.
+func Stream(dst, src unsafe.Pointer, n int) { move(dst, src, n) }
