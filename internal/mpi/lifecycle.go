@@ -1,0 +1,139 @@
+package mpi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+var active atomic.Pointer[Library]
+
+// Active returns the library that this process's job runs on, or nil if it
+// runs on none or has finalised it.
+func Active() *Library { return active.Load() }
+
+// Initialized reports whether anyone has initialised MPI, finalised since or not.
+func (l *Library) Initialized() bool {
+	flag, err := l.query("MPI_Initialized", l.fn.initialized)
+	return err == nil && flag != 0
+}
+
+// Finalized reports whether anyone has finalised MPI.
+func (l *Library) Finalized() bool {
+	flag, err := l.query("MPI_Finalized", l.fn.finalized)
+	return err == nil && flag != 0
+}
+
+// Owned reports whether Start initialised MPI, rather than the program.
+func (l *Library) Owned() bool { return l.finalize != nil }
+
+// Start initialises MPI, unless the program has, and makes l the active
+// library. If ctx ends first, the library is unusable.
+func (l *Library) Start(ctx context.Context) error {
+	if l.Finalized() {
+		return errors.New("MPI has been finalised, and cannot start again in this process")
+	}
+	if !l.Initialized() {
+		l.finalize = make(chan chan error)
+		started := make(chan error, 1)
+		go l.mainThread(started)
+		select {
+		case err := <-started:
+			if err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return fmt.Errorf("waiting in MPI_Init for the other ranks: %w", context.Cause(ctx))
+		}
+	}
+	active.Store(l)
+	return nil
+}
+
+// mainThread initialises MPI and later finalises it, which the standard wants
+// done on one thread.
+func (l *Library) mainThread(started chan<- error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	err := l.initialize()
+	started <- err
+	if err != nil {
+		return
+	}
+	done := <-l.finalize
+	l.Lock()
+	defer l.Unlock()
+	defer keepSignalHandlers()()
+	done <- l.Check("MPI_Finalize", l.call(l.fn.finalize))
+}
+
+func (l *Library) initialize() error {
+	defer keepSignalHandlers()()
+	level, err := l.query("MPI_Init_thread", l.fn.initThread, 0, 0, uintptr(l.threadSerialized))
+	if err == nil && level < l.threadSerialized {
+		err = fmt.Errorf("%s does not provide MPI_THREAD_SERIALIZED", l.Path)
+	}
+	return err
+}
+
+// Finalize finalises MPI if Start initialised it and nobody has finalised it.
+// It is collective.
+func (l *Library) Finalize() error {
+	if !l.Owned() || l.Finalized() {
+		return nil
+	}
+	active.Store(nil)
+	done := make(chan error)
+	l.finalize <- done
+	return <-done
+}
+
+// Abort asks the launcher to end the whole job with the given status. It
+// returns only if MPI is not running. A call that is stuck inside MPI delays it
+// by a fraction of a second.
+func (l *Library) Abort(status int) {
+	if Active() != l {
+		return
+	}
+	for range 200 {
+		if l.TryLock() {
+			defer l.Unlock()
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	// The scratch space may still be in use, so these calls bring their own.
+	finalized := new(int32)
+	callC(l.fn.finalized, []uintptr{address(finalized)})
+	if *finalized == 0 {
+		callC(l.fn.abort, []uintptr{l.world, uintptr(status)})
+	}
+}
+
+// Access says from which threads tutti may call MPI.
+type Access struct {
+	lib    *Library
+	thread int // the only thread allowed, or 0 for any
+}
+
+// Access returns the rule for a Run on the calling goroutine, which has locked
+// its thread. A program that initialised MPI below MPI_THREAD_MULTIPLE calls it
+// without our lock, so only that thread, being inside tutti, is known to be safe.
+func (l *Library) Access() (Access, error) {
+	level, err := l.query("MPI_Query_thread", l.fn.queryThread)
+	if l.Owned() || level >= l.threadMultiple {
+		return Access{lib: l}, err
+	}
+	return Access{lib: l, thread: threadID()}, err
+}
+
+// Enter takes the library's lock if it is free and this thread may call MPI.
+func (a Access) Enter() bool {
+	return (a.thread == 0 || a.thread == threadID()) && a.lib.TryLock()
+}
+
+// Leave follows a successful Enter.
+func (a Access) Leave() { a.lib.Unlock() }

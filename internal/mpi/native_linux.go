@@ -1,0 +1,67 @@
+//go:build amd64 || arm64
+
+package mpi
+
+import (
+	"structs"
+	"syscall"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
+)
+
+// everyObject stands for all objects in the process's global scope.
+const everyObject = purego.RTLD_DEFAULT
+
+// openObject opens globally, as Open MPI's plug-ins look for libmpi's symbols.
+func openObject(path string) (uintptr, error) {
+	return purego.Dlopen(path, purego.RTLD_LAZY|purego.RTLD_GLOBAL)
+}
+
+func lookup(object uintptr, name string) (uintptr, error) { return purego.Dlsym(object, name) }
+
+// callC does not allocate as long as args is on the heap already.
+func callC(fn uintptr, args []uintptr) uintptr {
+	result, _, _ := purego.SyscallN(fn, args...)
+	return result
+}
+
+// fileOf returns the path of the object that holds the given address.
+func fileOf(symbol uintptr) string {
+	info := new(struct { // Dl_info
+		_    structs.HostLayout
+		file *byte
+		_    [3]uintptr
+	})
+	if dladdr, err := lookup(everyObject, "dladdr"); err == nil {
+		callC(dladdr, []uintptr{symbol, address(info)})
+	}
+	return unix.BytePtrToString(info.file)
+}
+
+func threadID() int { return unix.Gettid() }
+
+// keepSignalHandlers notes the process's signal handlers and returns a function
+// that reinstates them. UCX, PSM and MPICH install their own as they load or
+// start, after which a nil dereference that Go would recover kills the process.
+func keepSignalHandlers() (restore func()) {
+	type action struct{ handler, flags, restorer, mask uint64 } // the kernel's struct sigaction
+	const defaultHandler, maskBytes = 0, 8
+	sigaction := func(signal int, set, get *action) {
+		// It fails only for SIGKILL and SIGSTOP, which have no handlers.
+		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal),
+			uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(get)), maskBytes, 0, 0)
+	}
+	var saved [32]action
+	for signal := 1; signal < len(saved); signal++ {
+		sigaction(signal, nil, &saved[signal])
+	}
+	return func() {
+		for signal := range saved {
+			if saved[signal].handler != defaultHandler {
+				sigaction(signal, &saved[signal], nil)
+			}
+		}
+	}
+}

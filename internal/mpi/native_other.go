@@ -1,0 +1,18 @@
+//go:build !linux || !(amd64 || arm64)
+
+package mpi
+
+import "errors"
+
+// No library loads here, so nothing but openObject and lookup is ever called.
+
+const everyObject = 0
+
+var errPlatform = errors.New("tutti loads MPI on linux/amd64 and linux/arm64 only")
+
+func openObject(string) (uintptr, error)      { return 0, errPlatform }
+func lookup(uintptr, string) (uintptr, error) { return 0, errPlatform }
+func callC(uintptr, []uintptr) uintptr        { panic(errPlatform) }
+func fileOf(uintptr) string                   { return "" }
+func threadID() int                           { return 0 }
+func keepSignalHandlers() (restore func())    { return func() {} }

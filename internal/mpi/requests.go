@@ -1,0 +1,143 @@
+package mpi
+
+import (
+	"sync"
+	"unsafe"
+)
+
+// Requests is a set of non-blocking calls under way on one communicator, each
+// labelled with a T. The caller of its methods holds the library's lock. Once
+// the set has reached its working size, nothing allocates.
+type Requests[T any] struct {
+	comm *Comm
+	lib  *Library
+
+	// A slot is an index into these. A free slot holds MPI_REQUEST_NULL.
+	handles []uint64 // an array of MPI_Request, which may use half the space
+	labels  []T
+	buffers [][]byte
+
+	free      []int32
+	indices   []int32
+	completed []T
+}
+
+// open holds every set that is not closed. A job that fails abandons its sets,
+// and their buffers must outlive that: MPI may write to them at any later call.
+var open sync.Map
+
+// NewRequests returns an empty set.
+func NewRequests[T any](c *Comm) *Requests[T] {
+	r := &Requests[T]{comm: c, lib: c.Library}
+	open.Store(r, nil)
+	return r
+}
+
+// Close lets the garbage collector have a set that is empty.
+func (r *Requests[T]) Close() { open.Delete(r) }
+
+// Len returns the number of calls under way.
+func (r *Requests[T]) Len() int { return len(r.labels) - len(r.free) }
+
+// request returns the MPI_Request of a slot.
+func (r *Requests[T]) request(slot int) unsafe.Pointer {
+	return unsafe.Add(unsafe.Pointer(&r.handles[0]), 4*r.lib.handleWords*slot)
+}
+
+// add takes a slot and returns the address at which MPI is to store its request.
+func (r *Requests[T]) add(buffer []byte, label T) uintptr {
+	if len(r.free) == 0 {
+		r.grow()
+	}
+	slot := int(r.free[len(r.free)-1])
+	r.free = r.free[:len(r.free)-1]
+	r.labels[slot], r.buffers[slot] = label, buffer
+	return uintptr(r.request(slot))
+}
+
+func (r *Requests[T]) grow() {
+	var none T
+	slot := len(r.labels)
+	r.handles, r.indices = append(r.handles, 0), append(r.indices, 0)
+	r.labels, r.buffers = append(r.labels, none), append(r.buffers, nil)
+	r.free = append(r.free, int32(slot))
+	if r.lib.handleWords == 1 {
+		*(*uint32)(r.request(slot)) = uint32(r.lib.nullRequest)
+	} else {
+		*(*uintptr)(r.request(slot)) = r.lib.nullRequest
+	}
+}
+
+// transfer starts one of the point-to-point calls, which share their arguments.
+func (r *Requests[T]) transfer(name string, fn uintptr, buffer []byte, peer, tag int, label T) error {
+	l := r.lib
+	return l.Check(name, l.call(fn, address(unsafe.SliceData(buffer)), uintptr(len(buffer)), l.byteType,
+		uintptr(peer), uintptr(tag), r.comm.Handle, r.add(buffer, label)))
+}
+
+// Send starts to send message to peer.
+func (r *Requests[T]) Send(message []byte, peer, tag int, label T) error {
+	return r.transfer("MPI_Isend", r.lib.fn.isend, message, peer, tag, label)
+}
+
+// SendSynchronous is like Send, but completes only once a receive has matched.
+func (r *Requests[T]) SendSynchronous(message []byte, peer, tag int, label T) error {
+	return r.transfer("MPI_Issend", r.lib.fn.issend, message, peer, tag, label)
+}
+
+// Receive starts to receive a message with the given tag from any rank.
+func (r *Requests[T]) Receive(buffer []byte, tag int, label T) error {
+	return r.transfer("MPI_Irecv", r.lib.fn.irecv, buffer, r.lib.anySource, tag, label)
+}
+
+// Barrier starts a barrier.
+func (r *Requests[T]) Barrier(label T) error {
+	return r.lib.Check("MPI_Ibarrier", r.lib.call(r.lib.fn.ibarrier, r.comm.Handle, r.add(nil, label)))
+}
+
+// Unmatched reports whether a message with the given tag waits for a receive.
+func (r *Requests[T]) Unmatched(tag int) (bool, error) {
+	l := r.lib
+	err := l.Check("MPI_Iprobe", l.call(l.fn.iprobe,
+		uintptr(l.anySource), uintptr(tag), r.comm.Handle, address(&l.out[0]), l.ignoreStatus))
+	return l.out[0] != 0, err
+}
+
+// Cancel cancels the calls that are under way and whose label is chosen. They
+// still complete, through Test.
+func (r *Requests[T]) Cancel(chosen func(T) bool) error {
+	free := make(map[int32]bool, len(r.free))
+	for _, slot := range r.free {
+		free[slot] = true
+	}
+	for slot, label := range r.labels {
+		if free[int32(slot)] || !chosen(label) {
+			continue
+		}
+		if err := r.lib.Check("MPI_Cancel", r.lib.call(r.lib.fn.cancel, uintptr(r.request(slot)))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Test lets MPI make progress and returns the labels of the calls that have
+// completed, in a slice that is valid until the next Test.
+func (r *Requests[T]) Test() ([]T, error) {
+	if r.Len() == 0 {
+		return nil, nil
+	}
+	l := r.lib
+	if err := l.Check("MPI_Testsome", l.call(l.fn.testsome, uintptr(len(r.labels)), address(&r.handles[0]),
+		address(&l.out[0]), address(&r.indices[0]), l.ignoreStatus)); err != nil {
+		return nil, err
+	}
+	var none T
+	r.completed = r.completed[:0]
+	for _, slot := range r.indices[:max(l.out[0], 0)] {
+		r.completed = append(r.completed, r.labels[slot])
+		r.labels[slot], r.buffers[slot] = none, nil
+		r.free = append(r.free, slot)
+	}
+	return r.completed, nil
+}
