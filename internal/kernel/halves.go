@@ -1,100 +1,109 @@
 package kernel
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/half"
 )
 
-type halfFloat interface{ half.Float16 | half.BFloat16 }
-
-// halfFormat is the plain Go arithmetic of one 16-bit float format.
-type halfFormat struct{ brain bool }
-
-func formatOf[H halfFloat]() halfFormat {
-	_, brain := any(H(0)).(half.BFloat16)
-	return halfFormat{brain}
+// halfFloat is either 16-bit float format.
+type halfFloat interface {
+	half.Float16 | half.BFloat16
+	Float32() float32
 }
 
-func (f halfFormat) value(bits uint16) float32 {
-	if f.brain {
-		return half.BFloat16(bits).Float32()
+func halfKernel[H halfFloat](op Op, round func(float32) H, pair func(Op) Combine) *Kernel {
+	k := &Kernel{ElemSize: 2, AccSize: 4, Widen: widenHalf[H], Combine: sum[float32], Pair: pair(op)}
+	k.Finish = func(elem, acc unsafe.Pointer, n, inputs int) {
+		for i := range n {
+			x := *at[float32](acc, i)
+			if op == Avg {
+				x /= float32(inputs)
+			}
+			*at[H](elem, i) = round(x)
+		}
 	}
-	return half.Float16(bits).Float32()
-}
-
-func (f halfFormat) round(x float32) uint16 {
-	if f.brain {
-		return uint16(half.RoundBFloat16(x))
-	}
-	return uint16(half.RoundFloat16(x))
-}
-
-func halfKernel[H halfFloat](op Op) *Kernel {
-	f := formatOf[H]()
-	k := &Kernel{ElemSize: 2, AccSize: 4, Widen: f.widen, Combine: sum[float32], Finish: f.narrow, Pair: f.pair(op)}
 	switch op {
-	case Sum:
+	case Sum, Avg:
 	case Prod:
 		k.Combine = prod[float32]
-	case Avg:
-		k.Finish = f.quotient
 	case Min, Max:
-		return plain[H](f.pair(op))
+		return plain[H](extremeHalf(op, int16(round(float32(math.Inf(1))))))
 	case MinLoc, MaxLoc:
-		return plain[located[H]](f.locate(op))
+		return plain[located[H]](locateHalf[H](op))
 	default:
 		return nil
 	}
 	return k
 }
 
-func (f halfFormat) widen(acc, elem unsafe.Pointer, n int) {
+func widenHalf[H halfFloat](acc, elem unsafe.Pointer, n int) {
 	for i := range n {
-		*at[float32](acc, i) = f.value(*at[uint16](elem, i))
+		*at[float32](acc, i) = (*at[H](elem, i)).Float32()
 	}
 }
 
-func (f halfFormat) narrow(elem, acc unsafe.Pointer, n, _ int) {
-	for i := range n {
-		*at[uint16](elem, i) = f.round(*at[float32](acc, i))
+// ofTwo is the Sum, Prod or Avg of two inputs.
+func ofTwo(op Op, a, b float32) float32 {
+	switch op {
+	case Sum:
+		return a + b
+	case Prod:
+		return a * b
 	}
+	return (a + b) / 2
 }
 
-func (f halfFormat) quotient(elem, acc unsafe.Pointer, n, inputs int) {
-	for i := range n {
-		*at[uint16](elem, i) = f.round(*at[float32](acc, i) / float32(inputs))
-	}
-}
+// Each format has its own Pair, in which the conversions can be inlined.
 
-// pair reduces two inputs in float32. Min and Max lose nothing by it.
-func (f halfFormat) pair(op Op) Combine {
+//go:noinline
+func pairFloat16(op Op) Combine {
 	return func(out, echo, left, right unsafe.Pointer, n int) {
 		for i := range n {
-			a, b := f.value(*at[uint16](left, i)), f.value(*at[uint16](right, i))
-			switch op {
-			case Sum:
-				a += b
-			case Prod:
-				a *= b
-			case Avg:
-				a = (a + b) / 2
-			case Min:
-				a = min(a, b)
-			case Max:
-				a = max(a, b)
-			}
-			v := f.round(a)
-			*at[uint16](out, i), *at[uint16](echo, i) = v, v
+			v := half.RoundFloat16(ofTwo(op, at[half.Float16](left, i).Float32(), at[half.Float16](right, i).Float32()))
+			*at[half.Float16](out, i), *at[half.Float16](echo, i) = v, v
 		}
 	}
 }
 
-func (f halfFormat) locate(op Op) Combine {
+//go:noinline
+func pairBFloat16(op Op) Combine {
 	return func(out, echo, left, right unsafe.Pointer, n int) {
 		for i := range n {
-			a, b := at[located[uint16]](left, i), at[located[uint16]](right, i)
-			if wins(op, f.value(b.value), f.value(a.value), b.index < a.index) {
+			v := half.RoundBFloat16(ofTwo(op, at[half.BFloat16](left, i).Float32(), at[half.BFloat16](right, i).Float32()))
+			*at[half.BFloat16](out, i), *at[half.BFloat16](echo, i) = v, v
+		}
+	}
+}
+
+// extremeHalf compares 16-bit floats as signed integers, whose order is the same
+// unless both are negative, when it is the reverse.
+//
+//go:noinline
+func extremeHalf(op Op, inf int16) Combine {
+	const nan = -1
+	return func(out, echo, left, right unsafe.Pointer, n int) {
+		for i := range n {
+			a, b := *at[int16](left, i), *at[int16](right, i)
+			v := min(a, b)
+			if (a&b < 0) == (op == Min) {
+				v = max(a, b)
+			}
+			if max(a&math.MaxInt16, b&math.MaxInt16) > inf {
+				v = nan
+			}
+			*at[int16](out, i), *at[int16](echo, i) = v, v
+		}
+	}
+}
+
+//go:noinline
+func locateHalf[H halfFloat](op Op) Combine {
+	return func(out, echo, left, right unsafe.Pointer, n int) {
+		for i := range n {
+			a, b := at[located[H]](left, i), at[located[H]](right, i)
+			if wins(op, b.value.Float32(), a.value.Float32(), b.index < a.index) {
 				a = b
 			}
 			a.store(out, echo, i)

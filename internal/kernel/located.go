@@ -31,6 +31,7 @@ func wins[V ordered](op Op, a, b V, tie bool) bool {
 	return tie
 }
 
+//go:noinline
 func locate[V ordered](op Op) Combine {
 	return func(out, echo, left, right unsafe.Pointer, n int) {
 		for i := range n {

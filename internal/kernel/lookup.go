@@ -60,6 +60,8 @@ func build(id key, l level) *Kernel {
 }
 
 // twin returns the kernel in plain Go, which defines what the assembly computes.
+// Functions that return a loop as a closure are marked noinline: the compiler
+// would copy the closure, and inline nothing within the copy.
 func twin(id key) *Kernel {
 	switch id.typ {
 	case Bool:
@@ -81,9 +83,9 @@ func twin(id key) *Kernel {
 	case Uint64:
 		return integerKernel[uint64](id.op, mean128Kernel[uint64])
 	case Float16:
-		return halfKernel[half.Float16](id.op)
+		return halfKernel(id.op, half.RoundFloat16, pairFloat16)
 	case BFloat16:
-		return halfKernel[half.BFloat16](id.op)
+		return halfKernel(id.op, half.RoundBFloat16, pairBFloat16)
 	case Float32:
 		return floatKernel[float32](id.op)
 	case Float64:

@@ -1892,10 +1892,10 @@ loop:
 	VANDPS       Y2, Y4, Y5
 	VPSUBD       Y5, Y3, Y5
 	VPSRAD       $0x1f, Y5, Y5
-	VPSRLD       $0x10, Y4, Y6
-	VANDPS       Y0, Y6, Y6
-	VPADDD       Y1, Y4, Y4
-	VPADDD       Y6, Y4, Y4
+	VPADDD       Y1, Y4, Y6
+	VPSRLD       $0x10, Y4, Y4
+	VANDPS       Y0, Y4, Y4
+	VPADDD       Y4, Y6, Y4
 	VORPS        Y5, Y4, Y4
 	VPSRLD       $0x10, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X5
@@ -1932,10 +1932,10 @@ loop:
 	VANDPS  Z2, Z4, Z5
 	VPSUBD  Z5, Z3, Z5
 	VPSRAD  $0x1f, Z5, Z5
-	VPSRLD  $0x10, Z4, Z6
-	VANDPS  Z0, Z6, Z6
-	VPADDD  Z1, Z4, Z4
-	VPADDD  Z6, Z4, Z4
+	VPADDD  Z1, Z4, Z6
+	VPSRLD  $0x10, Z4, Z4
+	VANDPS  Z0, Z4, Z4
+	VPADDD  Z4, Z6, Z4
 	VORPS   Z5, Z4, Z4
 	VPSRLD  $0x10, Z4, Z4
 	VPMOVDW Z4, Y4
@@ -2022,10 +2022,10 @@ loop:
 	VANDPS       Y2, Y5, Y6
 	VPSUBD       Y6, Y3, Y6
 	VPSRAD       $0x1f, Y6, Y6
-	VPSRLD       $0x10, Y5, Y7
-	VANDPS       Y0, Y7, Y7
-	VPADDD       Y1, Y5, Y5
-	VPADDD       Y7, Y5, Y5
+	VPADDD       Y1, Y5, Y7
+	VPSRLD       $0x10, Y5, Y5
+	VANDPS       Y0, Y5, Y5
+	VPADDD       Y5, Y7, Y5
 	VORPS        Y6, Y5, Y5
 	VPSRLD       $0x10, Y5, Y5
 	VEXTRACTI128 $0x01, Y5, X6
@@ -2067,10 +2067,10 @@ loop:
 	VANDPS  Z2, Z5, Z6
 	VPSUBD  Z6, Z3, Z6
 	VPSRAD  $0x1f, Z6, Z6
-	VPSRLD  $0x10, Z5, Z7
-	VANDPS  Z0, Z7, Z7
-	VPADDD  Z1, Z5, Z5
-	VPADDD  Z7, Z5, Z5
+	VPADDD  Z1, Z5, Z7
+	VPSRLD  $0x10, Z5, Z5
+	VANDPS  Z0, Z5, Z5
+	VPADDD  Z5, Z7, Z5
 	VORPS   Z6, Z5, Z5
 	VPSRLD  $0x10, Z5, Z5
 	VPMOVDW Z5, Y5
@@ -2438,13 +2438,13 @@ loop:
 // func pairSumBFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
 // Requires: AVX, AVX2
 TEXT ·pairSumBFloat16AVX2(SB), NOSPLIT, $0-40
-	MOVQ         $0x0000000100000001, AX
+	MOVQ         $0xffff0000ffff0000, AX
 	VMOVQ        AX, X0
 	VPBROADCASTQ X0, Y0
-	MOVQ         $0x00007fff00007fff, AX
+	MOVQ         $0x0001000100010001, AX
 	VMOVQ        AX, X1
 	VPBROADCASTQ X1, Y1
-	MOVQ         $0xffff0000ffff0000, AX
+	MOVQ         $0x7ffe7ffe7ffe7ffe, AX
 	VMOVQ        AX, X2
 	VPBROADCASTQ X2, Y2
 	MOVQ         out+0(FP), AX
@@ -2455,43 +2455,41 @@ TEXT ·pairSumBFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y3
-	VMOVUPS (SI)(DX*1), Y4
-	VPSLLD  $0x10, Y3, Y5
-	VPSLLD  $0x10, Y4, Y6
-	VADDPS  Y6, Y5, Y5
-	VPSRLD  $0x10, Y5, Y6
-	VANDPS  Y0, Y6, Y6
-	VPADDD  Y1, Y5, Y5
-	VPADDD  Y6, Y5, Y5
-	VANDPS  Y2, Y3, Y3
-	VANDPS  Y2, Y4, Y4
-	VADDPS  Y4, Y3, Y3
-	VPSRLD  $0x10, Y3, Y4
-	VANDPS  Y0, Y4, Y4
-	VPADDD  Y1, Y3, Y3
-	VPADDD  Y4, Y3, Y3
-	VPSRLD  $0x10, Y5, Y4
-	VANDPS  Y2, Y3, Y3
-	VORPS   Y3, Y4, Y3
-	VMOVUPS Y3, (AX)(DX*1)
-	VMOVUPS Y3, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	VMOVUPS  (CX)(DX*1), Y3
+	VMOVUPS  (SI)(DX*1), Y4
+	VPSLLD   $0x10, Y3, Y5
+	VPSLLD   $0x10, Y4, Y6
+	VADDPS   Y6, Y5, Y5
+	VANDPS   Y0, Y3, Y3
+	VANDPS   Y0, Y4, Y4
+	VADDPS   Y4, Y3, Y3
+	VPSRLD   $0x10, Y5, Y4
+	VPBLENDW $0xaa, Y3, Y4, Y4
+	VPSLLD   $0x10, Y3, Y3
+	VPBLENDW $0xaa, Y3, Y5, Y3
+	VANDPS   Y1, Y4, Y5
+	VORPS    Y2, Y5, Y5
+	VPAVGW   Y5, Y3, Y3
+	VPSRLW   $0x0f, Y3, Y3
+	VPADDW   Y3, Y4, Y3
+	VMOVUPS  Y3, (AX)(DX*1)
+	VMOVUPS  Y3, (BX)(DX*1)
+	ADDQ     $0x20, DX
+	CMPQ     DX, DI
+	JB       loop
 	VZEROUPPER
 	RET
 
 // func pairSumBFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
 TEXT ·pairSumBFloat16AVX512(SB), NOSPLIT, $0-40
-	MOVQ         $0x0000000100000001, AX
+	MOVQ         $0xffff0000ffff0000, AX
 	VMOVQ        AX, X0
 	VPBROADCASTQ X0, Z0
-	MOVQ         $0x00007fff00007fff, AX
+	MOVQ         $0x0001000100010001, AX
 	VMOVQ        AX, X1
 	VPBROADCASTQ X1, Z1
-	MOVQ         $0xffff0000ffff0000, AX
+	MOVQ         $0x7ffe7ffe7ffe7ffe, AX
 	VMOVQ        AX, X2
 	VPBROADCASTQ X2, Z2
 	MOVQ         out+0(FP), AX
@@ -2502,30 +2500,30 @@ TEXT ·pairSumBFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z3
-	VMOVUPS (SI)(DX*1), Z4
-	VPSLLD  $0x10, Z3, Z5
-	VPSLLD  $0x10, Z4, Z6
-	VADDPS  Z6, Z5, Z5
-	VPSRLD  $0x10, Z5, Z6
-	VANDPS  Z0, Z6, Z6
-	VPADDD  Z1, Z5, Z5
-	VPADDD  Z6, Z5, Z5
-	VANDPS  Z2, Z3, Z3
-	VANDPS  Z2, Z4, Z4
-	VADDPS  Z4, Z3, Z3
-	VPSRLD  $0x10, Z3, Z4
-	VANDPS  Z0, Z4, Z4
-	VPADDD  Z1, Z3, Z3
-	VPADDD  Z4, Z3, Z3
-	VPSRLD  $0x10, Z5, Z4
-	VANDPS  Z2, Z3, Z3
-	VORPS   Z3, Z4, Z3
-	VMOVUPS Z3, (AX)(DX*1)
-	VMOVUPS Z3, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	VMOVUPS    (CX)(DX*1), Z3
+	VMOVUPS    (SI)(DX*1), Z4
+	VPSLLD     $0x10, Z3, Z5
+	VPSLLD     $0x10, Z4, Z6
+	VADDPS     Z6, Z5, Z5
+	VANDPS     Z0, Z3, Z3
+	VANDPS     Z0, Z4, Z4
+	VADDPS     Z4, Z3, Z3
+	VPSRLD     $0x10, Z5, Z4
+	VMOVUPS    Z0, Z6
+	VPTERNLOGD $0xca, Z4, Z3, Z6
+	VPSLLD     $0x10, Z3, Z3
+	VMOVUPS    Z0, Z4
+	VPTERNLOGD $0xca, Z5, Z3, Z4
+	VANDPS     Z1, Z6, Z3
+	VORPS      Z2, Z3, Z3
+	VPAVGW     Z3, Z4, Z3
+	VPSRLW     $0x0f, Z3, Z3
+	VPADDW     Z3, Z6, Z3
+	VMOVUPS    Z3, (AX)(DX*1)
+	VMOVUPS    Z3, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
@@ -2578,13 +2576,13 @@ loop:
 // func pairProdBFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
 // Requires: AVX, AVX2
 TEXT ·pairProdBFloat16AVX2(SB), NOSPLIT, $0-40
-	MOVQ         $0x0000000100000001, AX
+	MOVQ         $0xffff0000ffff0000, AX
 	VMOVQ        AX, X0
 	VPBROADCASTQ X0, Y0
-	MOVQ         $0x00007fff00007fff, AX
+	MOVQ         $0x0001000100010001, AX
 	VMOVQ        AX, X1
 	VPBROADCASTQ X1, Y1
-	MOVQ         $0xffff0000ffff0000, AX
+	MOVQ         $0x7ffe7ffe7ffe7ffe, AX
 	VMOVQ        AX, X2
 	VPBROADCASTQ X2, Y2
 	MOVQ         out+0(FP), AX
@@ -2595,43 +2593,41 @@ TEXT ·pairProdBFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y3
-	VMOVUPS (SI)(DX*1), Y4
-	VPSLLD  $0x10, Y3, Y5
-	VPSLLD  $0x10, Y4, Y6
-	VMULPS  Y6, Y5, Y5
-	VPSRLD  $0x10, Y5, Y6
-	VANDPS  Y0, Y6, Y6
-	VPADDD  Y1, Y5, Y5
-	VPADDD  Y6, Y5, Y5
-	VANDPS  Y2, Y3, Y3
-	VANDPS  Y2, Y4, Y4
-	VMULPS  Y4, Y3, Y3
-	VPSRLD  $0x10, Y3, Y4
-	VANDPS  Y0, Y4, Y4
-	VPADDD  Y1, Y3, Y3
-	VPADDD  Y4, Y3, Y3
-	VPSRLD  $0x10, Y5, Y4
-	VANDPS  Y2, Y3, Y3
-	VORPS   Y3, Y4, Y3
-	VMOVUPS Y3, (AX)(DX*1)
-	VMOVUPS Y3, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	VMOVUPS  (CX)(DX*1), Y3
+	VMOVUPS  (SI)(DX*1), Y4
+	VPSLLD   $0x10, Y3, Y5
+	VPSLLD   $0x10, Y4, Y6
+	VMULPS   Y6, Y5, Y5
+	VANDPS   Y0, Y3, Y3
+	VANDPS   Y0, Y4, Y4
+	VMULPS   Y4, Y3, Y3
+	VPSRLD   $0x10, Y5, Y4
+	VPBLENDW $0xaa, Y3, Y4, Y4
+	VPSLLD   $0x10, Y3, Y3
+	VPBLENDW $0xaa, Y3, Y5, Y3
+	VANDPS   Y1, Y4, Y5
+	VORPS    Y2, Y5, Y5
+	VPAVGW   Y5, Y3, Y3
+	VPSRLW   $0x0f, Y3, Y3
+	VPADDW   Y3, Y4, Y3
+	VMOVUPS  Y3, (AX)(DX*1)
+	VMOVUPS  Y3, (BX)(DX*1)
+	ADDQ     $0x20, DX
+	CMPQ     DX, DI
+	JB       loop
 	VZEROUPPER
 	RET
 
 // func pairProdBFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
 TEXT ·pairProdBFloat16AVX512(SB), NOSPLIT, $0-40
-	MOVQ         $0x0000000100000001, AX
+	MOVQ         $0xffff0000ffff0000, AX
 	VMOVQ        AX, X0
 	VPBROADCASTQ X0, Z0
-	MOVQ         $0x00007fff00007fff, AX
+	MOVQ         $0x0001000100010001, AX
 	VMOVQ        AX, X1
 	VPBROADCASTQ X1, Z1
-	MOVQ         $0xffff0000ffff0000, AX
+	MOVQ         $0x7ffe7ffe7ffe7ffe, AX
 	VMOVQ        AX, X2
 	VPBROADCASTQ X2, Z2
 	MOVQ         out+0(FP), AX
@@ -2642,30 +2638,30 @@ TEXT ·pairProdBFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z3
-	VMOVUPS (SI)(DX*1), Z4
-	VPSLLD  $0x10, Z3, Z5
-	VPSLLD  $0x10, Z4, Z6
-	VMULPS  Z6, Z5, Z5
-	VPSRLD  $0x10, Z5, Z6
-	VANDPS  Z0, Z6, Z6
-	VPADDD  Z1, Z5, Z5
-	VPADDD  Z6, Z5, Z5
-	VANDPS  Z2, Z3, Z3
-	VANDPS  Z2, Z4, Z4
-	VMULPS  Z4, Z3, Z3
-	VPSRLD  $0x10, Z3, Z4
-	VANDPS  Z0, Z4, Z4
-	VPADDD  Z1, Z3, Z3
-	VPADDD  Z4, Z3, Z3
-	VPSRLD  $0x10, Z5, Z4
-	VANDPS  Z2, Z3, Z3
-	VORPS   Z3, Z4, Z3
-	VMOVUPS Z3, (AX)(DX*1)
-	VMOVUPS Z3, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	VMOVUPS    (CX)(DX*1), Z3
+	VMOVUPS    (SI)(DX*1), Z4
+	VPSLLD     $0x10, Z3, Z5
+	VPSLLD     $0x10, Z4, Z6
+	VMULPS     Z6, Z5, Z5
+	VANDPS     Z0, Z3, Z3
+	VANDPS     Z0, Z4, Z4
+	VMULPS     Z4, Z3, Z3
+	VPSRLD     $0x10, Z5, Z4
+	VMOVUPS    Z0, Z6
+	VPTERNLOGD $0xca, Z4, Z3, Z6
+	VPSLLD     $0x10, Z3, Z3
+	VMOVUPS    Z0, Z4
+	VPTERNLOGD $0xca, Z5, Z3, Z4
+	VANDPS     Z1, Z6, Z3
+	VORPS      Z2, Z3, Z3
+	VPAVGW     Z3, Z4, Z3
+	VPSRLW     $0x0f, Z3, Z3
+	VPADDW     Z3, Z6, Z3
+	VMOVUPS    Z3, (AX)(DX*1)
+	VMOVUPS    Z3, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
@@ -2729,13 +2725,13 @@ TEXT ·pairAvgBFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x3f0000003f000000, AX
 	VMOVQ        AX, X0
 	VPBROADCASTQ X0, Y0
-	MOVQ         $0x0000000100000001, AX
+	MOVQ         $0xffff0000ffff0000, AX
 	VMOVQ        AX, X1
 	VPBROADCASTQ X1, Y1
-	MOVQ         $0x00007fff00007fff, AX
+	MOVQ         $0x0001000100010001, AX
 	VMOVQ        AX, X2
 	VPBROADCASTQ X2, Y2
-	MOVQ         $0xffff0000ffff0000, AX
+	MOVQ         $0x7ffe7ffe7ffe7ffe, AX
 	VMOVQ        AX, X3
 	VPBROADCASTQ X3, Y3
 	MOVQ         out+0(FP), AX
@@ -2746,48 +2742,46 @@ TEXT ·pairAvgBFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y4
-	VMOVUPS (SI)(DX*1), Y5
-	VPSLLD  $0x10, Y4, Y6
-	VPSLLD  $0x10, Y5, Y7
-	VADDPS  Y7, Y6, Y6
-	VMULPS  Y0, Y6, Y6
-	VPSRLD  $0x10, Y6, Y7
-	VANDPS  Y1, Y7, Y7
-	VPADDD  Y2, Y6, Y6
-	VPADDD  Y7, Y6, Y6
-	VANDPS  Y3, Y4, Y4
-	VANDPS  Y3, Y5, Y5
-	VADDPS  Y5, Y4, Y4
-	VMULPS  Y0, Y4, Y4
-	VPSRLD  $0x10, Y4, Y5
-	VANDPS  Y1, Y5, Y5
-	VPADDD  Y2, Y4, Y4
-	VPADDD  Y5, Y4, Y4
-	VPSRLD  $0x10, Y6, Y5
-	VANDPS  Y3, Y4, Y4
-	VORPS   Y4, Y5, Y4
-	VMOVUPS Y4, (AX)(DX*1)
-	VMOVUPS Y4, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	VMOVUPS  (CX)(DX*1), Y4
+	VMOVUPS  (SI)(DX*1), Y5
+	VPSLLD   $0x10, Y4, Y6
+	VPSLLD   $0x10, Y5, Y7
+	VADDPS   Y7, Y6, Y6
+	VMULPS   Y0, Y6, Y6
+	VANDPS   Y1, Y4, Y4
+	VANDPS   Y1, Y5, Y5
+	VADDPS   Y5, Y4, Y4
+	VMULPS   Y0, Y4, Y4
+	VPSRLD   $0x10, Y6, Y5
+	VPBLENDW $0xaa, Y4, Y5, Y5
+	VPSLLD   $0x10, Y4, Y4
+	VPBLENDW $0xaa, Y4, Y6, Y4
+	VANDPS   Y2, Y5, Y6
+	VORPS    Y3, Y6, Y6
+	VPAVGW   Y6, Y4, Y4
+	VPSRLW   $0x0f, Y4, Y4
+	VPADDW   Y4, Y5, Y4
+	VMOVUPS  Y4, (AX)(DX*1)
+	VMOVUPS  Y4, (BX)(DX*1)
+	ADDQ     $0x20, DX
+	CMPQ     DX, DI
+	JB       loop
 	VZEROUPPER
 	RET
 
 // func pairAvgBFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
 TEXT ·pairAvgBFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x3f0000003f000000, AX
 	VMOVQ        AX, X0
 	VPBROADCASTQ X0, Z0
-	MOVQ         $0x0000000100000001, AX
+	MOVQ         $0xffff0000ffff0000, AX
 	VMOVQ        AX, X1
 	VPBROADCASTQ X1, Z1
-	MOVQ         $0x00007fff00007fff, AX
+	MOVQ         $0x0001000100010001, AX
 	VMOVQ        AX, X2
 	VPBROADCASTQ X2, Z2
-	MOVQ         $0xffff0000ffff0000, AX
+	MOVQ         $0x7ffe7ffe7ffe7ffe, AX
 	VMOVQ        AX, X3
 	VPBROADCASTQ X3, Z3
 	MOVQ         out+0(FP), AX
@@ -2798,32 +2792,32 @@ TEXT ·pairAvgBFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z4
-	VMOVUPS (SI)(DX*1), Z5
-	VPSLLD  $0x10, Z4, Z6
-	VPSLLD  $0x10, Z5, Z7
-	VADDPS  Z7, Z6, Z6
-	VMULPS  Z0, Z6, Z6
-	VPSRLD  $0x10, Z6, Z7
-	VANDPS  Z1, Z7, Z7
-	VPADDD  Z2, Z6, Z6
-	VPADDD  Z7, Z6, Z6
-	VANDPS  Z3, Z4, Z4
-	VANDPS  Z3, Z5, Z5
-	VADDPS  Z5, Z4, Z4
-	VMULPS  Z0, Z4, Z4
-	VPSRLD  $0x10, Z4, Z5
-	VANDPS  Z1, Z5, Z5
-	VPADDD  Z2, Z4, Z4
-	VPADDD  Z5, Z4, Z4
-	VPSRLD  $0x10, Z6, Z5
-	VANDPS  Z3, Z4, Z4
-	VORPS   Z4, Z5, Z4
-	VMOVUPS Z4, (AX)(DX*1)
-	VMOVUPS Z4, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	VMOVUPS    (CX)(DX*1), Z4
+	VMOVUPS    (SI)(DX*1), Z5
+	VPSLLD     $0x10, Z4, Z6
+	VPSLLD     $0x10, Z5, Z7
+	VADDPS     Z7, Z6, Z6
+	VMULPS     Z0, Z6, Z6
+	VANDPS     Z1, Z4, Z4
+	VANDPS     Z1, Z5, Z5
+	VADDPS     Z5, Z4, Z4
+	VMULPS     Z0, Z4, Z4
+	VPSRLD     $0x10, Z6, Z5
+	VMOVUPS    Z1, Z7
+	VPTERNLOGD $0xca, Z5, Z4, Z7
+	VPSLLD     $0x10, Z4, Z4
+	VMOVUPS    Z1, Z5
+	VPTERNLOGD $0xca, Z6, Z4, Z5
+	VANDPS     Z2, Z7, Z4
+	VORPS      Z3, Z4, Z4
+	VPAVGW     Z4, Z5, Z4
+	VPSRLW     $0x0f, Z4, Z4
+	VPADDW     Z4, Z7, Z4
+	VMOVUPS    Z4, (AX)(DX*1)
+	VMOVUPS    Z4, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 

@@ -66,6 +66,8 @@ func accelerate(k *Kernel, id key, l level) {
 
 // vectorCombine sends a run under least bytes straight to the twin, so that the
 // shortest calls do not pass through every level.
+//
+//go:noinline
 func vectorCombine(loop, below, twin Combine, size, step, least int) Combine {
 	return func(out, echo, left, right unsafe.Pointer, n int) {
 		bytes := n * size
@@ -86,6 +88,7 @@ func vectorCombine(loop, below, twin Combine, size, step, least int) Combine {
 	}
 }
 
+//go:noinline
 func vectorWiden(loop widen, k Kernel, step int) widen {
 	twin, elemSize, accSize, lanes := k.Widen, k.ElemSize, k.AccSize, step/k.ElemSize
 	return func(acc, elem unsafe.Pointer, n int) {
@@ -100,6 +103,7 @@ func vectorWiden(loop widen, k Kernel, step int) widen {
 	}
 }
 
+//go:noinline
 func vectorFinish(loop finish, k Kernel, step int) finish {
 	twin, elemSize, accSize, lanes := k.Finish, k.ElemSize, k.AccSize, step/k.ElemSize
 	return func(elem, acc unsafe.Pointer, n, inputs int) {

@@ -79,22 +79,13 @@ func roundFloat16(v isa) rounder {
 	}
 }
 
-// roundUpper rounds each float32 to even at its upper 16 bits, leaving noise in
-// the lower. A NaN survives if its lower 16 bits are zero.
-func roundUpper(v isa) func(x vector) vector {
-	one, bias := v.splat(1, 32), v.splat(0x7fff, 32)
-	return func(x vector) vector {
-		odd := v.and(v.shift(build.VPSRLD, x, 16), one)
-		return v.do(build.VPADDD, v.do(build.VPADDD, x, bias), odd)
-	}
-}
-
 func roundBFloat16(v isa) rounder {
-	round := roundUpper(v)
+	one, bias := v.splat(1, 32), v.splat(0x7fff, 32)
 	magnitude, inf := v.splat(math.MaxInt32, 32), v.splat(infBFloat16<<16, 32)
 	return func(x vector) vector {
 		nan := v.shift(build.VPSRAD, v.do(build.VPSUBD, inf, v.and(x, magnitude)), 31)
-		words, h := v.shift(build.VPSRLD, v.or(round(x), nan), 16), v.halfVector()
+		rounded := v.do(build.VPADDD, v.do(build.VPADDD, x, bias), v.and(v.shift(build.VPSRLD, x, 16), one))
+		words, h := v.shift(build.VPSRLD, v.or(rounded, nan), 16), v.halfVector()
 		if v == avx512 {
 			build.VPMOVDW(words, h)
 			return h
@@ -127,14 +118,28 @@ func pairFloat16(op string) routine {
 }
 
 // pairBFloat16 widens the even and the odd elements where they lie, which needs no
-// shuffle. Any NaN is an operand's or the default one, so roundUpper keeps it.
+// shuffle, and rounds both at once in 16-bit lanes. Any NaN is an operand's or the
+// default one: its lower half is zero, so rounding keeps it.
 func pairBFloat16(op string) routine {
 	return lanewise("pair"+op+"BFloat16", pair, op, "BFloat16", func(v isa) binary {
-		reduce, round, upper := inFloat32(v, op), roundUpper(v), v.splat(0xffff0000, 32)
+		reduce, upper := inFloat32(v, op), v.splat(0xffff0000, 32)
+		one, bias := v.splat(1, 16), v.splat(0x7ffe, 16)
+		interleave := func(even, odd vector) vector {
+			if v == avx512 {
+				return v.choose(upper, odd, even)
+			}
+			x := v.vector()
+			build.VPBLENDW(operand.U8(0xaa), odd, even, x)
+			return x
+		}
 		return func(a, b vector) vector {
-			even := round(reduce(v.shift(build.VPSLLD, a, 16), v.shift(build.VPSLLD, b, 16)))
-			odd := round(reduce(v.and(a, upper), v.and(b, upper)))
-			return v.or(v.shift(build.VPSRLD, even, 16), v.and(odd, upper))
+			even := reduce(v.shift(build.VPSLLD, a, 16), v.shift(build.VPSLLD, b, 16))
+			odd := reduce(v.and(a, upper), v.and(b, upper))
+			kept := interleave(v.shift(build.VPSRLD, even, 16), odd)
+			dropped := interleave(even, v.shift(build.VPSLLD, odd, 16))
+			// The average's top bit is the carry out of dropped + 0x7fff + kept&1.
+			carry := v.do(build.VPAVGW, dropped, v.or(v.and(kept, one), bias))
+			return v.do(build.VPADDW, kept, v.shift(build.VPSRLW, carry, 15))
 		}
 	})
 }

@@ -79,6 +79,7 @@ func (v isa) greater(a, b vector) vector {
 }
 
 // choose returns yes in the 32-bit lanes where mask is all ones, and no where it is zero.
+// With AVX-512 it chooses bit by bit.
 func (v isa) choose(mask, yes, no vector) vector {
 	x := v.vector()
 	if v == avx2 {
