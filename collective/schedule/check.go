@@ -1,0 +1,165 @@
+package schedule
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Cost is what a schedule sends.
+type Cost struct {
+	Messages, Elements int
+	// Rounds is the longest chain of messages, each sent after the one before it
+	// was received: the number of times that latency is paid.
+	Rounds int
+}
+
+// Report describes a schedule that [Check] proved. Its Cost covers all ranks.
+type Report struct {
+	Cost
+	// RankOrder is the claim that all ranks made, and that was proved if true.
+	RankOrder bool
+	Ranks     []RankReport
+}
+
+// RankReport describes the part of one rank. Its Rounds counts the chains that end
+// in a message that the rank sends or receives.
+type RankReport struct {
+	Cost
+	Steps []Step
+	// Round gives each step's round. A receive is in the round of its message, or
+	// of the rank's previous receive if that is later. Steps that precede all
+	// receives are in round 0, unless they send.
+	Round []int
+	// Work is the number of elements that Work needs.
+	Work int
+	// Tree shows how the rank's result associates, as in "((0+1)+2)". It is empty
+	// if the rank gets no reduced element, or if that differs among them.
+	Tree string
+}
+
+// Check plays the schedules of [Each] on symbolic data, out of place and in place.
+// It proves that
+//
+//   - no rank waits for ever, and every message meets a receive of its length;
+//   - runs lie within their buffers, and those of a step are the same or disjoint;
+//   - Src is never written, nothing is read before it is written, and what was
+//     written to Dst is never combined;
+//   - every element of the result holds exactly the inputs due, once each, and in
+//     rank order if that is claimed;
+//   - messages connect all ranks, and none leaves a barrier before all have entered.
+//
+// The error names the rank and the step, counted from zero. Check follows runs
+// rather than elements, so its time depends on the number of steps, not on Count.
+func Check(a Algorithm, p Params) (Report, error) {
+	report, err := check(a, p)
+	if errors.Is(err, ErrUnsupported) {
+		return Report{}, err
+	}
+	if err != nil {
+		return Report{}, fmt.Errorf("algorithm %s, %v of %d elements on %d ranks: %w",
+			a.Name(), p.Collective, p.Count, p.Size, err)
+	}
+	return report, nil
+}
+
+func check(a Algorithm, p Params) (Report, error) {
+	var r Report
+	for s, err := range Each(a, p) {
+		if err != nil {
+			return r, err
+		}
+		rank := len(r.Ranks)
+		if rank > 0 && s.RankOrder != r.RankOrder {
+			return r, fmt.Errorf("rank 0 and rank %d differ in their claim of rank order", rank)
+		}
+		part, err := inspect(p.forRank(rank), s.Steps)
+		if err != nil {
+			return r, err
+		}
+		r.RankOrder, r.Ranks = s.RankOrder, append(r.Ranks, part)
+		r.Messages += part.Messages
+		r.Elements += part.Elements
+	}
+	order, err := match(&r, p.Collective == Barrier)
+	if err != nil {
+		return r, err
+	}
+	if err := trace(&r, p, order, false); err != nil {
+		return r, err
+	}
+	if _, _, ok := p.forRank(p.Root).InPlace(); ok {
+		if err := trace(&r, p, order, true); err != nil {
+			return r, fmt.Errorf("in place: %w", err)
+		}
+	}
+	return r, connected(r.Ranks)
+}
+
+func stepError(rank, index int, s Step, err error) error {
+	return fmt.Errorf("rank %d, step %d, %q: %w", rank, index, s, err)
+}
+
+func (a Action) receives() bool { return a == Recv || a == RecvLeft || a == RecvRight }
+
+func (a Action) combines() bool { return a == RecvLeft || a == RecvRight || a == Combine }
+
+// places returns the n places that the step uses. The one written, if any, is last.
+func (s Step) places() (used [3]Place, n int) {
+	switch s.Action {
+	case Send:
+		return [3]Place{s.From}, 1
+	case Recv:
+		return [3]Place{s.To}, 1
+	case Combine:
+		return [3]Place{s.From, s.With, s.To}, 3
+	}
+	return [3]Place{s.From, s.To}, 2
+}
+
+// inspect checks each step of a rank on its own, and adds up what they cost.
+func inspect(p Params, steps []Step) (RankReport, error) {
+	r := RankReport{Steps: steps}
+	srcLen, dstLen := p.Lengths()
+	lengths := [...]int{Src: srcLen, Dst: dstLen, Work: maxElements << 5}
+	for i, s := range steps {
+		if err := inspectAction(&p, s); err != nil {
+			return r, stepError(p.Rank, i, s, err)
+		}
+		if s.Action == Send {
+			r.Messages++
+			r.Elements += s.Count
+		}
+		places, n := s.places()
+		for _, at := range places[:n] {
+			if at.Buffer > Work {
+				return r, stepError(p.Rank, i, s, errors.New("there is no such buffer"))
+			}
+			if at.Offset < 0 || s.Count > lengths[at.Buffer]-at.Offset {
+				return r, stepError(p.Rank, i, s, fmt.Errorf("out of bounds: %v has %d elements", at.Buffer, lengths[at.Buffer]))
+			}
+			if at.Buffer == Work {
+				r.Work = max(r.Work, at.Offset+s.Count)
+			}
+		}
+	}
+	return r, nil
+}
+
+func inspectAction(p *Params, s Step) error {
+	writes := s.Action != Send && s.Count > 0
+	switch {
+	case s.Action > Combine:
+		return errors.New("there is no such action")
+	case s.Count < 0:
+		return errors.New("the count is negative")
+	case (s.Action == Send || s.Action.receives()) && (s.Peer < 0 || s.Peer >= p.Size || s.Peer == p.Rank):
+		return fmt.Errorf("peer %d is not another of the %d ranks", s.Peer, p.Size)
+	case s.Action.combines() && !p.Collective.Reduces():
+		return fmt.Errorf("%v has no op to combine with", p.Collective)
+	case writes && s.To.Buffer == Src:
+		return errors.New("src must not be written")
+	case writes && s.To.Buffer == Dst && p.Collective == ExclusiveScan && p.Rank == 0:
+		return errors.New("an exclusive scan must leave dst alone on rank 0")
+	}
+	return nil
+}

@@ -1,0 +1,195 @@
+package schedule
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Hierarchical takes the rounds of one algorithm within each host and those of
+// another between the hosts of [Params].Hosts, so that a host sends others only
+// as many bytes as one rank of between would. Hosts may hold any numbers of ranks,
+// in any order. Both arguments must be among [Builtin]; where one has no schedule
+// for a stage, [Tree] stands in.
+//
+// If within moves whole vectors ([Tree], [Star], [RecursiveDoubling]), one leader
+// on each host runs between: the form for short vectors. If it splits them
+// ([Direct], [Rabenseifner], [Ring], [Circulant]), every rank carries a share
+// between the hosts: the form for long ones.
+//
+// It serves allreduce, reduce, reduce-scatter, broadcast, allgather and barrier.
+// Unless an argument is [Ring] or [Circulant], reductions evaluate the canonical
+// tree within each host and then over the hosts, in both forms. That keeps rank
+// order if the ranks of each host are consecutive. Results of equal arguments are
+// equal, and are named as in "direct+rabenseifner".
+func Hierarchical(within, between Algorithm) Algorithm { return hierarchical{within, between} }
+
+type hierarchical struct{ within, between Algorithm }
+
+func (h hierarchical) Name() string { return h.within.Name() + "+" + h.between.Name() }
+
+func (h hierarchical) String() string { return h.Name() }
+
+func (h hierarchical) Schedule(p Params) (Schedule, error) {
+	schedule, err := h.prepare(p)
+	if err != nil {
+		return Schedule{}, err
+	}
+	return schedule(p)
+}
+
+// prepare does the work that is common to all ranks, which grows with their number.
+func (h hierarchical) prepare(p Params) (func(Params) (Schedule, error), error) {
+	if err := p.validate(); err != nil {
+		return nil, fmt.Errorf("%s: %w", h.Name(), err)
+	}
+	within, withinOK := h.within.(*flat)
+	between, betweenOK := h.between.(*flat)
+	if !withinOK || !betweenOK {
+		return nil, fmt.Errorf("%s: a hierarchy is made of two flat, built-in algorithms", h.Name())
+	}
+	build, ok := siteBuilders[p.Collective]
+	if !ok {
+		return nil, unsupported(h, p.Collective)
+	}
+	within, between = within.completed(), between.completed()
+	members, err := membersByHost(p.Hosts)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", h.Name(), err)
+	}
+	if len(members) <= 1 {
+		return within.Schedule, nil
+	}
+	c := newCluster(p, members, within, between)
+	ordered := !p.Collective.Reduces() || slices.IsSorted(p.Hosts) && !within.rotates && !between.rotates
+	return func(p Params) (Schedule, error) {
+		s := c.site(p)
+		dst, src := buffers(p)
+		build(s, dst, src)
+		return Schedule{Steps: s.local.steps, RankOrder: ordered}, nil
+	}, nil
+}
+
+// completed returns a copy of a that has every stage that a hierarchy needs.
+func (a flat) completed() *flat {
+	if a.allreduce == nil {
+		a.allreduce, a.reduceScatter, a.allgather = tree.allreduce, tree.reduceScatter, tree.allgather
+	}
+	if a.reduce == nil {
+		a.reduce, a.broadcast = tree.reduce, tree.broadcast
+	}
+	if a.gather == nil {
+		a.gather, a.scatter = tree.gather, tree.scatter
+	}
+	if a.barrier == nil {
+		a.barrier = tree.barrier
+	}
+	return &a
+}
+
+// membersByHost lists the ranks of each host in ascending order.
+func membersByHost(hosts []int) (members [][]int, err error) {
+	for rank, host := range hosts {
+		if host < 0 || host > len(members) {
+			return nil, fmt.Errorf("rank %d is on host %d: number hosts from 0, in order of first appearance", rank, host)
+		}
+		if host == len(members) {
+			members = append(members, nil)
+		}
+		members[host] = append(members[host], rank)
+	}
+	return members, nil
+}
+
+var siteBuilders = map[Collective]func(s site, dst, src run){
+	Allreduce:     site.allreduce,
+	Reduce:        site.reduce,
+	ReduceScatter: site.reduceScatter,
+	Broadcast:     site.broadcast,
+	Allgather:     site.allgather,
+	Barrier:       site.barrier,
+}
+
+func (s site) allreduce(dst, src run) {
+	lanes := s.local.shares(src.n, s.lanes)
+	partial := s.collect(src, lanes)
+	s.across(func(g group, lane int) {
+		s.between.allreduce(g, dst.part(lanes, lane), partial.part(lanes, lane))
+	})
+	s.spread(dst, lanes)
+}
+
+func (s site) barrier(dst, src run) {
+	s.collect(src, blocks(0))
+	s.across(func(g group, _ int) { s.between.barrier(g) })
+	s.spread(dst, blocks(0))
+}
+
+func (s site) reduce(dst, src run) {
+	lanes := s.local.shares(src.n, s.lanes)
+	partial := s.collect(src, lanes)
+	total, onRootHost := partial, s.host == s.rootHost
+	if onRootHost && s.local.rank == s.rootIndex {
+		total = dst
+	}
+	s.across(func(g group, lane int) {
+		s.between.reduce(g, total.part(lanes, lane), partial.part(lanes, lane), s.rootHost)
+	})
+	if onRootHost && s.shared() {
+		carried := s.carried(lanes)
+		directGather(s.local, dst, total.part(carried, s.local.rank), carried, s.rootIndex)
+	}
+}
+
+func (s site) broadcast(buf, _ run) {
+	lanes := s.local.shares(buf.n, s.lanes)
+	sharedFirst := s.host == s.rootHost && s.shared()
+	if sharedFirst {
+		s.within.broadcast(s.local, buf, s.rootIndex)
+	}
+	s.across(func(g group, lane int) { s.between.broadcast(g, buf.part(lanes, lane), s.rootHost) })
+	if !sharedFirst {
+		s.spread(buf, lanes)
+	}
+}
+
+func (s site) reduceScatter(dst, src run) {
+	order, block := s.blockOrder(dst.n), blocks(dst.n)
+	packed := src
+	if !s.natural {
+		packed = s.local.alloc(src.n)
+		for i, e := range s.byLane {
+			s.local.copy(packed.part(block, i), src.part(block, e.rank))
+		}
+	}
+	partial, ours := s.collect(packed, order.lanes), dst
+	if s.led() && s.local.rank == s.leader(s.host) {
+		ours = s.local.alloc(block(s.local.size))
+	}
+	s.across(func(g group, lane int) {
+		s.between.reduceScatter(g, s.ifOwn(lane, ours), partial.part(order.lanes, lane), order.hosts(lane))
+	})
+	if s.led() {
+		s.within.scatter(s.local, dst, ours, block, s.leader(s.host))
+	}
+}
+
+func (s site) allgather(dst, src run) {
+	order, block := s.blockOrder(src.n), blocks(src.n)
+	packed, ours := dst, src
+	if !s.natural {
+		packed = s.local.alloc(dst.n)
+	}
+	if s.led() {
+		ours = packed.part(order.hosts(0), s.host)
+		s.within.gather(s.local, ours, src, block, s.leader(s.host))
+	}
+	s.across(func(g group, lane int) {
+		s.between.allgather(g, packed.part(order.lanes, lane), s.ifOwn(lane, ours), order.hosts(lane))
+	})
+	s.spread(packed, order.lanes)
+	if !s.natural {
+		for i, e := range s.byLane {
+			s.local.copy(dst.part(block, e.rank), packed.part(block, i))
+		}
+	}
+}
