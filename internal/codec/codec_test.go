@@ -185,7 +185,7 @@ func TestLossyTypesAreRefusedByName(t *testing.T) {
 	)
 	for want, value := range map[string]any{
 		"codec.outer.Parts[][].Done has type chan int": outer{},
-		"codec.private.count is unexported":            private{},
+		"codec.private.count is unexported":            private{count: 1},
 		"codec.boxed.Value is an interface":            boxed{},
 		"codec.callback.F has type func()":             callback{},
 		"map[unsafe.Pointer]int[key] has type":         map[unsafe.Pointer]int{},
