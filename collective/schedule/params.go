@@ -3,6 +3,7 @@ package schedule
 import (
 	"fmt"
 	"math"
+	"strings"
 )
 
 var collectiveNames = [...]string{
@@ -16,6 +17,18 @@ func (c Collective) String() string {
 		return collectiveNames[c]
 	}
 	return fmt.Sprintf("collective(%d)", uint8(c))
+}
+
+// ParseCollective is the inverse of [Collective.String]. It ignores letter case,
+// hyphens and underscores, so "all_reduce" and "ReduceScatter" are names too.
+func ParseCollective(name string) (Collective, error) {
+	bare := strings.NewReplacer("-", "", "_", "").Replace
+	for c, known := range collectiveNames {
+		if strings.EqualFold(bare(name), bare(known)) {
+			return Collective(c), nil
+		}
+	}
+	return 0, fmt.Errorf("unknown collective %q: valid ones are %s", name, strings.Join(collectiveNames[:], ", "))
 }
 
 // Reduces reports whether the collective combines elements with an op.
