@@ -142,13 +142,25 @@ func (s site) reduce(dst, src run) {
 
 func (s site) broadcast(buf, _ run) {
 	lanes := s.local.shares(buf.n, s.lanes)
-	sharedFirst := s.host == s.rootHost && s.shared()
-	if sharedFirst {
-		s.within.broadcast(s.local, buf, s.rootIndex)
-	}
-	s.across(func(g group, lane int) { s.between.broadcast(g, buf.part(lanes, lane), s.rootHost) })
-	if !sharedFirst {
+	cross := func(g group, lane int) { s.between.broadcast(g, buf.part(lanes, lane), s.rootHost) }
+	if s.host != s.rootHost || !s.shared() {
+		s.across(cross)
 		s.spread(buf, lanes)
+		return
+	}
+	// The other hosts wait for the shares, so these cross before they spread here.
+	// An allgather would write to the root's buffer, which others may be reading.
+	g, carried := s.local, s.carried(lanes)
+	own := buf.part(carried, g.rank)
+	directScatter(g, own, buf, carried, s.rootIndex)
+	s.across(cross)
+	for peer := range g.peers() {
+		if peer != s.rootIndex {
+			g.send(peer, own)
+		}
+	}
+	if g.rank != s.rootIndex {
+		directGather(g, buf, own, carried, g.rank)
 	}
 }
 
