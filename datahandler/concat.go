@@ -173,6 +173,15 @@ func runOf[T any](h Handler[T], i int) []T {
 
 // transfer copies between buf and h's elements from i on, by the best means h has.
 func transfer[T any](h Handler[T], buf []T, i int, unpack bool) {
+	// A bucket may have thousands of slices, and asking for an interface is slow.
+	if s, ok := h.(Slice[T]); ok {
+		if unpack {
+			copy(s[i:], buf)
+		} else {
+			copy(buf, s[i:])
+		}
+		return
+	}
 	packer, packs := h.(Packer[T])
 	switch {
 	case packs && unpack:

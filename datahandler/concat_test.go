@@ -31,6 +31,16 @@ func TestConcatConforms(t *testing.T) {
 	assert.NoError(t, handlertest.Check(must(dh.NewConcat[int]()), identity))
 }
 
+// wrapper has Run, but is not a Slice and has no Pack.
+type wrapper struct{ dh.Slice[int] }
+
+func (w wrapper) Split(start, end int) dh.Handler[int] { return wrapper{w.Slice[start:end]} }
+
+func TestConcatOfWrappersConforms(t *testing.T) {
+	c := must(dh.NewConcat(wrapper{numbered(5)}, wrapper{numbered(3)}))
+	assert.NoError(t, handlertest.Check(c, identity))
+}
+
 func TestConcatRefusesSharedMemory(t *testing.T) {
 	x, o := numbered(10), &opaque{[]int{1}}
 	_, err := dh.ConcatSlices(x[:3], nil, x[3:6], x[8:], x[5:7])

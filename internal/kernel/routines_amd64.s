@@ -3,7 +3,7 @@
 #include "textflag.h"
 
 // func andBitsAVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·andBitsAVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -13,18 +13,19 @@ TEXT ·andBitsAVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VANDPS  (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VANDPS     (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func andBitsAVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·andBitsAVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -34,18 +35,19 @@ TEXT ·andBitsAVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VANDPS  (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VANDPS     (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func orBitsAVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·orBitsAVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -55,18 +57,19 @@ TEXT ·orBitsAVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VORPS   (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VORPS      (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func orBitsAVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·orBitsAVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -76,18 +79,19 @@ TEXT ·orBitsAVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VORPS   (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VORPS      (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func xorBitsAVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·xorBitsAVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -97,18 +101,19 @@ TEXT ·xorBitsAVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VXORPS  (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VXORPS     (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func xorBitsAVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·xorBitsAVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -118,18 +123,19 @@ TEXT ·xorBitsAVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VXORPS  (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VXORPS     (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func sum8AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·sum8AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -139,18 +145,19 @@ TEXT ·sum8AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPADDB  (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPADDB     (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func sum8AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·sum8AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -160,18 +167,19 @@ TEXT ·sum8AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPADDB  (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPADDB     (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func sum16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·sum16AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -181,18 +189,19 @@ TEXT ·sum16AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPADDW  (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPADDW     (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func sum16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·sum16AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -202,18 +211,19 @@ TEXT ·sum16AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPADDW  (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPADDW     (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func sum32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·sum32AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -223,18 +233,19 @@ TEXT ·sum32AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPADDD  (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPADDD     (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func sum32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·sum32AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -244,18 +255,19 @@ TEXT ·sum32AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPADDD  (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPADDD     (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func sum64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·sum64AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -265,18 +277,19 @@ TEXT ·sum64AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPADDQ  (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPADDQ     (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func sum64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·sum64AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -286,18 +299,19 @@ TEXT ·sum64AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPADDQ  (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPADDQ     (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prod8AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·prod8AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x00ff00ff00ff00ff, AX
 	VMOVQ        AX, X0
@@ -310,24 +324,25 @@ TEXT ·prod8AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y1
-	VMOVUPS (SI)(DX*1), Y2
-	VPMULLW Y2, Y1, Y3
-	VANDPS  Y0, Y3, Y3
-	VPSRLW  $0x08, Y1, Y1
-	VANDNPS Y2, Y0, Y2
-	VPMULLW Y2, Y1, Y1
-	VORPS   Y1, Y3, Y1
-	VMOVUPS Y1, (AX)(DX*1)
-	VMOVUPS Y1, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y1
+	VMOVUPS    (SI)(DX*1), Y2
+	VPMULLW    Y2, Y1, Y3
+	VANDPS     Y0, Y3, Y3
+	VPSRLW     $0x08, Y1, Y1
+	VANDNPS    Y2, Y0, Y2
+	VPMULLW    Y2, Y1, Y1
+	VORPS      Y1, Y3, Y1
+	VMOVUPS    Y1, (AX)(DX*1)
+	VMOVUPS    Y1, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prod8AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·prod8AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x00ff00ff00ff00ff, AX
 	VMOVQ        AX, X0
@@ -340,24 +355,25 @@ TEXT ·prod8AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z1
-	VMOVUPS (SI)(DX*1), Z2
-	VPMULLW Z2, Z1, Z3
-	VANDPS  Z0, Z3, Z3
-	VPSRLW  $0x08, Z1, Z1
-	VANDNPS Z2, Z0, Z2
-	VPMULLW Z2, Z1, Z1
-	VORPS   Z1, Z3, Z1
-	VMOVUPS Z1, (AX)(DX*1)
-	VMOVUPS Z1, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z1
+	VMOVUPS    (SI)(DX*1), Z2
+	VPMULLW    Z2, Z1, Z3
+	VANDPS     Z0, Z3, Z3
+	VPSRLW     $0x08, Z1, Z1
+	VANDNPS    Z2, Z0, Z2
+	VPMULLW    Z2, Z1, Z1
+	VORPS      Z1, Z3, Z1
+	VMOVUPS    Z1, (AX)(DX*1)
+	VMOVUPS    Z1, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prod16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·prod16AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -367,18 +383,19 @@ TEXT ·prod16AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMULLW (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMULLW    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prod16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·prod16AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -388,18 +405,19 @@ TEXT ·prod16AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMULLW (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMULLW    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prod32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·prod32AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -409,18 +427,19 @@ TEXT ·prod32AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMULLD (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMULLD    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prod32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·prod32AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -430,18 +449,19 @@ TEXT ·prod32AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMULLD (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMULLD    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prod64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·prod64AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -451,26 +471,27 @@ TEXT ·prod64AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS  (CX)(DX*1), Y0
-	VMOVUPS  (SI)(DX*1), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPMULUDQ Y1, Y2, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y0, Y3, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPSLLQ   $0x20, Y2, Y1
-	VPADDQ   Y1, Y0, Y0
-	VMOVUPS  Y0, (AX)(DX*1)
-	VMOVUPS  Y0, (BX)(DX*1)
-	ADDQ     $0x20, DX
-	CMPQ     DX, DI
-	JB       loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VMOVUPS    (SI)(DX*1), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPMULUDQ   Y1, Y2, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y0, Y3, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPSLLQ     $0x20, Y2, Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prod64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·prod64AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -480,19 +501,20 @@ TEXT ·prod64AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VMOVUPS (SI)(DX*1), Z1
-	VPMULLQ Z1, Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VMOVUPS    (SI)(DX*1), Z1
+	VPMULLQ    Z1, Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minInt8AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minInt8AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -502,18 +524,19 @@ TEXT ·minInt8AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMINSB (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMINSB    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minInt8AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·minInt8AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -523,18 +546,19 @@ TEXT ·minInt8AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMINSB (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMINSB    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxInt8AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt8AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -544,18 +568,19 @@ TEXT ·maxInt8AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMAXSB (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMAXSB    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxInt8AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·maxInt8AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -565,18 +590,19 @@ TEXT ·maxInt8AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMAXSB (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMAXSB    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minUint8AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minUint8AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -586,18 +612,19 @@ TEXT ·minUint8AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMINUB (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMINUB    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minUint8AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·minUint8AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -607,18 +634,19 @@ TEXT ·minUint8AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMINUB (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMINUB    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxUint8AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint8AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -628,18 +656,19 @@ TEXT ·maxUint8AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMAXUB (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMAXUB    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxUint8AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·maxUint8AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -649,18 +678,19 @@ TEXT ·maxUint8AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMAXUB (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMAXUB    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minInt16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minInt16AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -670,18 +700,19 @@ TEXT ·minInt16AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMINSW (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMINSW    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minInt16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·minInt16AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -691,18 +722,19 @@ TEXT ·minInt16AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMINSW (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMINSW    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxInt16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt16AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -712,18 +744,19 @@ TEXT ·maxInt16AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMAXSW (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMAXSW    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxInt16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·maxInt16AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -733,18 +766,19 @@ TEXT ·maxInt16AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMAXSW (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMAXSW    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minUint16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minUint16AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -754,18 +788,19 @@ TEXT ·minUint16AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMINUW (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMINUW    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minUint16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·minUint16AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -775,18 +810,19 @@ TEXT ·minUint16AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMINUW (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMINUW    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxUint16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint16AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -796,18 +832,19 @@ TEXT ·maxUint16AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMAXUW (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMAXUW    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxUint16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·maxUint16AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -817,18 +854,19 @@ TEXT ·maxUint16AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMAXUW (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMAXUW    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minInt32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minInt32AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -838,18 +876,19 @@ TEXT ·minInt32AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMINSD (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMINSD    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minInt32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·minInt32AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -859,18 +898,19 @@ TEXT ·minInt32AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMINSD (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMINSD    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxInt32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt32AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -880,18 +920,19 @@ TEXT ·maxInt32AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMAXSD (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMAXSD    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxInt32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·maxInt32AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -901,18 +942,19 @@ TEXT ·maxInt32AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMAXSD (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMAXSD    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minUint32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minUint32AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -922,18 +964,19 @@ TEXT ·minUint32AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMINUD (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMINUD    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minUint32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·minUint32AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -943,18 +986,19 @@ TEXT ·minUint32AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMINUD (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMINUD    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxUint32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint32AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -964,18 +1008,19 @@ TEXT ·maxUint32AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VPMAXUD (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VPMAXUD    (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxUint32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·maxUint32AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -985,18 +1030,19 @@ TEXT ·maxUint32AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VPMAXUD (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VPMAXUD    (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minInt64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minInt64AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1006,20 +1052,21 @@ TEXT ·minInt64AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS   (CX)(DX*1), Y0
-	VMOVUPS   (SI)(DX*1), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	VMOVUPS   Y0, (AX)(DX*1)
-	VMOVUPS   Y0, (BX)(DX*1)
-	ADDQ      $0x20, DX
-	CMPQ      DX, DI
-	JB        loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VMOVUPS    (SI)(DX*1), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minInt64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·minInt64AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1029,19 +1076,20 @@ TEXT ·minInt64AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VMOVUPS (SI)(DX*1), Z1
-	VPMINSQ Z1, Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VMOVUPS    (SI)(DX*1), Z1
+	VPMINSQ    Z1, Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxInt64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt64AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1051,20 +1099,21 @@ TEXT ·maxInt64AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS   (CX)(DX*1), Y0
-	VMOVUPS   (SI)(DX*1), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPS Y2, Y0, Y1, Y0
-	VMOVUPS   Y0, (AX)(DX*1)
-	VMOVUPS   Y0, (BX)(DX*1)
-	ADDQ      $0x20, DX
-	CMPQ      DX, DI
-	JB        loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VMOVUPS    (SI)(DX*1), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxInt64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·maxInt64AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1074,19 +1123,20 @@ TEXT ·maxInt64AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VMOVUPS (SI)(DX*1), Z1
-	VPMAXSQ Z1, Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VMOVUPS    (SI)(DX*1), Z1
+	VPMAXSQ    Z1, Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minUint64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minUint64AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -1099,22 +1149,23 @@ TEXT ·minUint64AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS   (CX)(DX*1), Y1
-	VMOVUPS   (SI)(DX*1), Y2
-	VXORPS    Y0, Y1, Y3
-	VXORPS    Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-	VMOVUPS   Y1, (AX)(DX*1)
-	VMOVUPS   Y1, (BX)(DX*1)
-	ADDQ      $0x20, DX
-	CMPQ      DX, DI
-	JB        loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y1
+	VMOVUPS    (SI)(DX*1), Y2
+	VXORPS     Y0, Y1, Y3
+	VXORPS     Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMOVUPS    Y1, (AX)(DX*1)
+	VMOVUPS    Y1, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minUint64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·minUint64AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1124,19 +1175,20 @@ TEXT ·minUint64AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VMOVUPS (SI)(DX*1), Z1
-	VPMINUQ Z1, Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VMOVUPS    (SI)(DX*1), Z1
+	VPMINUQ    Z1, Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxUint64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint64AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -1149,22 +1201,23 @@ TEXT ·maxUint64AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS   (CX)(DX*1), Y1
-	VMOVUPS   (SI)(DX*1), Y2
-	VXORPS    Y0, Y1, Y3
-	VXORPS    Y0, Y2, Y4
-	VPCMPGTQ  Y4, Y3, Y3
-	VBLENDVPS Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, (AX)(DX*1)
-	VMOVUPS   Y1, (BX)(DX*1)
-	ADDQ      $0x20, DX
-	CMPQ      DX, DI
-	JB        loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y1
+	VMOVUPS    (SI)(DX*1), Y2
+	VXORPS     Y0, Y1, Y3
+	VXORPS     Y0, Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VBLENDVPS  Y3, Y1, Y2, Y1
+	VMOVUPS    Y1, (AX)(DX*1)
+	VMOVUPS    Y1, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxUint64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·maxUint64AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1174,19 +1227,20 @@ TEXT ·maxUint64AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VMOVUPS (SI)(DX*1), Z1
-	VPMAXUQ Z1, Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VMOVUPS    (SI)(DX*1), Z1
+	VPMAXUQ    Z1, Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func sumFloat32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·sumFloat32AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1196,18 +1250,19 @@ TEXT ·sumFloat32AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VADDPS  (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VADDPS     (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func sumFloat32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·sumFloat32AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1217,18 +1272,19 @@ TEXT ·sumFloat32AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VADDPS  (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VADDPS     (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prodFloat32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·prodFloat32AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1238,18 +1294,19 @@ TEXT ·prodFloat32AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VMULPS  (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VMULPS     (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prodFloat32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·prodFloat32AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1259,18 +1316,19 @@ TEXT ·prodFloat32AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VMULPS  (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VMULPS     (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minFloat32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·minFloat32AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1280,21 +1338,22 @@ TEXT ·minFloat32AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VMOVUPS (SI)(DX*1), Y1
-	VMINPS  Y1, Y0, Y2
-	VMINPS  Y0, Y1, Y0
-	VORPS   Y0, Y2, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VMOVUPS    (SI)(DX*1), Y1
+	VMINPS     Y1, Y0, Y2
+	VMINPS     Y0, Y1, Y0
+	VORPS      Y0, Y2, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minFloat32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minFloat32AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1304,21 +1363,22 @@ TEXT ·minFloat32AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VMOVUPS (SI)(DX*1), Z1
-	VMINPS  Z1, Z0, Z2
-	VMINPS  Z0, Z1, Z0
-	VORPS   Z0, Z2, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VMOVUPS    (SI)(DX*1), Z1
+	VMINPS     Z1, Z0, Z2
+	VMINPS     Z0, Z1, Z0
+	VORPS      Z0, Z2, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxFloat32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxFloat32AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000080000000, AX
 	VMOVQ        AX, X0
@@ -1331,24 +1391,25 @@ TEXT ·maxFloat32AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y1
-	VMOVUPS (SI)(DX*1), Y2
-	VXORPS  Y0, Y1, Y1
-	VXORPS  Y0, Y2, Y2
-	VMINPS  Y2, Y1, Y3
-	VMINPS  Y1, Y2, Y1
-	VORPS   Y1, Y3, Y1
-	VXORPS  Y0, Y1, Y1
-	VMOVUPS Y1, (AX)(DX*1)
-	VMOVUPS Y1, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y1
+	VMOVUPS    (SI)(DX*1), Y2
+	VXORPS     Y0, Y1, Y1
+	VXORPS     Y0, Y2, Y2
+	VMINPS     Y2, Y1, Y3
+	VMINPS     Y1, Y2, Y1
+	VORPS      Y1, Y3, Y1
+	VXORPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (AX)(DX*1)
+	VMOVUPS    Y1, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxFloat32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxFloat32AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000080000000, AX
 	VMOVQ        AX, X0
@@ -1361,24 +1422,25 @@ TEXT ·maxFloat32AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z1
-	VMOVUPS (SI)(DX*1), Z2
-	VXORPS  Z0, Z1, Z1
-	VXORPS  Z0, Z2, Z2
-	VMINPS  Z2, Z1, Z3
-	VMINPS  Z1, Z2, Z1
-	VORPS   Z1, Z3, Z1
-	VXORPS  Z0, Z1, Z1
-	VMOVUPS Z1, (AX)(DX*1)
-	VMOVUPS Z1, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z1
+	VMOVUPS    (SI)(DX*1), Z2
+	VXORPS     Z0, Z1, Z1
+	VXORPS     Z0, Z2, Z2
+	VMINPS     Z2, Z1, Z3
+	VMINPS     Z1, Z2, Z1
+	VORPS      Z1, Z3, Z1
+	VXORPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (AX)(DX*1)
+	VMOVUPS    Z1, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func midpointFloat32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·midpointFloat32AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x3f0000003f000000, AX
 	VMOVQ        AX, X0
@@ -1391,20 +1453,21 @@ TEXT ·midpointFloat32AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y1
-	VMOVUPS (SI)(DX*1), Y2
-	VADDPS  Y2, Y1, Y1
-	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, (AX)(DX*1)
-	VMOVUPS Y1, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y1
+	VMOVUPS    (SI)(DX*1), Y2
+	VADDPS     Y2, Y1, Y1
+	VMULPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (AX)(DX*1)
+	VMOVUPS    Y1, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func midpointFloat32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·midpointFloat32AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x3f0000003f000000, AX
 	VMOVQ        AX, X0
@@ -1417,15 +1480,16 @@ TEXT ·midpointFloat32AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z1
-	VMOVUPS (SI)(DX*1), Z2
-	VADDPS  Z2, Z1, Z1
-	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (AX)(DX*1)
-	VMOVUPS Z1, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z1
+	VMOVUPS    (SI)(DX*1), Z2
+	VADDPS     Z2, Z1, Z1
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (AX)(DX*1)
+	VMOVUPS    Z1, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
@@ -1474,7 +1538,7 @@ loop:
 	RET
 
 // func sumFloat64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·sumFloat64AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1484,18 +1548,19 @@ TEXT ·sumFloat64AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VADDPD  (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VADDPD     (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func sumFloat64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·sumFloat64AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1505,18 +1570,19 @@ TEXT ·sumFloat64AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VADDPD  (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VADDPD     (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prodFloat64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·prodFloat64AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1526,18 +1592,19 @@ TEXT ·prodFloat64AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VMULPD  (SI)(DX*1), Y0, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VMULPD     (SI)(DX*1), Y0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func prodFloat64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·prodFloat64AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1547,18 +1614,19 @@ TEXT ·prodFloat64AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VMULPD  (SI)(DX*1), Z0, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VMULPD     (SI)(DX*1), Z0, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minFloat64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·minFloat64AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1568,21 +1636,22 @@ TEXT ·minFloat64AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y0
-	VMOVUPS (SI)(DX*1), Y1
-	VMINPD  Y1, Y0, Y2
-	VMINPD  Y0, Y1, Y0
-	VORPS   Y0, Y2, Y0
-	VMOVUPS Y0, (AX)(DX*1)
-	VMOVUPS Y0, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VMOVUPS    (SI)(DX*1), Y1
+	VMINPD     Y1, Y0, Y2
+	VMINPD     Y0, Y1, Y0
+	VORPS      Y0, Y2, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minFloat64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minFloat64AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -1592,21 +1661,22 @@ TEXT ·minFloat64AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z0
-	VMOVUPS (SI)(DX*1), Z1
-	VMINPD  Z1, Z0, Z2
-	VMINPD  Z0, Z1, Z0
-	VORPS   Z0, Z2, Z0
-	VMOVUPS Z0, (AX)(DX*1)
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z0
+	VMOVUPS    (SI)(DX*1), Z1
+	VMINPD     Z1, Z0, Z2
+	VMINPD     Z0, Z1, Z0
+	VORPS      Z0, Z2, Z0
+	VMOVUPS    Z0, (AX)(DX*1)
+	VMOVUPS    Z0, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxFloat64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxFloat64AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -1619,24 +1689,25 @@ TEXT ·maxFloat64AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y1
-	VMOVUPS (SI)(DX*1), Y2
-	VXORPS  Y0, Y1, Y1
-	VXORPS  Y0, Y2, Y2
-	VMINPD  Y2, Y1, Y3
-	VMINPD  Y1, Y2, Y1
-	VORPS   Y1, Y3, Y1
-	VXORPS  Y0, Y1, Y1
-	VMOVUPS Y1, (AX)(DX*1)
-	VMOVUPS Y1, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y1
+	VMOVUPS    (SI)(DX*1), Y2
+	VXORPS     Y0, Y1, Y1
+	VXORPS     Y0, Y2, Y2
+	VMINPD     Y2, Y1, Y3
+	VMINPD     Y1, Y2, Y1
+	VORPS      Y1, Y3, Y1
+	VXORPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (AX)(DX*1)
+	VMOVUPS    Y1, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxFloat64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxFloat64AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -1649,24 +1720,25 @@ TEXT ·maxFloat64AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z1
-	VMOVUPS (SI)(DX*1), Z2
-	VXORPS  Z0, Z1, Z1
-	VXORPS  Z0, Z2, Z2
-	VMINPD  Z2, Z1, Z3
-	VMINPD  Z1, Z2, Z1
-	VORPS   Z1, Z3, Z1
-	VXORPS  Z0, Z1, Z1
-	VMOVUPS Z1, (AX)(DX*1)
-	VMOVUPS Z1, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z1
+	VMOVUPS    (SI)(DX*1), Z2
+	VXORPS     Z0, Z1, Z1
+	VXORPS     Z0, Z2, Z2
+	VMINPD     Z2, Z1, Z3
+	VMINPD     Z1, Z2, Z1
+	VORPS      Z1, Z3, Z1
+	VXORPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (AX)(DX*1)
+	VMOVUPS    Z1, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func midpointFloat64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·midpointFloat64AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x3fe0000000000000, AX
 	VMOVQ        AX, X0
@@ -1679,20 +1751,21 @@ TEXT ·midpointFloat64AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y1
-	VMOVUPS (SI)(DX*1), Y2
-	VADDPD  Y2, Y1, Y1
-	VMULPD  Y0, Y1, Y1
-	VMOVUPS Y1, (AX)(DX*1)
-	VMOVUPS Y1, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y1
+	VMOVUPS    (SI)(DX*1), Y2
+	VADDPD     Y2, Y1, Y1
+	VMULPD     Y0, Y1, Y1
+	VMOVUPS    Y1, (AX)(DX*1)
+	VMOVUPS    Y1, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func midpointFloat64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·midpointFloat64AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x3fe0000000000000, AX
 	VMOVQ        AX, X0
@@ -1705,15 +1778,16 @@ TEXT ·midpointFloat64AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z1
-	VMOVUPS (SI)(DX*1), Z2
-	VADDPD  Z2, Z1, Z1
-	VMULPD  Z0, Z1, Z1
-	VMOVUPS Z1, (AX)(DX*1)
-	VMOVUPS Z1, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z1
+	VMOVUPS    (SI)(DX*1), Z2
+	VADDPD     Z2, Z1, Z1
+	VMULPD     Z0, Z1, Z1
+	VMOVUPS    Z1, (AX)(DX*1)
+	VMOVUPS    Z1, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
@@ -2082,7 +2156,7 @@ loop:
 	RET
 
 // func minFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fff7fff7fff7fff, AX
 	VMOVQ        AX, X0
@@ -2098,30 +2172,31 @@ TEXT ·minFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y2
-	VMOVUPS (SI)(DX*1), Y3
-	VPMAXSW Y3, Y2, Y4
-	VXORPS  Y3, Y2, Y5
-	VPSRAW  $0x0f, Y4, Y4
-	VANDPS  Y4, Y5, Y4
-	VPMINSW Y3, Y2, Y5
-	VANDPS  Y0, Y2, Y2
-	VANDPS  Y0, Y3, Y3
-	VPMAXSW Y3, Y2, Y2
-	VPSUBW  Y2, Y1, Y2
-	VPSRAW  $0x0f, Y2, Y2
-	VXORPS  Y4, Y5, Y3
-	VORPS   Y2, Y3, Y2
-	VMOVUPS Y2, (AX)(DX*1)
-	VMOVUPS Y2, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y2
+	VMOVUPS    (SI)(DX*1), Y3
+	VPMAXSW    Y3, Y2, Y4
+	VXORPS     Y3, Y2, Y5
+	VPSRAW     $0x0f, Y4, Y4
+	VANDPS     Y4, Y5, Y4
+	VPMINSW    Y3, Y2, Y5
+	VANDPS     Y0, Y2, Y2
+	VANDPS     Y0, Y3, Y3
+	VPMAXSW    Y3, Y2, Y2
+	VPSUBW     Y2, Y1, Y2
+	VPSRAW     $0x0f, Y2, Y2
+	VXORPS     Y4, Y5, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    Y2, (AX)(DX*1)
+	VMOVUPS    Y2, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·minFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fff7fff7fff7fff, AX
 	VMOVQ        AX, X0
@@ -2137,30 +2212,31 @@ TEXT ·minFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z2
-	VMOVUPS (SI)(DX*1), Z3
-	VPMAXSW Z3, Z2, Z4
-	VXORPS  Z3, Z2, Z5
-	VPSRAW  $0x0f, Z4, Z4
-	VANDPS  Z4, Z5, Z4
-	VPMINSW Z3, Z2, Z5
-	VANDPS  Z0, Z2, Z2
-	VANDPS  Z0, Z3, Z3
-	VPMAXSW Z3, Z2, Z2
-	VPSUBW  Z2, Z1, Z2
-	VPSRAW  $0x0f, Z2, Z2
-	VXORPS  Z4, Z5, Z3
-	VORPS   Z2, Z3, Z2
-	VMOVUPS Z2, (AX)(DX*1)
-	VMOVUPS Z2, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z2
+	VMOVUPS    (SI)(DX*1), Z3
+	VPMAXSW    Z3, Z2, Z4
+	VXORPS     Z3, Z2, Z5
+	VPSRAW     $0x0f, Z4, Z4
+	VANDPS     Z4, Z5, Z4
+	VPMINSW    Z3, Z2, Z5
+	VANDPS     Z0, Z2, Z2
+	VANDPS     Z0, Z3, Z3
+	VPMAXSW    Z3, Z2, Z2
+	VPSUBW     Z2, Z1, Z2
+	VPSRAW     $0x0f, Z2, Z2
+	VXORPS     Z4, Z5, Z3
+	VORPS      Z2, Z3, Z2
+	VMOVUPS    Z2, (AX)(DX*1)
+	VMOVUPS    Z2, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fff7fff7fff7fff, AX
 	VMOVQ        AX, X0
@@ -2176,29 +2252,30 @@ TEXT ·maxFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y2
-	VMOVUPS (SI)(DX*1), Y3
-	VPMAXSW Y3, Y2, Y4
-	VXORPS  Y3, Y2, Y5
-	VPSRAW  $0x0f, Y4, Y6
-	VANDPS  Y6, Y5, Y5
-	VANDPS  Y0, Y2, Y2
-	VANDPS  Y0, Y3, Y3
-	VPMAXSW Y3, Y2, Y2
-	VPSUBW  Y2, Y1, Y2
-	VPSRAW  $0x0f, Y2, Y2
-	VXORPS  Y5, Y4, Y3
-	VORPS   Y2, Y3, Y2
-	VMOVUPS Y2, (AX)(DX*1)
-	VMOVUPS Y2, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y2
+	VMOVUPS    (SI)(DX*1), Y3
+	VPMAXSW    Y3, Y2, Y4
+	VXORPS     Y3, Y2, Y5
+	VPSRAW     $0x0f, Y4, Y6
+	VANDPS     Y6, Y5, Y5
+	VANDPS     Y0, Y2, Y2
+	VANDPS     Y0, Y3, Y3
+	VPMAXSW    Y3, Y2, Y2
+	VPSUBW     Y2, Y1, Y2
+	VPSRAW     $0x0f, Y2, Y2
+	VXORPS     Y5, Y4, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    Y2, (AX)(DX*1)
+	VMOVUPS    Y2, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·maxFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fff7fff7fff7fff, AX
 	VMOVQ        AX, X0
@@ -2214,29 +2291,30 @@ TEXT ·maxFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z2
-	VMOVUPS (SI)(DX*1), Z3
-	VPMAXSW Z3, Z2, Z4
-	VXORPS  Z3, Z2, Z5
-	VPSRAW  $0x0f, Z4, Z6
-	VANDPS  Z6, Z5, Z5
-	VANDPS  Z0, Z2, Z2
-	VANDPS  Z0, Z3, Z3
-	VPMAXSW Z3, Z2, Z2
-	VPSUBW  Z2, Z1, Z2
-	VPSRAW  $0x0f, Z2, Z2
-	VXORPS  Z5, Z4, Z3
-	VORPS   Z2, Z3, Z2
-	VMOVUPS Z2, (AX)(DX*1)
-	VMOVUPS Z2, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z2
+	VMOVUPS    (SI)(DX*1), Z3
+	VPMAXSW    Z3, Z2, Z4
+	VXORPS     Z3, Z2, Z5
+	VPSRAW     $0x0f, Z4, Z6
+	VANDPS     Z6, Z5, Z5
+	VANDPS     Z0, Z2, Z2
+	VANDPS     Z0, Z3, Z3
+	VPMAXSW    Z3, Z2, Z2
+	VPSUBW     Z2, Z1, Z2
+	VPSRAW     $0x0f, Z2, Z2
+	VXORPS     Z5, Z4, Z3
+	VORPS      Z2, Z3, Z2
+	VMOVUPS    Z2, (AX)(DX*1)
+	VMOVUPS    Z2, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minBFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minBFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fff7fff7fff7fff, AX
 	VMOVQ        AX, X0
@@ -2252,30 +2330,31 @@ TEXT ·minBFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y2
-	VMOVUPS (SI)(DX*1), Y3
-	VPMAXSW Y3, Y2, Y4
-	VXORPS  Y3, Y2, Y5
-	VPSRAW  $0x0f, Y4, Y4
-	VANDPS  Y4, Y5, Y4
-	VPMINSW Y3, Y2, Y5
-	VANDPS  Y0, Y2, Y2
-	VANDPS  Y0, Y3, Y3
-	VPMAXSW Y3, Y2, Y2
-	VPSUBW  Y2, Y1, Y2
-	VPSRAW  $0x0f, Y2, Y2
-	VXORPS  Y4, Y5, Y3
-	VORPS   Y2, Y3, Y2
-	VMOVUPS Y2, (AX)(DX*1)
-	VMOVUPS Y2, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y2
+	VMOVUPS    (SI)(DX*1), Y3
+	VPMAXSW    Y3, Y2, Y4
+	VXORPS     Y3, Y2, Y5
+	VPSRAW     $0x0f, Y4, Y4
+	VANDPS     Y4, Y5, Y4
+	VPMINSW    Y3, Y2, Y5
+	VANDPS     Y0, Y2, Y2
+	VANDPS     Y0, Y3, Y3
+	VPMAXSW    Y3, Y2, Y2
+	VPSUBW     Y2, Y1, Y2
+	VPSRAW     $0x0f, Y2, Y2
+	VXORPS     Y4, Y5, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    Y2, (AX)(DX*1)
+	VMOVUPS    Y2, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func minBFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·minBFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fff7fff7fff7fff, AX
 	VMOVQ        AX, X0
@@ -2291,30 +2370,31 @@ TEXT ·minBFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z2
-	VMOVUPS (SI)(DX*1), Z3
-	VPMAXSW Z3, Z2, Z4
-	VXORPS  Z3, Z2, Z5
-	VPSRAW  $0x0f, Z4, Z4
-	VANDPS  Z4, Z5, Z4
-	VPMINSW Z3, Z2, Z5
-	VANDPS  Z0, Z2, Z2
-	VANDPS  Z0, Z3, Z3
-	VPMAXSW Z3, Z2, Z2
-	VPSUBW  Z2, Z1, Z2
-	VPSRAW  $0x0f, Z2, Z2
-	VXORPS  Z4, Z5, Z3
-	VORPS   Z2, Z3, Z2
-	VMOVUPS Z2, (AX)(DX*1)
-	VMOVUPS Z2, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z2
+	VMOVUPS    (SI)(DX*1), Z3
+	VPMAXSW    Z3, Z2, Z4
+	VXORPS     Z3, Z2, Z5
+	VPSRAW     $0x0f, Z4, Z4
+	VANDPS     Z4, Z5, Z4
+	VPMINSW    Z3, Z2, Z5
+	VANDPS     Z0, Z2, Z2
+	VANDPS     Z0, Z3, Z3
+	VPMAXSW    Z3, Z2, Z2
+	VPSUBW     Z2, Z1, Z2
+	VPSRAW     $0x0f, Z2, Z2
+	VXORPS     Z4, Z5, Z3
+	VORPS      Z2, Z3, Z2
+	VMOVUPS    Z2, (AX)(DX*1)
+	VMOVUPS    Z2, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxBFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxBFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fff7fff7fff7fff, AX
 	VMOVQ        AX, X0
@@ -2330,29 +2410,30 @@ TEXT ·maxBFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Y2
-	VMOVUPS (SI)(DX*1), Y3
-	VPMAXSW Y3, Y2, Y4
-	VXORPS  Y3, Y2, Y5
-	VPSRAW  $0x0f, Y4, Y6
-	VANDPS  Y6, Y5, Y5
-	VANDPS  Y0, Y2, Y2
-	VANDPS  Y0, Y3, Y3
-	VPMAXSW Y3, Y2, Y2
-	VPSUBW  Y2, Y1, Y2
-	VPSRAW  $0x0f, Y2, Y2
-	VXORPS  Y5, Y4, Y3
-	VORPS   Y2, Y3, Y2
-	VMOVUPS Y2, (AX)(DX*1)
-	VMOVUPS Y2, (BX)(DX*1)
-	ADDQ    $0x20, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y2
+	VMOVUPS    (SI)(DX*1), Y3
+	VPMAXSW    Y3, Y2, Y4
+	VXORPS     Y3, Y2, Y5
+	VPSRAW     $0x0f, Y4, Y6
+	VANDPS     Y6, Y5, Y5
+	VANDPS     Y0, Y2, Y2
+	VANDPS     Y0, Y3, Y3
+	VPMAXSW    Y3, Y2, Y2
+	VPSUBW     Y2, Y1, Y2
+	VPSRAW     $0x0f, Y2, Y2
+	VXORPS     Y5, Y4, Y3
+	VORPS      Y2, Y3, Y2
+	VMOVUPS    Y2, (AX)(DX*1)
+	VMOVUPS    Y2, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func maxBFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·maxBFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fff7fff7fff7fff, AX
 	VMOVQ        AX, X0
@@ -2368,29 +2449,30 @@ TEXT ·maxBFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS (CX)(DX*1), Z2
-	VMOVUPS (SI)(DX*1), Z3
-	VPMAXSW Z3, Z2, Z4
-	VXORPS  Z3, Z2, Z5
-	VPSRAW  $0x0f, Z4, Z6
-	VANDPS  Z6, Z5, Z5
-	VANDPS  Z0, Z2, Z2
-	VANDPS  Z0, Z3, Z3
-	VPMAXSW Z3, Z2, Z2
-	VPSUBW  Z2, Z1, Z2
-	VPSRAW  $0x0f, Z2, Z2
-	VXORPS  Z5, Z4, Z3
-	VORPS   Z2, Z3, Z2
-	VMOVUPS Z2, (AX)(DX*1)
-	VMOVUPS Z2, (BX)(DX*1)
-	ADDQ    $0x40, DX
-	CMPQ    DX, DI
-	JB      loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Z2
+	VMOVUPS    (SI)(DX*1), Z3
+	VPMAXSW    Z3, Z2, Z4
+	VXORPS     Z3, Z2, Z5
+	VPSRAW     $0x0f, Z4, Z6
+	VANDPS     Z6, Z5, Z5
+	VANDPS     Z0, Z2, Z2
+	VANDPS     Z0, Z3, Z3
+	VPMAXSW    Z3, Z2, Z2
+	VPSUBW     Z2, Z1, Z2
+	VPSRAW     $0x0f, Z2, Z2
+	VXORPS     Z5, Z4, Z3
+	VORPS      Z2, Z3, Z2
+	VMOVUPS    Z2, (AX)(DX*1)
+	VMOVUPS    Z2, (BX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func pairSumFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, F16C
+// Requires: AVX, F16C, MMX+
 TEXT ·pairSumFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -2400,20 +2482,21 @@ TEXT ·pairSumFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VCVTPH2PS (CX)(DX*1), Y0
-	VCVTPH2PS (SI)(DX*1), Y1
-	VADDPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVUPS   X0, (AX)(DX*1)
-	VMOVUPS   X0, (BX)(DX*1)
-	ADDQ      $0x10, DX
-	CMPQ      DX, DI
-	JB        loop
+	PREFETCHT0 512(AX)(DX*1)
+	VCVTPH2PS  (CX)(DX*1), Y0
+	VCVTPH2PS  (SI)(DX*1), Y1
+	VADDPS     Y1, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, (AX)(DX*1)
+	VMOVUPS    X0, (BX)(DX*1)
+	ADDQ       $0x10, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func pairSumFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·pairSumFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -2423,20 +2506,21 @@ TEXT ·pairSumFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VCVTPH2PS (CX)(DX*1), Z0
-	VCVTPH2PS (SI)(DX*1), Z1
-	VADDPS    Z1, Z0, Z0
-	VCVTPS2PH $0x00, Z0, Y0
-	VMOVUPS   Y0, (AX)(DX*1)
-	VMOVUPS   Y0, (BX)(DX*1)
-	ADDQ      $0x20, DX
-	CMPQ      DX, DI
-	JB        loop
+	PREFETCHT0 512(AX)(DX*1)
+	VCVTPH2PS  (CX)(DX*1), Z0
+	VCVTPH2PS  (SI)(DX*1), Z1
+	VADDPS     Z1, Z0, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func pairSumBFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·pairSumBFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0xffff0000ffff0000, AX
 	VMOVQ        AX, X0
@@ -2455,33 +2539,34 @@ TEXT ·pairSumBFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS  (CX)(DX*1), Y3
-	VMOVUPS  (SI)(DX*1), Y4
-	VPSLLD   $0x10, Y3, Y5
-	VPSLLD   $0x10, Y4, Y6
-	VADDPS   Y6, Y5, Y5
-	VANDPS   Y0, Y3, Y3
-	VANDPS   Y0, Y4, Y4
-	VADDPS   Y4, Y3, Y3
-	VPSRLD   $0x10, Y5, Y4
-	VPBLENDW $0xaa, Y3, Y4, Y4
-	VPSLLD   $0x10, Y3, Y3
-	VPBLENDW $0xaa, Y3, Y5, Y3
-	VANDPS   Y1, Y4, Y5
-	VORPS    Y2, Y5, Y5
-	VPAVGW   Y5, Y3, Y3
-	VPSRLW   $0x0f, Y3, Y3
-	VPADDW   Y3, Y4, Y3
-	VMOVUPS  Y3, (AX)(DX*1)
-	VMOVUPS  Y3, (BX)(DX*1)
-	ADDQ     $0x20, DX
-	CMPQ     DX, DI
-	JB       loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y3
+	VMOVUPS    (SI)(DX*1), Y4
+	VPSLLD     $0x10, Y3, Y5
+	VPSLLD     $0x10, Y4, Y6
+	VADDPS     Y6, Y5, Y5
+	VANDPS     Y0, Y3, Y3
+	VANDPS     Y0, Y4, Y4
+	VADDPS     Y4, Y3, Y3
+	VPSRLD     $0x10, Y5, Y4
+	VPBLENDW   $0xaa, Y3, Y4, Y4
+	VPSLLD     $0x10, Y3, Y3
+	VPBLENDW   $0xaa, Y3, Y5, Y3
+	VANDPS     Y1, Y4, Y5
+	VORPS      Y2, Y5, Y5
+	VPAVGW     Y5, Y3, Y3
+	VPSRLW     $0x0f, Y3, Y3
+	VPADDW     Y3, Y4, Y3
+	VMOVUPS    Y3, (AX)(DX*1)
+	VMOVUPS    Y3, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func pairSumBFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·pairSumBFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0xffff0000ffff0000, AX
 	VMOVQ        AX, X0
@@ -2500,6 +2585,7 @@ TEXT ·pairSumBFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0 512(AX)(DX*1)
 	VMOVUPS    (CX)(DX*1), Z3
 	VMOVUPS    (SI)(DX*1), Z4
 	VPSLLD     $0x10, Z3, Z5
@@ -2528,7 +2614,7 @@ loop:
 	RET
 
 // func pairProdFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, F16C
+// Requires: AVX, F16C, MMX+
 TEXT ·pairProdFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -2538,20 +2624,21 @@ TEXT ·pairProdFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VCVTPH2PS (CX)(DX*1), Y0
-	VCVTPH2PS (SI)(DX*1), Y1
-	VMULPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVUPS   X0, (AX)(DX*1)
-	VMOVUPS   X0, (BX)(DX*1)
-	ADDQ      $0x10, DX
-	CMPQ      DX, DI
-	JB        loop
+	PREFETCHT0 512(AX)(DX*1)
+	VCVTPH2PS  (CX)(DX*1), Y0
+	VCVTPH2PS  (SI)(DX*1), Y1
+	VMULPS     Y1, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, (AX)(DX*1)
+	VMOVUPS    X0, (BX)(DX*1)
+	ADDQ       $0x10, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func pairProdFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·pairProdFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -2561,20 +2648,21 @@ TEXT ·pairProdFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
-	VCVTPH2PS (CX)(DX*1), Z0
-	VCVTPH2PS (SI)(DX*1), Z1
-	VMULPS    Z1, Z0, Z0
-	VCVTPS2PH $0x00, Z0, Y0
-	VMOVUPS   Y0, (AX)(DX*1)
-	VMOVUPS   Y0, (BX)(DX*1)
-	ADDQ      $0x20, DX
-	CMPQ      DX, DI
-	JB        loop
+	PREFETCHT0 512(AX)(DX*1)
+	VCVTPH2PS  (CX)(DX*1), Z0
+	VCVTPH2PS  (SI)(DX*1), Z1
+	VMULPS     Z1, Z0, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y0, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func pairProdBFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·pairProdBFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0xffff0000ffff0000, AX
 	VMOVQ        AX, X0
@@ -2593,33 +2681,34 @@ TEXT ·pairProdBFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS  (CX)(DX*1), Y3
-	VMOVUPS  (SI)(DX*1), Y4
-	VPSLLD   $0x10, Y3, Y5
-	VPSLLD   $0x10, Y4, Y6
-	VMULPS   Y6, Y5, Y5
-	VANDPS   Y0, Y3, Y3
-	VANDPS   Y0, Y4, Y4
-	VMULPS   Y4, Y3, Y3
-	VPSRLD   $0x10, Y5, Y4
-	VPBLENDW $0xaa, Y3, Y4, Y4
-	VPSLLD   $0x10, Y3, Y3
-	VPBLENDW $0xaa, Y3, Y5, Y3
-	VANDPS   Y1, Y4, Y5
-	VORPS    Y2, Y5, Y5
-	VPAVGW   Y5, Y3, Y3
-	VPSRLW   $0x0f, Y3, Y3
-	VPADDW   Y3, Y4, Y3
-	VMOVUPS  Y3, (AX)(DX*1)
-	VMOVUPS  Y3, (BX)(DX*1)
-	ADDQ     $0x20, DX
-	CMPQ     DX, DI
-	JB       loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y3
+	VMOVUPS    (SI)(DX*1), Y4
+	VPSLLD     $0x10, Y3, Y5
+	VPSLLD     $0x10, Y4, Y6
+	VMULPS     Y6, Y5, Y5
+	VANDPS     Y0, Y3, Y3
+	VANDPS     Y0, Y4, Y4
+	VMULPS     Y4, Y3, Y3
+	VPSRLD     $0x10, Y5, Y4
+	VPBLENDW   $0xaa, Y3, Y4, Y4
+	VPSLLD     $0x10, Y3, Y3
+	VPBLENDW   $0xaa, Y3, Y5, Y3
+	VANDPS     Y1, Y4, Y5
+	VORPS      Y2, Y5, Y5
+	VPAVGW     Y5, Y3, Y3
+	VPSRLW     $0x0f, Y3, Y3
+	VPADDW     Y3, Y4, Y3
+	VMOVUPS    Y3, (AX)(DX*1)
+	VMOVUPS    Y3, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func pairProdBFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·pairProdBFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0xffff0000ffff0000, AX
 	VMOVQ        AX, X0
@@ -2638,6 +2727,7 @@ TEXT ·pairProdBFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0 512(AX)(DX*1)
 	VMOVUPS    (CX)(DX*1), Z3
 	VMOVUPS    (SI)(DX*1), Z4
 	VPSLLD     $0x10, Z3, Z5
@@ -2666,7 +2756,7 @@ loop:
 	RET
 
 // func pairAvgFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·pairAvgFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x3f0000003f000000, AX
 	VMOVQ        AX, X0
@@ -2679,21 +2769,22 @@ TEXT ·pairAvgFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VCVTPH2PS (CX)(DX*1), Y1
-	VCVTPH2PS (SI)(DX*1), Y2
-	VADDPS    Y2, Y1, Y1
-	VMULPS    Y0, Y1, Y1
-	VCVTPS2PH $0x00, Y1, X1
-	VMOVUPS   X1, (AX)(DX*1)
-	VMOVUPS   X1, (BX)(DX*1)
-	ADDQ      $0x10, DX
-	CMPQ      DX, DI
-	JB        loop
+	PREFETCHT0 512(AX)(DX*1)
+	VCVTPH2PS  (CX)(DX*1), Y1
+	VCVTPH2PS  (SI)(DX*1), Y2
+	VADDPS     Y2, Y1, Y1
+	VMULPS     Y0, Y1, Y1
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVUPS    X1, (AX)(DX*1)
+	VMOVUPS    X1, (BX)(DX*1)
+	ADDQ       $0x10, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func pairAvgFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·pairAvgFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x3f0000003f000000, AX
 	VMOVQ        AX, X0
@@ -2706,21 +2797,22 @@ TEXT ·pairAvgFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VCVTPH2PS (CX)(DX*1), Z1
-	VCVTPH2PS (SI)(DX*1), Z2
-	VADDPS    Z2, Z1, Z1
-	VMULPS    Z0, Z1, Z1
-	VCVTPS2PH $0x00, Z1, Y1
-	VMOVUPS   Y1, (AX)(DX*1)
-	VMOVUPS   Y1, (BX)(DX*1)
-	ADDQ      $0x20, DX
-	CMPQ      DX, DI
-	JB        loop
+	PREFETCHT0 512(AX)(DX*1)
+	VCVTPH2PS  (CX)(DX*1), Z1
+	VCVTPH2PS  (SI)(DX*1), Z2
+	VADDPS     Z2, Z1, Z1
+	VMULPS     Z0, Z1, Z1
+	VCVTPS2PH  $0x00, Z1, Y1
+	VMOVUPS    Y1, (AX)(DX*1)
+	VMOVUPS    Y1, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func pairAvgBFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·pairAvgBFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x3f0000003f000000, AX
 	VMOVQ        AX, X0
@@ -2742,35 +2834,36 @@ TEXT ·pairAvgBFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
-	VMOVUPS  (CX)(DX*1), Y4
-	VMOVUPS  (SI)(DX*1), Y5
-	VPSLLD   $0x10, Y4, Y6
-	VPSLLD   $0x10, Y5, Y7
-	VADDPS   Y7, Y6, Y6
-	VMULPS   Y0, Y6, Y6
-	VANDPS   Y1, Y4, Y4
-	VANDPS   Y1, Y5, Y5
-	VADDPS   Y5, Y4, Y4
-	VMULPS   Y0, Y4, Y4
-	VPSRLD   $0x10, Y6, Y5
-	VPBLENDW $0xaa, Y4, Y5, Y5
-	VPSLLD   $0x10, Y4, Y4
-	VPBLENDW $0xaa, Y4, Y6, Y4
-	VANDPS   Y2, Y5, Y6
-	VORPS    Y3, Y6, Y6
-	VPAVGW   Y6, Y4, Y4
-	VPSRLW   $0x0f, Y4, Y4
-	VPADDW   Y4, Y5, Y4
-	VMOVUPS  Y4, (AX)(DX*1)
-	VMOVUPS  Y4, (BX)(DX*1)
-	ADDQ     $0x20, DX
-	CMPQ     DX, DI
-	JB       loop
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y4
+	VMOVUPS    (SI)(DX*1), Y5
+	VPSLLD     $0x10, Y4, Y6
+	VPSLLD     $0x10, Y5, Y7
+	VADDPS     Y7, Y6, Y6
+	VMULPS     Y0, Y6, Y6
+	VANDPS     Y1, Y4, Y4
+	VANDPS     Y1, Y5, Y5
+	VADDPS     Y5, Y4, Y4
+	VMULPS     Y0, Y4, Y4
+	VPSRLD     $0x10, Y6, Y5
+	VPBLENDW   $0xaa, Y4, Y5, Y5
+	VPSLLD     $0x10, Y4, Y4
+	VPBLENDW   $0xaa, Y4, Y6, Y4
+	VANDPS     Y2, Y5, Y6
+	VORPS      Y3, Y6, Y6
+	VPAVGW     Y6, Y4, Y4
+	VPSRLW     $0x0f, Y4, Y4
+	VPADDW     Y4, Y5, Y4
+	VMOVUPS    Y4, (AX)(DX*1)
+	VMOVUPS    Y4, (BX)(DX*1)
+	ADDQ       $0x20, DX
+	CMPQ       DX, DI
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func pairAvgBFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·pairAvgBFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x3f0000003f000000, AX
 	VMOVQ        AX, X0
@@ -2792,6 +2885,7 @@ TEXT ·pairAvgBFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0 512(AX)(DX*1)
 	VMOVUPS    (CX)(DX*1), Z4
 	VMOVUPS    (SI)(DX*1), Z5
 	VPSLLD     $0x10, Z4, Z6
@@ -2822,7 +2916,7 @@ loop:
 	RET
 
 // func minLocInt8AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocInt8AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -2832,6 +2926,7 @@ TEXT ·minLocInt8AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y0
 	VMOVUPS     32(CX)(DX*1), Y1
 	VMOVUPS     (SI)(DX*1), Y2
@@ -2862,7 +2957,7 @@ loop:
 	RET
 
 // func minLocInt8AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocInt8AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -2872,6 +2967,8 @@ TEXT ·minLocInt8AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z0
 	VMOVUPS     64(CX)(DX*1), Z1
 	VMOVUPS     (SI)(DX*1), Z2
@@ -2907,7 +3004,7 @@ loop:
 	RET
 
 // func maxLocInt8AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocInt8AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -2917,6 +3014,7 @@ TEXT ·maxLocInt8AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y0
 	VMOVUPS     32(CX)(DX*1), Y1
 	VMOVUPS     (SI)(DX*1), Y2
@@ -2947,7 +3045,7 @@ loop:
 	RET
 
 // func maxLocInt8AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocInt8AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -2957,6 +3055,8 @@ TEXT ·maxLocInt8AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z0
 	VMOVUPS     64(CX)(DX*1), Z1
 	VMOVUPS     (SI)(DX*1), Z2
@@ -2992,7 +3092,7 @@ loop:
 	RET
 
 // func minLocInt16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocInt16AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3002,6 +3102,7 @@ TEXT ·minLocInt16AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y0
 	VMOVUPS     32(CX)(DX*1), Y1
 	VMOVUPS     (SI)(DX*1), Y2
@@ -3032,7 +3133,7 @@ loop:
 	RET
 
 // func minLocInt16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocInt16AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3042,6 +3143,8 @@ TEXT ·minLocInt16AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z0
 	VMOVUPS     64(CX)(DX*1), Z1
 	VMOVUPS     (SI)(DX*1), Z2
@@ -3077,7 +3180,7 @@ loop:
 	RET
 
 // func maxLocInt16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocInt16AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3087,6 +3190,7 @@ TEXT ·maxLocInt16AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y0
 	VMOVUPS     32(CX)(DX*1), Y1
 	VMOVUPS     (SI)(DX*1), Y2
@@ -3117,7 +3221,7 @@ loop:
 	RET
 
 // func maxLocInt16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocInt16AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3127,6 +3231,8 @@ TEXT ·maxLocInt16AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z0
 	VMOVUPS     64(CX)(DX*1), Z1
 	VMOVUPS     (SI)(DX*1), Z2
@@ -3162,7 +3268,7 @@ loop:
 	RET
 
 // func minLocInt32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocInt32AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3172,6 +3278,7 @@ TEXT ·minLocInt32AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y0
 	VMOVUPS     32(CX)(DX*1), Y1
 	VMOVUPS     (SI)(DX*1), Y2
@@ -3202,7 +3309,7 @@ loop:
 	RET
 
 // func minLocInt32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocInt32AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3212,6 +3319,8 @@ TEXT ·minLocInt32AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z0
 	VMOVUPS     64(CX)(DX*1), Z1
 	VMOVUPS     (SI)(DX*1), Z2
@@ -3247,7 +3356,7 @@ loop:
 	RET
 
 // func maxLocInt32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocInt32AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3257,6 +3366,7 @@ TEXT ·maxLocInt32AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y0
 	VMOVUPS     32(CX)(DX*1), Y1
 	VMOVUPS     (SI)(DX*1), Y2
@@ -3287,7 +3397,7 @@ loop:
 	RET
 
 // func maxLocInt32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocInt32AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3297,6 +3407,8 @@ TEXT ·maxLocInt32AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z0
 	VMOVUPS     64(CX)(DX*1), Z1
 	VMOVUPS     (SI)(DX*1), Z2
@@ -3332,7 +3444,7 @@ loop:
 	RET
 
 // func minLocInt64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocInt64AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3342,6 +3454,7 @@ TEXT ·minLocInt64AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y0
 	VMOVUPS     32(CX)(DX*1), Y1
 	VMOVUPS     (SI)(DX*1), Y2
@@ -3370,7 +3483,7 @@ loop:
 	RET
 
 // func minLocInt64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocInt64AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3380,6 +3493,8 @@ TEXT ·minLocInt64AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z0
 	VMOVUPS     64(CX)(DX*1), Z1
 	VMOVUPS     (SI)(DX*1), Z2
@@ -3413,7 +3528,7 @@ loop:
 	RET
 
 // func maxLocInt64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocInt64AVX2(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3423,6 +3538,7 @@ TEXT ·maxLocInt64AVX2(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y0
 	VMOVUPS     32(CX)(DX*1), Y1
 	VMOVUPS     (SI)(DX*1), Y2
@@ -3451,7 +3567,7 @@ loop:
 	RET
 
 // func maxLocInt64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocInt64AVX512(SB), NOSPLIT, $0-40
 	MOVQ out+0(FP), AX
 	MOVQ left+16(FP), CX
@@ -3461,6 +3577,8 @@ TEXT ·maxLocInt64AVX512(SB), NOSPLIT, $0-40
 	XORQ DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z0
 	VMOVUPS     64(CX)(DX*1), Z1
 	VMOVUPS     (SI)(DX*1), Z2
@@ -3494,7 +3612,7 @@ loop:
 	RET
 
 // func minLocUint8AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocUint8AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -3507,6 +3625,7 @@ TEXT ·minLocUint8AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y1
 	VMOVUPS     32(CX)(DX*1), Y2
 	VMOVUPS     (SI)(DX*1), Y3
@@ -3539,7 +3658,7 @@ loop:
 	RET
 
 // func minLocUint8AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocUint8AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -3552,6 +3671,8 @@ TEXT ·minLocUint8AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z1
 	VMOVUPS     64(CX)(DX*1), Z2
 	VMOVUPS     (SI)(DX*1), Z3
@@ -3589,7 +3710,7 @@ loop:
 	RET
 
 // func maxLocUint8AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocUint8AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -3602,6 +3723,7 @@ TEXT ·maxLocUint8AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y1
 	VMOVUPS     32(CX)(DX*1), Y2
 	VMOVUPS     (SI)(DX*1), Y3
@@ -3634,7 +3756,7 @@ loop:
 	RET
 
 // func maxLocUint8AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocUint8AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -3647,6 +3769,8 @@ TEXT ·maxLocUint8AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z1
 	VMOVUPS     64(CX)(DX*1), Z2
 	VMOVUPS     (SI)(DX*1), Z3
@@ -3684,7 +3808,7 @@ loop:
 	RET
 
 // func minLocUint16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocUint16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -3697,6 +3821,7 @@ TEXT ·minLocUint16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y1
 	VMOVUPS     32(CX)(DX*1), Y2
 	VMOVUPS     (SI)(DX*1), Y3
@@ -3729,7 +3854,7 @@ loop:
 	RET
 
 // func minLocUint16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocUint16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -3742,6 +3867,8 @@ TEXT ·minLocUint16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z1
 	VMOVUPS     64(CX)(DX*1), Z2
 	VMOVUPS     (SI)(DX*1), Z3
@@ -3779,7 +3906,7 @@ loop:
 	RET
 
 // func maxLocUint16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocUint16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -3792,6 +3919,7 @@ TEXT ·maxLocUint16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y1
 	VMOVUPS     32(CX)(DX*1), Y2
 	VMOVUPS     (SI)(DX*1), Y3
@@ -3824,7 +3952,7 @@ loop:
 	RET
 
 // func maxLocUint16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocUint16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -3837,6 +3965,8 @@ TEXT ·maxLocUint16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z1
 	VMOVUPS     64(CX)(DX*1), Z2
 	VMOVUPS     (SI)(DX*1), Z3
@@ -3874,7 +4004,7 @@ loop:
 	RET
 
 // func minLocUint32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocUint32AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -3887,6 +4017,7 @@ TEXT ·minLocUint32AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y1
 	VMOVUPS     32(CX)(DX*1), Y2
 	VMOVUPS     (SI)(DX*1), Y3
@@ -3919,7 +4050,7 @@ loop:
 	RET
 
 // func minLocUint32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocUint32AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -3932,6 +4063,8 @@ TEXT ·minLocUint32AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z1
 	VMOVUPS     64(CX)(DX*1), Z2
 	VMOVUPS     (SI)(DX*1), Z3
@@ -3969,7 +4102,7 @@ loop:
 	RET
 
 // func maxLocUint32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocUint32AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -3982,6 +4115,7 @@ TEXT ·maxLocUint32AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y1
 	VMOVUPS     32(CX)(DX*1), Y2
 	VMOVUPS     (SI)(DX*1), Y3
@@ -4014,7 +4148,7 @@ loop:
 	RET
 
 // func maxLocUint32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocUint32AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -4027,6 +4161,8 @@ TEXT ·maxLocUint32AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z1
 	VMOVUPS     64(CX)(DX*1), Z2
 	VMOVUPS     (SI)(DX*1), Z3
@@ -4064,7 +4200,7 @@ loop:
 	RET
 
 // func minLocUint64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocUint64AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -4077,6 +4213,7 @@ TEXT ·minLocUint64AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y1
 	VMOVUPS     32(CX)(DX*1), Y2
 	VMOVUPS     (SI)(DX*1), Y3
@@ -4107,7 +4244,7 @@ loop:
 	RET
 
 // func minLocUint64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocUint64AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -4120,6 +4257,8 @@ TEXT ·minLocUint64AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z1
 	VMOVUPS     64(CX)(DX*1), Z2
 	VMOVUPS     (SI)(DX*1), Z3
@@ -4155,7 +4294,7 @@ loop:
 	RET
 
 // func maxLocUint64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocUint64AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -4168,6 +4307,7 @@ TEXT ·maxLocUint64AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y1
 	VMOVUPS     32(CX)(DX*1), Y2
 	VMOVUPS     (SI)(DX*1), Y3
@@ -4198,7 +4338,7 @@ loop:
 	RET
 
 // func maxLocUint64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocUint64AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X0
@@ -4211,6 +4351,8 @@ TEXT ·maxLocUint64AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z1
 	VMOVUPS     64(CX)(DX*1), Z2
 	VMOVUPS     (SI)(DX*1), Z3
@@ -4246,7 +4388,7 @@ loop:
 	RET
 
 // func minLocFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4265,6 +4407,7 @@ TEXT ·minLocFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y3
 	VMOVUPS     32(CX)(DX*1), Y4
 	VMOVUPS     (SI)(DX*1), Y5
@@ -4305,7 +4448,7 @@ loop:
 	RET
 
 // func minLocFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4324,6 +4467,8 @@ TEXT ·minLocFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z3
 	VMOVUPS     64(CX)(DX*1), Z4
 	VMOVUPS     (SI)(DX*1), Z5
@@ -4377,7 +4522,7 @@ loop:
 	RET
 
 // func maxLocFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4393,6 +4538,7 @@ TEXT ·maxLocFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y2
 	VMOVUPS     32(CX)(DX*1), Y3
 	VMOVUPS     (SI)(DX*1), Y4
@@ -4433,7 +4579,7 @@ loop:
 	RET
 
 // func maxLocFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4449,6 +4595,8 @@ TEXT ·maxLocFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z2
 	VMOVUPS     64(CX)(DX*1), Z3
 	VMOVUPS     (SI)(DX*1), Z4
@@ -4502,7 +4650,7 @@ loop:
 	RET
 
 // func minLocBFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocBFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4521,6 +4669,7 @@ TEXT ·minLocBFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y3
 	VMOVUPS     32(CX)(DX*1), Y4
 	VMOVUPS     (SI)(DX*1), Y5
@@ -4561,7 +4710,7 @@ loop:
 	RET
 
 // func minLocBFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocBFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4580,6 +4729,8 @@ TEXT ·minLocBFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z3
 	VMOVUPS     64(CX)(DX*1), Z4
 	VMOVUPS     (SI)(DX*1), Z5
@@ -4633,7 +4784,7 @@ loop:
 	RET
 
 // func maxLocBFloat16AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocBFloat16AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4649,6 +4800,7 @@ TEXT ·maxLocBFloat16AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y2
 	VMOVUPS     32(CX)(DX*1), Y3
 	VMOVUPS     (SI)(DX*1), Y4
@@ -4689,7 +4841,7 @@ loop:
 	RET
 
 // func maxLocBFloat16AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocBFloat16AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4705,6 +4857,8 @@ TEXT ·maxLocBFloat16AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z2
 	VMOVUPS     64(CX)(DX*1), Z3
 	VMOVUPS     (SI)(DX*1), Z4
@@ -4758,7 +4912,7 @@ loop:
 	RET
 
 // func minLocFloat32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocFloat32AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4777,6 +4931,7 @@ TEXT ·minLocFloat32AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y3
 	VMOVUPS     32(CX)(DX*1), Y4
 	VMOVUPS     (SI)(DX*1), Y5
@@ -4817,7 +4972,7 @@ loop:
 	RET
 
 // func minLocFloat32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocFloat32AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4836,6 +4991,8 @@ TEXT ·minLocFloat32AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z3
 	VMOVUPS     64(CX)(DX*1), Z4
 	VMOVUPS     (SI)(DX*1), Z5
@@ -4889,7 +5046,7 @@ loop:
 	RET
 
 // func maxLocFloat32AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocFloat32AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4905,6 +5062,7 @@ TEXT ·maxLocFloat32AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y2
 	VMOVUPS     32(CX)(DX*1), Y3
 	VMOVUPS     (SI)(DX*1), Y4
@@ -4945,7 +5103,7 @@ loop:
 	RET
 
 // func maxLocFloat32AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocFloat32AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -4961,6 +5119,8 @@ TEXT ·maxLocFloat32AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z2
 	VMOVUPS     64(CX)(DX*1), Z3
 	VMOVUPS     (SI)(DX*1), Z4
@@ -5014,7 +5174,7 @@ loop:
 	RET
 
 // func minLocFloat64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minLocFloat64AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -5033,6 +5193,7 @@ TEXT ·minLocFloat64AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y3
 	VMOVUPS     32(CX)(DX*1), Y4
 	VMOVUPS     (SI)(DX*1), Y5
@@ -5071,7 +5232,7 @@ loop:
 	RET
 
 // func minLocFloat64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·minLocFloat64AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -5090,6 +5251,8 @@ TEXT ·minLocFloat64AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z3
 	VMOVUPS     64(CX)(DX*1), Z4
 	VMOVUPS     (SI)(DX*1), Z5
@@ -5141,7 +5304,7 @@ loop:
 	RET
 
 // func maxLocFloat64AVX2(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxLocFloat64AVX2(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -5157,6 +5320,7 @@ TEXT ·maxLocFloat64AVX2(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Y2
 	VMOVUPS     32(CX)(DX*1), Y3
 	VMOVUPS     (SI)(DX*1), Y4
@@ -5195,7 +5359,7 @@ loop:
 	RET
 
 // func maxLocFloat64AVX512(out *byte, echo *byte, left *byte, right *byte, bytes int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·maxLocFloat64AVX512(SB), NOSPLIT, $0-40
 	MOVQ         $0x7fffffffffffffff, AX
 	VMOVQ        AX, X0
@@ -5211,6 +5375,8 @@ TEXT ·maxLocFloat64AVX512(SB), NOSPLIT, $0-40
 	XORQ         DX, DX
 
 loop:
+	PREFETCHT0  512(AX)(DX*1)
+	PREFETCHT0  576(AX)(DX*1)
 	VMOVUPS     (CX)(DX*1), Z2
 	VMOVUPS     64(CX)(DX*1), Z3
 	VMOVUPS     (SI)(DX*1), Z4

@@ -16,12 +16,12 @@ func emitCopies() {
 	// streamLines copies a positive number of whole cache lines to an aligned dst.
 	begin("streamLines")
 	build.Label("loop")
-	for offset := 0; offset < 64; offset += avx2.width {
+	for offset := 0; offset < cacheLine; offset += avx2.width {
 		build.VMOVNTDQ(avx2.load(operand.Mem{Base: reg.RSI, Disp: offset}), operand.Mem{Base: reg.RDI, Disp: offset})
 	}
-	build.ADDQ(operand.U8(64), reg.RSI)
-	build.ADDQ(operand.U8(64), reg.RDI)
-	build.SUBQ(operand.U8(64), reg.RCX)
+	build.ADDQ(operand.U8(cacheLine), reg.RSI)
+	build.ADDQ(operand.U8(cacheLine), reg.RDI)
+	build.SUBQ(operand.U8(cacheLine), reg.RCX)
 	build.JNZ(operand.LabelRef("loop"))
 	build.SFENCE()
 	build.VZEROUPPER()

@@ -8,6 +8,13 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
+const (
+	cacheLine = 64
+	// lookahead is how far ahead out is prefetched. Without that, Intel processors
+	// stall on stores that alternate between two runs and miss the cache.
+	lookahead = 8 * cacheLine
+)
+
 // operands addresses the runs at the loop's current position.
 type operands struct {
 	out, echo, left, right, position reg.Register
@@ -28,7 +35,7 @@ func (r routine) emit(v isa) {
 	declare(r.name+v.name, r.signature())
 	load := func(name string) reg.Register { return build.Load(build.Param(name), build.GP64()) }
 
-	body := r.setup(v)
+	body, turn := r.setup(v), r.step*v.width/2
 	m := operands{out: load("out"), left: load("left"), position: build.GP64()}
 	if r.stage == combine || r.stage == pair {
 		m.echo, m.right = load("echo"), load("right")
@@ -36,8 +43,13 @@ func (r routine) emit(v isa) {
 	end := load("bytes")
 	build.XORQ(m.position, m.position)
 	build.Label("loop")
+	if m.echo != nil {
+		for line := 0; line < turn; line += cacheLine {
+			build.PREFETCHT0(m.at(m.out, 1, line+lookahead))
+		}
+	}
 	body(m)
-	build.ADDQ(operand.Imm(uint64(r.step*v.width/2)), m.position)
+	build.ADDQ(operand.Imm(uint64(turn)), m.position)
 	build.CMPQ(m.position, end)
 	build.JB(operand.LabelRef("loop"))
 	build.VZEROUPPER()
