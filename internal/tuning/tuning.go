@@ -70,7 +70,7 @@ func New(entries []Entry) (*Table, error) {
 
 func resolve(e Entry) (l layout, c choice, err error) {
 	l, c = layout{ranks: e.Ranks, hosts: e.Hosts}, choice{minBytes: e.MinBytes, maxBytes: e.MaxBytes}
-	if l.collective, err = collectiveNamed(e.Collective); err != nil {
+	if l.collective, err = schedule.ParseCollective(e.Collective); err != nil {
 		return l, c, err
 	}
 	if c.algorithm, err = schedule.ByName(e.Algorithm); err != nil {
@@ -83,15 +83,6 @@ func resolve(e Entry) (l layout, c choice, err error) {
 		return l, c, fmt.Errorf("%d to %d bytes is not a range", e.MinBytes, e.MaxBytes)
 	}
 	return l, c, Admit(l.collective, c.algorithm, e.Ranks, e.Hosts)
-}
-
-func collectiveNamed(name string) (schedule.Collective, error) {
-	for c := range schedule.AlltoallV + 1 {
-		if strings.EqualFold(name, c.String()) {
-			return c, nil
-		}
-	}
-	return 0, fmt.Errorf("unknown collective %q", name)
 }
 
 // sameTree names the algorithms that combine operands as the automatic choice
