@@ -1,4 +1,4 @@
-package schedule_test
+package schedule
 
 import (
 	"errors"
@@ -9,8 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	. "github.com/tutti/tutti/collective/schedule" //nolint:revive,staticcheck // The tests read as the package's own.
 )
 
 func collectives() (all []Collective) {
@@ -166,12 +164,12 @@ func TestWhatEachAlgorithmServes(t *testing.T) {
 		Star:              "[allreduce reduce reduce-scatter barrier broadcast allgather gather scatter allgatherv]",
 		Circulant:         "[allreduce reduce-scatter barrier allgather allgatherv]",
 		Bruck:             "[alltoall]",
-		Direct:            fmt.Sprint(collectives()),
+		Direct:            fmt.Sprintf("%v", collectives()),
 
 		Hierarchical(Tree, Ring): "[allreduce reduce reduce-scatter barrier broadcast allgather]",
 	}
 	for a, list := range want {
-		assert.Equal(t, list, fmt.Sprint(slices.DeleteFunc(collectives(), func(c Collective) bool { return !serves(a, c) })), a)
+		assert.Equal(t, list, fmt.Sprintf("%v", slices.DeleteFunc(collectives(), func(c Collective) bool { return !serves(a, c) })), a)
 	}
 }
 

@@ -1,4 +1,4 @@
-package schedule_test
+package schedule
 
 import (
 	"fmt"
@@ -8,8 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	. "github.com/tutti/tutti/collective/schedule" //nolint:revive,staticcheck // The tests read as the package's own.
 )
 
 func randomHosts(random *rand.Rand) []int {

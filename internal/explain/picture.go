@@ -139,10 +139,14 @@ func (c chart) messages(all []arrow) {
 		}
 		lengths[a.sent], longest = [2]int{min(span[0], a.count), max(span[1], a.count)}, max(longest, a.count)
 	}
+	drawn := map[[2]vg.Point]vg.Length{}
 	for _, a := range all {
 		style := lineStyle(a.partial, c.params.Hosts != nil && c.params.Hosts[a.from] != c.params.Hosts[a.to])
 		style.Width = 0.5 + 1.3*vg.Length(a.count)/vg.Length(longest)
-		c.arrow(style, c.at(a.sent-1, a.from), c.at(a.received, a.to))
+		way := [2]vg.Point{c.at(a.sent-1, a.from), c.at(a.received, a.to)}
+		aside := vg.Point{Y: drawn[way]} // Messages that take the same way stay apart.
+		drawn[way] -= 5
+		c.arrow(style, way[0].Add(aside), way[1].Add(aside))
 	}
 	for round := 1; round <= c.rounds; round++ {
 		length := plural(lengths[round][1], "element")

@@ -4,28 +4,27 @@ import (
 	"github.com/tutti/tutti/collective/schedule"
 )
 
-// closedForm stands in for the built-in schedules whose steps grow with the square
-// of the ranks. On one host, with a power of two of ranks that divides the vector,
-// a formula is within a message or two of the play. Otherwise it misses some waiting.
-func closedForm(j Job) (cost, error) {
-	var stages []cost
+// maxQuadraticRanks is the most ranks on which a schedule that has quadraticStages
+// is still played.
+const maxQuadraticRanks = 512
+
+// quadraticStages is the closed form of a built-in schedule whose steps grow with
+// the square of the ranks, and nil for any other. It misses only the waiting that
+// arises when ranks get out of step.
+func quadraticStages(j Job) []cost {
 	switch j.Algorithm {
 	case schedule.Ring:
-		stages = ringStages(j)
+		if j.Collective != schedule.Barrier && j.Collective != schedule.Alltoall {
+			return j.halves(j.shift(j.Ranks-1, 1, j.share()))
+		}
 	case schedule.Direct:
-		stages = directStages(j)
+		return directStages(j)
 	case schedule.Bruck:
-		stages = bruckStages(j)
-	default:
-		var err error
-		if stages, err = hierarchyStages(j); err != nil {
-			return cost{}, err
+		if j.Collective == schedule.Alltoall {
+			return bruckStages(j)
 		}
 	}
-	if stages == nil {
-		return cost{}, errTooLong
-	}
-	return sequence(stages), nil
+	return nil
 }
 
 func sequence(stages []cost) cost {
@@ -99,8 +98,6 @@ func (j Job) halves(move cost) []cost {
 	}
 	return nil
 }
-
-func ringStages(j Job) []cost { return j.halves(j.shift(j.Ranks-1, 1, j.share())) }
 
 func directStages(j Job) []cost {
 	exchange, inputs := j.exchange(), j.Ranks

@@ -8,14 +8,14 @@ import (
 	"github.com/tutti/tutti/collective/schedule"
 )
 
-// hierarchyStages models a [schedule.Hierarchical] algorithm as its stages, one
-// after the other. It returns nil for any other algorithm.
-func hierarchyStages(j Job) ([]cost, error) {
+// staged models a [schedule.Hierarchical] algorithm that is too long to play as
+// its stages, one after the other. Any other algorithm is an error.
+func staged(j Job) (cost, error) {
 	withinName, betweenName, _ := strings.Cut(j.Algorithm.Name(), "+")
 	within, _ := schedule.ByName(withinName)
 	between, _ := schedule.ByName(betweenName)
 	if within == nil || between == nil || j.Algorithm != schedule.Hierarchical(within, between) {
-		return nil, nil
+		return cost{}, errTooLong
 	}
 	h := hierarchy{Job: j, within: within, between: between, hosts: (j.Ranks + j.RanksPerHost - 1) / j.RanksPerHost}
 	splitting := []schedule.Algorithm{schedule.Direct, schedule.Rabenseifner, schedule.Ring, schedule.Circulant}
@@ -27,7 +27,7 @@ func hierarchyStages(j Job) ([]cost, error) {
 	default:
 		h.led()
 	}
-	return h.stages, h.err
+	return sequence(h.stages), h.err
 }
 
 type hierarchy struct {

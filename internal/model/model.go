@@ -153,9 +153,12 @@ func newCost(j Job) (cost, error) {
 	if err != nil {
 		return cost{}, err
 	}
+	if stages := quadraticStages(j); stages != nil && j.Ranks > maxQuadraticRanks {
+		return sequence(stages), nil
+	}
 	c, err := played(j)
 	if errors.Is(err, errTooLong) {
-		c, err = closedForm(j)
+		c, err = staged(j)
 	}
 	if err != nil {
 		return cost{}, fmt.Errorf("modelling %v by %s on %d ranks: %w", j.Collective, j.Algorithm.Name(), j.Ranks, err)

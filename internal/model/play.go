@@ -10,7 +10,7 @@ import (
 // Loading stops as soon as it is more than stepSlack ahead of the pace at which all
 // ranks fit in maxSteps. The slack lets one rank, such as a root, have many steps.
 const (
-	maxSteps  = 8 << 20
+	maxSteps  = 5 << 20
 	stepSlack = 1 << 20
 )
 
