@@ -140,7 +140,7 @@ func TestEveryCollectiveFromEveryRoot(t *testing.T) {
 
 func checkRootsAndCounts(t *testing.T, a Algorithm, c Collective, size int) {
 	roots := 1
-	if slices.Contains([]Collective{Reduce, Broadcast, Gather, Scatter, GatherV, ScatterV}, c) {
+	if c.Rooted() {
 		roots = size
 	}
 	for root := range roots {

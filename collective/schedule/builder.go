@@ -1,5 +1,7 @@
 package schedule
 
+import "math/bits"
+
 // A run is n consecutive elements.
 type run struct {
 	Place
@@ -33,6 +35,11 @@ type builder struct {
 	steps    []Step
 	work     int
 	elemSize int
+}
+
+// newBuilder has room for the steps of a schedule of logarithmic length.
+func newBuilder(p Params) *builder {
+	return &builder{steps: make([]Step, 0, 4*bits.Len(uint(p.Size))), elemSize: p.ElemSize}
 }
 
 const cacheLine = 64

@@ -64,6 +64,8 @@ func TestCheckRejectsPlantedFaults(t *testing.T) {
 		{Allreduce, against(counted(3, give), take), "expects 4 elements, but step 0 of rank 0 sends 3"},
 		{Allreduce, against(send(1, src(1)), take), "out of bounds: src has 4 elements"},
 		{Allreduce, against(give, right(1, work(-1), src(0))), "out of bounds: work"},
+		{Allreduce, against(give, right(1, work(1<<30), src(0))), "out of bounds: work has 1048608 elements"},
+		{Allreduce, against(move(work(4), src(0)), send(1, work(0)), take), "work[0] has not been written"},
 		{Allreduce, against(counted(-1, give)), "the count is negative"},
 		{Allreduce, against(send(0, src(0))), "peer 0 is not another of the 2 ranks"},
 		{Allreduce, against(recv(2, dst(0))), "peer 2 is not another of the 2 ranks"},
@@ -94,6 +96,14 @@ func TestCheckRejectsPlantedFaults(t *testing.T) {
 		_, err := Check(fault.steps, Params{Collective: fault.collective, Size: 2, Count: 4})
 		assert.ErrorContains(t, err, fault.want)
 	}
+}
+
+func TestValidateKeepsOneRankInBounds(t *testing.T) {
+	p := Params{Rank: 1, Size: 2, Count: 4}
+	require.NoError(t, Schedule{Steps: []Step{recv(0, work(0)), send(0, work(0))}}.Validate(p))
+	require.ErrorContains(t, Schedule{Steps: []Step{recv(0, work(0)), send(0, work(1))}}.Validate(p),
+		`rank 1, step 1, "send(0, work[1:5])": work[4] has not been written`)
+	require.ErrorContains(t, Schedule{}.Validate(Params{Collective: AlltoallV, Size: 2}), "SendCounts has 0 entries")
 }
 
 func TestCheckNeedsMessagesForAnEmptyVector(t *testing.T) {

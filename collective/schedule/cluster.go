@@ -89,7 +89,7 @@ func (c *cluster) site(p Params) site {
 	ranks := c.members[host]
 	index, _ := slices.BinarySearch(ranks, p.Rank)
 	member := func(index int) int { return ranks[index] }
-	return site{c, host, group{&builder{elemSize: p.ElemSize}, index, len(ranks), member}}
+	return site{c, host, group{newBuilder(p), index, len(ranks), member}}
 }
 
 // led reports whether a leader acts for other ranks of this host.
@@ -140,20 +140,22 @@ func (s site) spread(buf run, lanes cuts) {
 // across runs a stage between the hosts in each lane that this rank carries.
 func (s site) across(stage func(g group, lane int)) {
 	b := s.local.builder
-	before := b.steps
+	start := len(b.steps)
 	var perLane [][]Step
 	for lane := s.firstLane(s.host, s.local.rank); lane < s.firstLane(s.host, s.local.rank+1); lane++ {
-		b.steps = nil
+		laneStart := len(b.steps)
 		stage(group{b, s.host, len(s.members), func(host int) int { return s.carrier(host, lane) }}, lane)
-		perLane = append(perLane, b.steps)
+		perLane = append(perLane, b.steps[laneStart:])
 	}
-	b.steps = interleave(before, perLane)
+	if len(perLane) > 1 {
+		copy(b.steps[start:], interleave(perLane))
+	}
 }
 
-// interleave appends one message of each lane in turn, so that no lane waits for
+// interleave takes one message of each lane in turn, so that no lane waits for
 // another to finish. The lanes of a host differ in lengths and peers but not in
 // their sequence of sends and receives, so messages still match in order.
-func interleave(steps []Step, lanes [][]Step) []Step {
+func interleave(lanes [][]Step) (steps []Step) {
 	for done := false; !done; {
 		done = true
 		for i, lane := range lanes {

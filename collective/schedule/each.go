@@ -44,7 +44,7 @@ func prepare(a Algorithm, p Params) (func(Params) (Schedule, error), error) {
 // forRank returns the parameters that Each gives to a rank.
 func (p Params) forRank(rank int) Params {
 	p.Rank, p.SendCounts, p.RecvCounts = rank, nil, nil
-	if p.Collective.uneven() {
+	if p.Collective.Uneven() {
 		p.SendCounts, p.RecvCounts = make([]int, p.Size), make([]int, p.Size)
 		for peer := range p.Size {
 			p.SendCounts[peer], p.RecvCounts[peer] = p.blockLength(rank, peer), p.blockLength(peer, rank)
@@ -59,7 +59,7 @@ func (p Params) blockLength(from, to int) int {
 	switch c := p.Collective; {
 	case (c == Gather || c == GatherV) && to != p.Root, (c == Scatter || c == ScatterV) && from != p.Root:
 		return 0
-	case !c.uneven():
+	case !c.Uneven():
 		return p.Count
 	case c == AllgatherV:
 		to = 0

@@ -50,7 +50,7 @@ func (a *flat) Schedule(p Params) (Schedule, error) {
 	if !a.serves(p.Collective) {
 		return Schedule{}, unsupported(a, p.Collective)
 	}
-	b := &builder{elemSize: p.ElemSize}
+	b := newBuilder(p)
 	dst, src := buffers(p)
 	if p.Size > 1 {
 		a.build(group{b, p.Rank, p.Size, func(rank int) int { return rank }}, p, dst, src)
@@ -98,7 +98,7 @@ func (a *flat) serves(c Collective) bool {
 
 func (a *flat) build(g group, p Params, dst, src run) {
 	srcCuts, dstCuts := blocks(p.Count), blocks(p.Count)
-	if p.Collective.uneven() {
+	if p.Collective.Uneven() {
 		srcCuts, dstCuts = unevenBlocks(p.SendCounts), unevenBlocks(p.RecvCounts)
 	}
 	switch p.Collective {

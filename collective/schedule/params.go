@@ -34,7 +34,13 @@ func ParseCollective(name string) (Collective, error) {
 // Reduces reports whether the collective combines elements with an op.
 func (c Collective) Reduces() bool { return c <= ExclusiveScan }
 
-func (c Collective) uneven() bool { return c >= AllgatherV }
+// Rooted reports whether the collective depends on [Params].Root.
+func (c Collective) Rooted() bool {
+	return c == Reduce || c == Broadcast || c == Gather || c == Scatter || c == GatherV || c == ScatterV
+}
+
+// Uneven reports whether the collective takes a count for each rank.
+func (c Collective) Uneven() bool { return c >= AllgatherV }
 
 // Lengths returns the number of elements in the rank's Src and Dst.
 func (p Params) Lengths() (src, dst int) {
@@ -71,7 +77,7 @@ func (p Params) Lengths() (src, dst int) {
 // InPlace returns where the rank's Src and Dst begin in their common array when
 // the call is in place. It reports false if they may not overlap on this rank.
 func (p Params) InPlace() (srcOffset, dstOffset int, ok bool) {
-	if (p.Collective == Reduce || p.Collective == Gather || p.Collective == Scatter) && p.Rank != p.Root {
+	if p.Collective.Rooted() && p.Rank != p.Root {
 		return 0, 0, false
 	}
 	switch p.Collective {
@@ -117,7 +123,7 @@ func (p Params) validate() error {
 		return fmt.Errorf("count %d is not between 0 and %d", p.Count, maxElements/p.Size)
 	case p.Hosts != nil && len(p.Hosts) != p.Size:
 		return fmt.Errorf("hosts of %d ranks are given for %d ranks", len(p.Hosts), p.Size)
-	case p.Collective.uneven():
+	case p.Collective.Uneven():
 		return p.validateCounts()
 	}
 	return nil

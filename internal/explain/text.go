@@ -25,10 +25,10 @@ func proved(a schedule.Algorithm, p schedule.Params, maxRanks int) (schedule.Rep
 
 func title(a schedule.Algorithm, p schedule.Params) string {
 	text := fmt.Sprintf("%v by %s: %s", p.Collective, a.Name(), plural(p.Size, "rank"))
-	switch p.Collective {
-	case schedule.Barrier:
+	if p.Collective == schedule.Barrier {
 		return text
-	case schedule.Reduce, schedule.Broadcast, schedule.Gather, schedule.Scatter, schedule.GatherV, schedule.ScatterV:
+	}
+	if p.Collective.Rooted() {
 		text += fmt.Sprintf(", root %d", p.Root)
 	}
 	return fmt.Sprintf("%s, count %d", text, p.Count)

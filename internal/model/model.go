@@ -96,7 +96,7 @@ func (j Job) normalised() (Job, error) {
 	case j.RanksPerHost < 0 || j.Bytes < 0 || j.ElemSize < 0:
 		return j, fmt.Errorf("%d ranks per host, %d bytes, elements of %d bytes: none may be negative",
 			j.RanksPerHost, j.Bytes, j.ElemSize)
-	case j.Collective >= schedule.AllgatherV:
+	case j.Collective.Uneven():
 		return j, fmt.Errorf("the model takes collectives of equal blocks, not %v", j.Collective)
 	}
 	if j.RanksPerHost == 0 || j.RanksPerHost > j.Ranks {
