@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -36,7 +37,8 @@ type Library struct {
 
 	// finalize asks the thread that initialised MPI to finalise it. It is nil
 	// if the program initialised MPI itself.
-	finalize chan chan error
+	finalize  chan chan error
+	finalized atomic.Bool // by that thread, which may have unloaded the library
 }
 
 // functions holds the addresses of the calls that the binding makes.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -23,6 +24,9 @@ func (l *Library) Initialized() bool {
 
 // Finalized reports whether anyone has finalised MPI.
 func (l *Library) Finalized() bool {
+	if l.finalized.Load() {
+		return true
+	}
 	flag, err := l.query("MPI_Finalized", l.fn.finalized)
 	return err == nil && flag != 0
 }
@@ -64,10 +68,21 @@ func (l *Library) mainThread(started chan<- error) {
 		return
 	}
 	done := <-l.finalize
+	done <- l.shutDown()
+}
+
+func (l *Library) shutDown() error {
 	l.Lock()
 	defer l.Unlock()
 	defer keepSignalHandlers()()
-	done <- l.Check("MPI_Finalize", l.call(l.fn.finalize))
+	err := l.Check("MPI_Finalize", l.call(l.fn.finalize))
+	l.finalized.Store(true)
+	// MPICH says goodbye to its launcher from an atexit handler, or the launcher
+	// takes the exit for a crash. Go runs no such handlers, but unloading does.
+	if l.ABI != OpenMPI && !strings.HasPrefix(l.Version, "Intel") && l.object != everyObject {
+		err = errors.Join(err, closeObject(l.object))
+	}
+	return err
 }
 
 func (l *Library) initialize() error {
@@ -80,7 +95,7 @@ func (l *Library) initialize() error {
 }
 
 // Finalize finalises MPI if Start initialised it and nobody has finalised it.
-// It is collective.
+// It is collective. Afterwards only Finalized and Finalize may be called.
 func (l *Library) Finalize() error {
 	if !l.Owned() || l.Finalized() {
 		return nil
@@ -137,3 +152,6 @@ func (a Access) Enter() bool {
 
 // Leave follows a successful Enter.
 func (a Access) Leave() { a.lib.Unlock() }
+
+// OneThread reports whether only the thread that asked for a may call MPI.
+func (a Access) OneThread() bool { return a.thread != 0 }

@@ -19,6 +19,8 @@ func openObject(path string) (uintptr, error) {
 	return purego.Dlopen(path, purego.RTLD_LAZY|purego.RTLD_GLOBAL)
 }
 
+func closeObject(object uintptr) error { return purego.Dlclose(object) }
+
 func lookup(object uintptr, name string) (uintptr, error) { return purego.Dlsym(object, name) }
 
 // callC does not allocate as long as args is on the heap already.

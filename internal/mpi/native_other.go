@@ -11,6 +11,7 @@ const everyObject = 0
 var errPlatform = errors.New("tutti loads MPI on linux/amd64 and linux/arm64 only")
 
 func openObject(string) (uintptr, error)      { return 0, errPlatform }
+func closeObject(uintptr) error               { return errPlatform }
 func lookup(uintptr, string) (uintptr, error) { return 0, errPlatform }
 func callC(uintptr, []uintptr) uintptr        { panic(errPlatform) }
 func fileOf(uintptr) string                   { return "" }

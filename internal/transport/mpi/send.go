@@ -1,0 +1,134 @@
+package mpi
+
+import "github.com/tutti/tutti/internal/transport"
+
+// Reserve implements [transport.Transport].
+func (t *Transport) Reserve(rank, size int) ([]byte, bool) {
+	p, need := t.peer(rank), frameSize(size)
+	if p.open != nil && len(p.open.bytes)+need > cap(p.open.bytes) {
+		t.sendOpen(rank)
+	}
+	if p.open == nil {
+		if !t.room(p, envelopeSize+need) {
+			return nil, false
+		}
+		p.open = t.pool.get(envelopeSize + need)
+		p.open.bytes = p.open.bytes[:envelopeSize]
+	}
+	t.reserved = size
+	start := len(p.open.bytes) + frameHeaderSize
+	return p.open.bytes[start : start+size : start+size], true
+}
+
+// room reports whether a message of the given size may go to p, and polls for
+// credit if there is too little.
+func (t *Transport) room(p *peer, size int) bool {
+	enough := func() bool {
+		return p.charged-p.credited+cost(size) <= window && (p.sending == 0 || t.sending < sendBudget)
+	}
+	if enough() {
+		return true
+	}
+	t.poll()
+	return enough()
+}
+
+// Reuse implements [transport.Transport]. It passes on a frame that had a
+// message to itself.
+func (t *Transport) Reuse(from, rank int) bool {
+	source, p := t.peer(from), t.peer(rank)
+	if !source.decoded {
+		return false
+	}
+	m, size := source.inbox, len(source.frame.Payload)
+	if m.holders != 1 || len(m.bytes) != envelopeSize+frameSize(size) {
+		return false
+	}
+	if p.open != nil {
+		t.sendOpen(rank)
+	}
+	if !t.room(p, len(m.bytes)) {
+		return false
+	}
+	m.holders++
+	m.bytes = m.bytes[:envelopeSize]
+	p.open, t.reserved = m, size
+	return true
+}
+
+// Send implements [transport.Transport].
+func (t *Transport) Send(rank int, h transport.Header, more bool) {
+	p := t.peers[rank]
+	m := p.open
+	start := len(m.bytes)
+	m.bytes = m.bytes[:start+frameSize(t.reserved)]
+	encodeFrameHeader(m.bytes[start:], h, t.reserved)
+
+	// A reused message must keep its length, and a large one gains nothing.
+	if !more || m.holders > 1 || len(m.bytes) > smallMessage {
+		t.sendOpen(rank)
+	} else if !p.held {
+		p.held = true
+		t.held = append(t.held, rank)
+	}
+}
+
+// Unsent implements [transport.Transport].
+func (t *Transport) Unsent() bool {
+	return t.sending > 0 || len(t.held) > 0
+}
+
+// sealHeld sends the messages that were held back.
+func (t *Transport) sealHeld() {
+	for _, rank := range t.held {
+		p := t.peers[rank]
+		if p.held = false; p.open != nil {
+			t.sendOpen(rank)
+		}
+	}
+	t.held = t.held[:0]
+}
+
+func (t *Transport) sendOpen(rank int) {
+	p := t.peers[rank]
+	t.send(rank, p.open)
+	p.open = nil
+}
+
+// send starts to send m, or queues it if this thread may not call MPI.
+func (t *Transport) send(rank int, m *message) {
+	t.queued = append(t.queued, t.seal(rank, m))
+	if t.err == nil && t.access.Enter() {
+		t.startQueued()
+		t.access.Leave()
+	}
+}
+
+// seal writes m's envelope and accounts for it. A message without frames
+// carries only credit, and needs none.
+func (t *Transport) seal(rank int, m *message) operation {
+	p, op := t.peers[rank], operation{message: m, peer: rank, cost: cost(len(m.bytes))}
+	envelope{source: uint32(t.comm.Rank), length: uint32(len(m.bytes)), number: p.sent, credit: p.released}.encode(m.bytes)
+	p.reported = p.released
+	if len(m.bytes) > envelopeSize {
+		p.sent++
+		p.charged += op.cost
+	}
+	p.sending += op.cost
+	t.sending += op.cost
+	return op
+}
+
+// startQueued is called inside MPI.
+func (t *Transport) startQueued() {
+	for _, op := range t.queued {
+		t.fail(t.requests.Send(op.message.bytes, op.peer, t.tag, op))
+	}
+	t.queued = t.queued[:0]
+}
+
+func (t *Transport) finishSend(op operation) {
+	t.peers[op.peer].sending -= op.cost
+	t.sending -= op.cost
+	t.pool.put(op.message)
+}

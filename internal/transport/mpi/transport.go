@@ -1,0 +1,208 @@
+// Package mpi carries frames between ranks on MPI's non-blocking point-to-point
+// calls.
+//
+// A few receives from any source are always posted, so memory does not grow
+// with the number of ranks. Each sender has a window of credit at each
+// receiver, which bounds what waits there, in MPI's queues or in ours. MPI only
+// ever sees the transport's own buffers.
+package mpi
+
+import (
+	"github.com/tutti/tutti/internal/mpi"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// Credit is counted in small messages.
+const (
+	largeCost = largeMessage/smallMessage + 1
+	window    = 8 * largeCost
+	// sendBudget bounds the sends under way to all peers together. A peer with
+	// none under way may always have one, so slow peers cannot starve the rest.
+	sendBudget = 6 * window
+)
+
+func cost(messageSize int) uint32 {
+	if messageSize <= smallMessage {
+		return 1
+	}
+	return largeCost
+}
+
+// tags is the least number of tags that MPI guarantees.
+const tags = 1 << 15
+
+// Transport is one rank's end of the channels to all ranks of a communicator.
+type Transport struct {
+	comm     *mpi.Comm
+	access   mpi.Access
+	requests *mpi.Requests[operation]
+	tag      int
+	peers    []*peer // nil until first used
+	pool     pool
+	err      error
+
+	reserved int         // the payload size of the frame between Reserve and Send
+	held     []int       // peers that may have a message held back
+	queued   []operation // sends that wait for a turn inside MPI, in order
+	sending  uint32      // the cost of sends that are queued or under way
+
+	senders   []int // peers that may have frames
+	receiving int   // receives posted
+	idle      int   // polls since one last found anything
+}
+
+// peer is the state of the channels to and from one rank. Its counters wrap.
+type peer struct {
+	open     *message // takes further frames, until it is sealed
+	held     bool     // is in Transport.held
+	sent     uint32   // messages with frames
+	charged  uint32   // their total cost
+	credited uint32   // the part of it that the peer has released
+	sending  uint32   // this peer's part of Transport.sending
+
+	inbox, last *message        // ordered by number, perhaps with gaps
+	expected    uint32          // the number of the message to read next
+	offset      int             // of the next frame, past the envelope of inbox
+	frame       transport.Frame // that frame, if decoded
+	following   int             // the offset after it, if decoded
+	decoded     bool
+	listed      bool   // is in Transport.senders
+	released    uint32 // the total cost of the messages read
+	reported    uint32 // the part of it that the peer has been told of
+}
+
+// operation labels an MPI request.
+type operation struct {
+	message *message
+	peer    int    // the destination of a send, or anyPeer
+	cost    uint32 // of a send
+}
+
+// anyPeer marks a receive.
+const anyPeer = -1
+
+// New returns the transport for the run'th use of comm, counted alike on all
+// ranks. The calling goroutine has locked its thread, and later calls Close.
+func New(comm *mpi.Comm, run int) (*Transport, error) {
+	access, err := comm.Library.Access()
+	if err != nil {
+		return nil, err
+	}
+	t := &Transport{
+		comm:     comm,
+		access:   access,
+		requests: mpi.NewRequests[operation](comm),
+		tag:      run % tags,
+		peers:    make([]*peer, comm.Size),
+	}
+	t.poll()
+	return t, t.err
+}
+
+// OneThread reports whether only the thread that called New can move frames.
+// Other threads may use the transport all the same: what they send is queued.
+func (t *Transport) OneThread() bool { return t.access.OneThread() }
+
+func (t *Transport) peer(rank int) *peer {
+	if t.peers[rank] == nil {
+		t.peers[rank] = new(peer)
+	}
+	return t.peers[rank]
+}
+
+// fail keeps the first error.
+func (t *Transport) fail(err error) {
+	if t.err == nil {
+		t.err = err
+	}
+}
+
+// Progress implements [transport.Transport].
+func (t *Transport) Progress() ([]int, error) {
+	t.sealHeld()
+	t.poll()
+	senders := t.senders[:0]
+	for _, rank := range t.senders {
+		p := t.peers[rank]
+		if p.listed = p.inbox != nil; p.listed {
+			senders = append(senders, rank)
+		}
+	}
+	t.senders = senders
+	return senders, t.err
+}
+
+// poll starts what waits for MPI and takes in what has completed, if this
+// thread may call MPI.
+func (t *Transport) poll() {
+	if t.err != nil || !t.access.Enter() {
+		return
+	}
+	t.startQueued()
+	t.postReceives()
+	completed, err := t.requests.Test()
+	t.fail(err)
+	t.access.Leave()
+
+	t.idle++
+	for _, op := range completed {
+		t.idle = 0
+		if op.peer == anyPeer {
+			t.received(op.message)
+		} else {
+			t.finishSend(op)
+		}
+	}
+}
+
+// Close implements [transport.Transport]. It leaves no message or request of
+// this transport in MPI.
+func (t *Transport) Close() error {
+	t.sealHeld()
+	// Messages match in order, so once a synchronous send has completed, all
+	// before it have found a receive. After the barrier that holds for everyone.
+	t.closeStep(func() {
+		t.startQueued()
+		for rank, p := range t.peers {
+			if p != nil {
+				op := t.seal(rank, t.pool.get(envelopeSize))
+				t.fail(t.requests.SendSynchronous(op.message.bytes, rank, t.tag, op))
+			}
+		}
+	}, true)
+	t.closeStep(func() { t.fail(t.requests.Barrier(operation{})) }, true)
+	t.closeStep(func() { t.fail(t.requests.Cancel(func(op operation) bool { return op.peer == anyPeer })) }, false)
+	if t.err == nil {
+		t.requests.Close()
+	}
+	return t.err
+}
+
+// closeStep calls start inside MPI and waits until no request is left but
+// receives. If discard is set it keeps those posted, to drop what arrives;
+// otherwise it waits for them too.
+func (t *Transport) closeStep(start func(), discard bool) {
+	for turn := 0; t.err == nil; turn++ {
+		lib := t.comm.Library
+		lib.Lock()
+		if turn == 0 {
+			start()
+		}
+		if discard {
+			t.postReceives()
+		}
+		completed, err := t.requests.Test()
+		lib.Unlock()
+		t.fail(err)
+		for _, op := range completed {
+			if op.peer == anyPeer {
+				t.receiving--
+				t.pool.put(op.message)
+			}
+		}
+		if left := t.requests.Len(); left == 0 || discard && left == t.receiving {
+			return
+		}
+		mpi.Pause(turn)
+	}
+}
