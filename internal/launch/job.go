@@ -1,31 +1,153 @@
-// Package launch connects a process to the job that its launcher started.
+// Package launch connects a process to the job that its launcher started, and
+// ends that job when a rank fails.
 package launch
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 
+	"github.com/tutti/tutti/internal/launch/control"
+	"github.com/tutti/tutti/internal/mpi"
 	"github.com/tutti/tutti/internal/transport"
+	mpitransport "github.com/tutti/tutti/internal/transport/mpi"
 )
 
 // Config is what a rank brings to its job.
 type Config struct {
 	// Protocol is the version of the frames. Ranks that differ refuse each other.
 	Protocol uint32
-	// Log receives the libraries loaded, at debug level. It may be nil.
+	// Log receives the launcher and library found, at debug level. It may be nil.
 	Log *slog.Logger
 	// Adopt is the handle of one of the program's own MPI communicators, or nil.
+	// Its ranks then form the job, which serves one Run.
 	Adopt *uintptr
 }
 
 // Job is one process's view of its job.
 type Job struct {
 	Rank, Size int
-	Hosts      []int
-	Machines   []int
-	Memory     *os.File
+	// Hosts numbers each rank's host, from 0 in order of first appearance. Ranks
+	// of one host share Memory.
+	Hosts []int
+	// Machines likewise says which ranks share a kernel, and so its cores.
+	Machines []int
+	// Memory is an empty file common to this host's ranks, or nil if this rank is
+	// alone on its host.
+	Memory *os.File
+
+	comm    *mpi.Comm // nil if the job has no MPI
+	adopted bool
+	runs    int
+	watch   *watch
 }
+
+// Launched reports whether a launcher started this process or the program has
+// MPI running.
+func Launched() bool {
+	if origin.Launcher != None {
+		return true
+	}
+	lib := mpi.Linked()
+	return lib != nil && lib.Initialized() && !lib.Finalized()
+}
+
+// Join connects this process to its job, or returns nil, nil if it has none.
+// All ranks call it, once, on a goroutine that has locked its thread; with
+// Config.Adopt, once for each Run. If the ranks cannot form a job, Join sees to
+// it that the launcher's job ends.
+func Join(ctx context.Context, cfg Config) (*Job, error) {
+	if cfg.Log == nil {
+		cfg.Log = slog.New(slog.DiscardHandler)
+	}
+	card := control.NewCard(cfg.Protocol)
+	if cfg.Adopt != nil {
+		if lib := mpi.Linked(); lib == nil || !lib.Initialized() || lib.Finalized() {
+			return nil, errors.New("a communicator can be adopted only while the program has MPI initialised")
+		}
+	}
+	j := &Job{Rank: origin.Rank, Size: origin.Size, adopted: cfg.Adopt != nil, watch: newWatch(origin.Rank)}
+	var err error
+	switch {
+	case j.adopted:
+		err = j.joinMPI(ctx, cfg, card)
+	case !Launched():
+		return nil, card.Check()
+	case origin.Launcher == Tutti:
+		err = j.joinTutti(ctx, card)
+	case origin.Launcher == Slurm && origin.Size == 1 && !origin.pmi && !origin.pmix:
+		j.Hosts, j.Machines, err = []int{0}, []int{0}, card.Check()
+	default:
+		err = j.joinMPI(ctx, cfg, card)
+	}
+	if err != nil {
+		return nil, err
+	}
+	cfg.Log.Debug("joined the job", "launcher", string(origin.Launcher), "rank", j.Rank, "size", j.Size, "host", j.Hosts[j.Rank])
+	return j, nil
+}
+
+// joinTutti needs no Fail: tutti run knows of every refusal.
+func (j *Job) joinTutti(ctx context.Context, card control.Card) error {
+	link, memory, err := control.Dial(ctx, os.Getenv(control.EnvJob), j.Rank, card)
+	if err != nil {
+		return fmt.Errorf("joining the job of tutti run: %w", err)
+	}
+	j.Hosts, j.Machines, j.Memory = make([]int, j.Size), make([]int, j.Size), memory
+	j.watch.follow(launcherRank, link)
+	return nil
+}
+
+// Begin starts a Run, on a goroutine that has locked its thread. It returns the
+// transport to the ranks of other hosts, which it addresses by world rank, or
+// nil if there is one host.
+func (j *Job) Begin(context.Context) (transport.Transport, error) {
+	remote := false
+	for _, host := range j.Hosts {
+		remote = remote || host != 0
+	}
+	if remote && j.comm.Library.Finalized() {
+		return nil, errors.New("MPI has been finalised, and this job needs it between its hosts: " +
+			"do all the work in one Run, or have the program initialise MPI itself")
+	}
+	if err := j.watch.begin(); err != nil || !remote {
+		return nil, err
+	}
+	j.runs++
+	t, err := mpitransport.New(j.comm, j.runs)
+	if err != nil {
+		j.Fail(j.Rank, err)
+		return nil, err
+	}
+	return t, nil
+}
+
+// End ends a Run that went well on all ranks, after its transport was closed.
+// It finalises MPI if Join initialised it.
+func (j *Job) End() error {
+	j.watch.end()
+	switch {
+	case j.comm == nil:
+		return nil
+	case j.adopted:
+		j.watch.close()
+		if j.Memory != nil {
+			j.Memory.Close()
+		}
+		return j.comm.Free()
+	}
+	return j.comm.Library.Finalize()
+}
+
+// Fail ends the job because world rank culprit failed with err. It returns at
+// once, and the process has two seconds to unwind. Only the first call counts.
+func (j *Job) Fail(culprit int, err error) { j.watch.fail(culprit, err) }
+
+// Lost yields one *LostError if the launcher dies, or a rank of this machine
+// that a Run needs. The job is then being ended.
+func (j *Job) Lost() <-chan error { return j.watch.lost }
 
 // LostError reports that a rank, or the launcher, is gone.
 type LostError struct {
@@ -37,20 +159,4 @@ type LostError struct {
 
 func (e *LostError) Error() string { return e.Reason }
 
-// Launched reports whether a launcher started this process.
-func Launched() bool { return false }
-
-// Join connects this process to its job; nil, nil without a launcher.
-func Join(context.Context, Config) (*Job, error) { return nil, nil }
-
-// Begin starts a Run.
-func (j *Job) Begin(context.Context) (transport.Transport, error) { return nil, nil }
-
-// End ends a Run that went well on all ranks.
-func (j *Job) End() error { return nil }
-
-// Fail ends the job because world rank culprit failed with err.
-func (j *Job) Fail(culprit int, err error) { _, _ = culprit, err }
-
-// Lost yields a *LostError.
-func (j *Job) Lost() <-chan error { return nil }
+const launcherRank = -1

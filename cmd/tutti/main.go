@@ -1,0 +1,37 @@
+// Command tutti starts jobs, measures collectives and describes the machine.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tutti/tutti/bench"
+)
+
+// exitStatus is an error that has been reported, and only needs to be exited with.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func main() {
+	root := &cobra.Command{
+		Use:           "tutti",
+		Short:         "Collective communication for Go",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(runCommand(), infoCommand())
+	root.AddCommand(bench.Commands()...)
+
+	err := root.Execute()
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		os.Exit(int(status))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "tutti:", err)
+		os.Exit(1)
+	}
+}

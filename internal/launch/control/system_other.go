@@ -1,0 +1,24 @@
+//go:build !linux
+
+package control
+
+import (
+	"errors"
+	"net"
+	"os"
+)
+
+var errPlatform = errors.New("ranks are processes on Linux only; start the program directly for goroutine ranks")
+
+const rightsSize = maxFiles
+
+// NewMemory fails: it needs Linux.
+func NewMemory() (*os.File, error) { return nil, errPlatform }
+
+// Duplicate returns nil: it needs Linux.
+func Duplicate(int) *os.File { return nil }
+
+func checkUser(*net.UnixConn) error { return errPlatform }
+func encodeFiles([]*os.File) []byte { return nil }
+func decodeFiles([]byte) []*os.File { return nil }
+func isReset(error) bool            { return false }

@@ -1,0 +1,102 @@
+package launch
+
+import (
+	"fmt"
+	"hash/fnv"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/tutti/tutti/internal/launch/control"
+)
+
+// Launcher is a kind of program that starts ranks.
+type Launcher string
+
+// The launchers that are told apart.
+const (
+	None    Launcher = ""
+	Tutti   Launcher = "tutti run"
+	OpenMPI Launcher = "Open MPI's mpirun"
+	Hydra   Launcher = "Hydra (the mpirun of MPICH and Intel MPI)"
+	Slurm   Launcher = "Slurm's srun"
+	Other   Launcher = "a PMI launcher"
+)
+
+// Origin is what the environment says about how a process was started.
+type Origin struct {
+	Launcher Launcher
+	// Rank and Size are the launcher's figures. Size is 0 if it gives none.
+	Rank, Size int
+	// pmix and pmi say which start-up protocols the launcher offers to MPI.
+	pmix, pmi bool
+}
+
+// signs lists the launchers, innermost first: mpirun may itself use srun.
+var signs = []struct {
+	launcher           Launcher
+	marker, rank, size string
+}{
+	{Tutti, control.EnvJob, control.EnvRank, control.EnvSize},
+	{OpenMPI, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+	{Hydra, "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE"},
+	{Slurm, "SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+	{Other, "PMI_RANK", "PMI_RANK", "PMI_SIZE"},
+	{Other, "PMIX_RANK", "PMIX_RANK", ""},
+}
+
+// envClaim holds "launch:pid" of the process that is the rank. That process's
+// children inherit the launcher's variables, and this one tells them to ignore
+// those. A child that is a launcher starts another launch, so its ranks do not.
+const envClaim = "TUTTI_CLAIMED"
+
+// origin is read at start-up, so that the claim precedes any child process.
+var origin = func() Origin {
+	o, claim := readOrigin(os.Getenv, os.Getpid())
+	if claim != "" {
+		os.Setenv(envClaim, claim)
+	}
+	return o
+}()
+
+// Started returns how this process was started.
+func Started() Origin { return origin }
+
+func readOrigin(getenv func(string) string, pid int) (o Origin, claim string) {
+	for _, sign := range signs {
+		if getenv(sign.marker) == "" || sign.launcher == Slurm && slurmShell(getenv) {
+			continue
+		}
+		launch := launchID(getenv) + ":"
+		claim = launch + strconv.Itoa(pid)
+		if earlier := getenv(envClaim); strings.HasPrefix(earlier, launch) && earlier != claim {
+			break
+		}
+		o = Origin{Launcher: sign.launcher, pmix: getenv("PMIX_RANK") != "", pmi: getenv("PMI_RANK") != ""}
+		o.Rank, _ = strconv.Atoi(getenv(sign.rank))
+		o.Size, _ = strconv.Atoi(getenv(sign.size))
+		return o, claim
+	}
+	return Origin{}, ""
+}
+
+// slurmShell reports whether the step is an interactive shell, which starts
+// programs without being their launcher.
+func slurmShell(getenv func(string) string) bool {
+	const firstSpecialStep = 0xfffffff0
+	step, err := strconv.ParseUint(getenv("SLURM_STEP_ID"), 10, 32)
+	return err != nil || step >= firstSpecialStep ||
+		getenv("SLURM_PTY_PORT") != "" && getenv("SLURM_STEP_NUM_TASKS") == "1"
+}
+
+// launchID digests the variables that tell one launch of one rank from another.
+// MPI_Init sets none of them.
+func launchID(getenv func(string) string) string {
+	digest := fnv.New64a()
+	for _, name := range []string{
+		control.EnvJob, "OMPI_COMM_WORLD_RANK", "PMIX_NAMESPACE", "PMI_FD", "PMI_PORT", "SLURM_JOB_ID", "SLURM_STEP_ID",
+	} {
+		fmt.Fprintln(digest, getenv(name))
+	}
+	return strconv.FormatUint(digest.Sum64(), 36)
+}

@@ -1,0 +1,287 @@
+package spawn
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tutti/tutti/internal/launch/control"
+)
+
+// noRank stands for the launcher, or for a failure that is no one rank's.
+const noRank = -1
+
+// supervisor holds the state of a job. Other goroutines post functions to it,
+// so that only the goroutine in supervise touches it.
+type supervisor struct {
+	out    *output
+	events chan func()
+	done   chan struct{}
+
+	ranks   []*process
+	running int // ranks that have not exited
+	joined  int
+	roster  control.Roster
+
+	failure     string // the first, or ""
+	culprit     int
+	refusal     string // why no Run can go on, once a rank is gone or the ranks disagree
+	killed      bool   // the launcher has killed what was left
+	interrupted bool
+}
+
+// process is one rank.
+type process struct {
+	pid    int           // and the number of its process group; 0 once that is empty
+	link   *control.Link // nil before it says hello and after the link has closed
+	card   *control.Card // nil before it says hello
+	exit   *syscall.WaitStatus
+	status int // as a shell would report exit; 0 if the launcher killed it
+	left   bool
+}
+
+func newSupervisor(out *output) *supervisor {
+	return &supervisor{out: out, events: make(chan func()), done: make(chan struct{})}
+}
+
+func (s *supervisor) post(event func()) {
+	select {
+	case s.events <- event:
+	case <-s.done:
+	}
+}
+
+func (s *supervisor) after(delay time.Duration, event func()) {
+	time.AfterFunc(delay, func() { s.post(event) })
+}
+
+// adopt adds the next rank, which has started.
+func (s *supervisor) adopt(cmd *exec.Cmd) {
+	rank := len(s.ranks)
+	s.ranks = append(s.ranks, &process{pid: cmd.Process.Pid})
+	s.running++
+	go func() {
+		_ = cmd.Wait() // the status says it all
+		s.post(func() { s.exited(rank, cmd.ProcessState.Sys().(syscall.WaitStatus)) })
+	}()
+}
+
+// supervise returns the job's status once every rank has exited and has been
+// heard to the end.
+func (s *supervisor) supervise(signals <-chan os.Signal) int {
+	defer close(s.done)
+	for s.running > 0 {
+		select {
+		case event := <-s.events:
+			event()
+		case sig := <-signals:
+			s.forward(sig.(syscall.Signal))
+		}
+	}
+	switch {
+	case s.failure == "":
+		return 0
+	case s.culprit >= 0 && s.culprit < len(s.ranks) && s.ranks[s.culprit].status != 0:
+		return s.ranks[s.culprit].status
+	}
+	return 1
+}
+
+// signal signals every rank's process group.
+func (s *supervisor) signal(sig syscall.Signal) {
+	for _, p := range s.ranks {
+		if p.pid != 0 {
+			_ = unix.Kill(-p.pid, sig)
+		}
+	}
+}
+
+func (s *supervisor) forward(sig syscall.Signal) {
+	s.signal(sig)
+	switch sig {
+	case unix.SIGTSTP:
+		_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
+	case unix.SIGINT, unix.SIGTERM:
+		if s.interrupted {
+			s.fail(noRank, "interrupted twice; killing all ranks")
+			s.kill()
+		}
+		s.interrupted = true
+	}
+}
+
+func (s *supervisor) kill() {
+	s.killed = true
+	s.signal(unix.SIGKILL)
+}
+
+// greet follows the link of a process that has said hello.
+func (s *supervisor) greet(link *control.Link, hello control.Message) {
+	defer link.Close()
+	rank, accepted := hello.Rank, make(chan bool, 1)
+	s.post(func() { accepted <- s.join(link, hello) })
+	select {
+	case ok := <-accepted:
+		if !ok {
+			return
+		}
+	case <-s.done:
+		return
+	}
+	for {
+		m, err := link.Receive()
+		if err != nil {
+			s.post(func() { s.disconnected(rank) })
+			return
+		}
+		control.CloseFiles(m.Files)
+		s.post(func() { s.hear(rank, m) })
+	}
+}
+
+func (s *supervisor) join(link *control.Link, hello control.Message) bool {
+	rank, refusal := hello.Rank, s.refusal
+	if rank < 0 || rank >= len(s.ranks) {
+		refusal = fmt.Sprintf("a job of %d ranks has no rank %d", len(s.ranks), rank)
+	} else if p := s.ranks[rank]; p.card != nil || p.exit != nil {
+		refusal = fmt.Sprintf("rank %d has joined or exited already: a job runs one program", rank)
+	}
+	if refusal != "" {
+		link.Send(control.Message{Kind: control.Refused, Text: refusal})
+		return false
+	}
+	s.ranks[rank].link, s.ranks[rank].card = link, &hello.Card
+	s.joined++
+	s.hear(rank, hello)
+	if s.joined == len(s.ranks) && s.refusal == "" {
+		if err := s.welcome(); err != nil {
+			s.refuse(noRank, err.Error())
+		}
+	}
+	return true
+}
+
+// welcome hands out the shared memory, if the ranks agree.
+func (s *supervisor) welcome() error {
+	cards := make([]control.Card, len(s.ranks))
+	for rank, p := range s.ranks {
+		cards[rank] = *p.card
+	}
+	if err := control.AgreeWithoutMPI(cards); err != nil {
+		return err
+	}
+	m := control.Message{Kind: control.Welcome}
+	if len(s.ranks) > 1 {
+		memory, err := control.NewMemory()
+		if err != nil {
+			return err
+		}
+		defer memory.Close()
+		m.Files = []*os.File{memory}
+	}
+	s.tell(m)
+	return nil
+}
+
+func (s *supervisor) tell(m control.Message) {
+	for _, p := range s.ranks {
+		if p.link != nil {
+			p.link.Send(m)
+		}
+	}
+}
+
+func (s *supervisor) hear(rank int, m control.Message) {
+	if m.Kind == control.Failed {
+		s.fail(m.Rank, control.Blame(m.Rank, m.Text))
+	}
+	s.roster.Note(rank, m.Kind)
+	s.checkRoster()
+}
+
+func (s *supervisor) exited(rank int, exit syscall.WaitStatus) {
+	p := s.ranks[rank]
+	p.exit = &exit
+	if !exit.Signaled() {
+		p.status = exit.ExitStatus()
+	} else if !s.killed {
+		p.status = 128 + int(exit.Signal())
+	}
+	if unix.Kill(-p.pid, 0) != nil {
+		p.pid = 0 // the group is empty, and its number may soon be another's
+	}
+	if p.link != nil {
+		// Its last words decide whether this is a failure.
+		p.link.Drain()
+		return
+	}
+	s.finished(rank)
+}
+
+func (s *supervisor) disconnected(rank int) {
+	p := s.ranks[rank]
+	if p.link = nil; p.exit != nil {
+		s.finished(rank)
+		return
+	}
+	// The exit status follows at once, unless a script started the program and
+	// carries on.
+	s.after(250*time.Millisecond, func() { s.leave(rank) })
+}
+
+// finished is called once a rank has exited and its link has closed.
+func (s *supervisor) finished(rank int) {
+	s.running--
+	s.leave(rank)
+	if p := s.ranks[rank]; p.status != 0 {
+		s.fail(rank, fmt.Sprintf("rank %d %s", rank, p.fate()))
+	}
+}
+
+func (s *supervisor) leave(rank int) {
+	if p := s.ranks[rank]; !p.left {
+		p.left = true
+		s.roster.Leave(rank)
+		s.checkRoster()
+	}
+}
+
+func (s *supervisor) checkRoster() {
+	if rank, when, ok := s.roster.Missing(); ok {
+		s.refuse(rank, fmt.Sprintf("rank %d %s %s", rank, s.ranks[rank].fate(), when))
+	}
+}
+
+func (p *process) fate() string {
+	switch {
+	case p.exit == nil:
+		return "exited or was killed"
+	case p.exit.Signaled():
+		return "was killed by " + unix.SignalName(p.exit.Signal())
+	}
+	return fmt.Sprintf("exited with status %d", p.exit.ExitStatus())
+}
+
+// refuse fails the job and tells the ranks, which may be waiting for a welcome
+// or for the culprit.
+func (s *supervisor) refuse(culprit int, reason string) {
+	if s.refusal == "" {
+		s.refusal = reason
+		s.fail(culprit, reason)
+		s.tell(control.Message{Kind: control.Lost, Rank: culprit, Text: reason})
+	}
+}
+
+// fail reports the job's first failure, and kills the ranks that have not
+// unwound in time.
+func (s *supervisor) fail(culprit int, reason string) {
+	if s.failure == "" {
+		s.failure, s.culprit = reason, culprit
+		s.out.report(reason)
+		s.after(control.Grace+control.Grace/4, s.kill)
+	}
+}
