@@ -14,7 +14,7 @@ shift || true
 
 export UCX_TLS=${UCX_TLS:-self,sm} UCX_NET_DEVICES=lo FI_TCP_IFACE=lo FI_SOCKETS_IFACE=lo
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_btl_tcp_if_include=lo
-export OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_oob_tcp_if_include=lo
+export OMPI_MCA_oob_tcp_if_include=lo
 # Without these two, Open MPI spends most of its start-up looking for fabrics.
 export OMPI_MCA_pml=${OMPI_MCA_pml:-ob1} OMPI_MCA_btl=${OMPI_MCA_btl:-^openib,ofi,uct,usnic}
 hydra=(-hosts localhost -localhost localhost)
@@ -41,5 +41,9 @@ esac
 if [[ ${1:-} == --installed ]]; then
   command -v "${launcher[0]}" >/dev/null
   exit
+fi
+if [[ $library == openmpi5 ]] && unshare --net true 2>/dev/null; then
+  # Its launcher listens on loopback only where there is no other interface.
+  launcher=(unshare --net sh -c 'ip link set lo up && exec "$@"' sh "${launcher[@]}")
 fi
 exec "${launcher[@]}" "$@"
