@@ -1,0 +1,48 @@
+package collective
+
+import (
+	"context"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/typed"
+	"github.com/tutti/tutti/runtime"
+)
+
+// AllreduceData is [Allreduce] for any container.
+func AllreduceData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], op Op, opts ...Option) error {
+	return onHandlers(ctx, c, schedule.Allreduce, dst, src, op, 0, opts)
+}
+
+// ReduceData is [Reduce] for any container.
+func ReduceData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], op Op, root int, opts ...Option) error {
+	return onHandlers(ctx, c, schedule.Reduce, dst, src, op, root, opts)
+}
+
+// ReduceScatterData is [ReduceScatter] for any container.
+func ReduceScatterData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], op Op, opts ...Option) error {
+	return onHandlers(ctx, c, schedule.ReduceScatter, dst, src, op, 0, opts)
+}
+
+// BroadcastData is [Broadcast] for any container.
+func BroadcastData[T any](ctx context.Context, c *runtime.Comm, buf datahandler.Handler[T], root int, opts ...Option) error {
+	return onHandlers(ctx, c, schedule.Broadcast, buf, nil, Op{}, root, opts)
+}
+
+// AllgatherData is [Allgather] for any container.
+func AllgatherData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], opts ...Option) error {
+	return onHandlers(ctx, c, schedule.Allgather, dst, src, Op{}, 0, opts)
+}
+
+// AlltoallData is [Alltoall] for any container.
+func AlltoallData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], opts ...Option) error {
+	return onHandlers(ctx, c, schedule.Alltoall, dst, src, Op{}, 0, opts)
+}
+
+func onHandlers[T any](ctx context.Context, c *runtime.Comm, kind schedule.Collective, dst, src datahandler.Handler[T], op Op, root int, opts []Option) error {
+	var call engine.Call
+	aim(&call, kind, root, opts)
+	typed.Handlers(&call, (*engine.Comm)(c), dst, src, typed.Op(op))
+	return (*engine.Comm)(c).Collective(ctx, &call)
+}

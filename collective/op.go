@@ -1,0 +1,80 @@
+package collective
+
+import (
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/typed"
+	"github.com/tutti/tutti/runtime"
+)
+
+// Op says how a reduction combines elements.
+type Op typed.Op
+
+// The built-in ops follow Go's arithmetic, and take named types too. 16-bit
+// floats accumulate in float32 and round once.
+var (
+	// Sum adds numbers. Integers wrap.
+	Sum = builtin(kernel.Sum)
+	// Prod multiplies numbers. Integers wrap.
+	Prod = builtin(kernel.Prod)
+	// Min is Go's min: NaN wins, and -0 is less than +0.
+	Min = builtin(kernel.Min)
+	// Max is Go's max: NaN wins, and +0 is greater than -0.
+	Max = builtin(kernel.Max)
+	// Avg is the mean. For integers it is exact, truncated toward zero.
+	Avg = builtin(kernel.Avg)
+	// And is bitwise for integers and logical for bool.
+	And = builtin(kernel.And)
+	// Or is bitwise for integers and logical for bool.
+	Or = builtin(kernel.Or)
+	// Xor is bitwise for integers and logical for bool.
+	Xor = builtin(kernel.Xor)
+	// MinLoc is Min of datahandler.Located values. Ties go to the lower index.
+	MinLoc = builtin(kernel.MinLoc)
+	// MaxLoc is Max of datahandler.Located values. Ties go to the lower index.
+	MaxLoc = builtin(kernel.MaxLoc)
+)
+
+func builtin(code kernel.Op) Op { return Op(typed.Builtin(code)) }
+
+// Func returns an op that calls combine, which must be associative and need not
+// commute: left always comes from lower ranks than right. It may run on any of
+// the rank's goroutines that is in the library, and must not call the library.
+func Func[T any](combine func(left, right T) T) Op { return Op(typed.Func(combine)) }
+
+// String returns the op's name, such as "Sum".
+func (op Op) String() string { return typed.Op(op).Name() }
+
+// Algorithm is a name and a schedule. Implement it to run an algorithm of your own.
+type Algorithm = schedule.Algorithm
+
+// The algorithms of allreduce. Package schedule has their costs, the other
+// collectives that each serves, and more algorithms.
+var (
+	// RecursiveDoubling takes the fewest rounds, and sends whole vectors.
+	RecursiveDoubling = schedule.RecursiveDoubling
+	// Rabenseifner sends the fewest bytes, in twice the rounds. It gives the same
+	// bits as RecursiveDoubling.
+	Rabenseifner = schedule.Rabenseifner
+	// Ring sends as few bytes, to one neighbour only, in two rounds for each rank.
+	Ring = schedule.Ring
+	// Tree reduces to one rank and broadcasts from there.
+	Tree = schedule.Tree
+	// Circulant is Träff's algorithm: Rabenseifner's costs at any number of ranks.
+	Circulant = schedule.Circulant
+)
+
+// Option adjusts one call.
+type Option typed.Option
+
+// Using runs exactly the given algorithm, over all ranks. Without it the library
+// chooses. An algorithm that is not built in is checked before its first use.
+func Using(a Algorithm) Option { return Option(typed.Using(a)) }
+
+// Key tells apart an object group's reductions that have the same handler, so
+// that ranks may start them in different orders. Blocking calls ignore it.
+func Key(n uint64) Option { return Option(typed.Key(n)) }
+
+// LastAlgorithm names the algorithm of the latest collective on c.
+func LastAlgorithm(c *runtime.Comm) string { return (*engine.Comm)(c).LastAlgorithm() }

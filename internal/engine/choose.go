@@ -1,0 +1,149 @@
+package engine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/transport"
+	"github.com/tutti/tutti/internal/tuning"
+)
+
+// Choice is the program's say in the automatic choice. All ranks have the same.
+type Choice struct {
+	// Allreduce, unless nil, serves every allreduce that names no algorithm.
+	Allreduce schedule.Algorithm
+	Tuning    *tuning.Table
+}
+
+const (
+	// segmentLimit bounds the bytes of a segment, over all its blocks, and with
+	// them the scratch memory of a call.
+	segmentLimit = 2 << 20
+
+	// Up to these sizes a message costs its latency more than its bytes.
+	shortWithinHost  = 4 << 10
+	shortAcrossHosts = 64 << 10
+)
+
+var (
+	leaders        = schedule.Hierarchical(schedule.Tree, schedule.RecursiveDoubling)
+	crowdedLeaders = schedule.Hierarchical(schedule.Star, schedule.RecursiveDoubling)
+	shares         = schedule.Hierarchical(schedule.Direct, schedule.Rabenseifner)
+
+	// builtin holds the algorithms that the library's own tests have proved.
+	builtin = append(schedule.Builtin(), leaders, crowdedLeaders, shares)
+)
+
+func trusted(a schedule.Algorithm) bool { return slices.Contains(builtin, a) }
+
+// choose returns a call's algorithm, and how many elements of the vector, or of
+// each block, go through it at a time. It depends only on what all ranks share.
+func (c *Comm) choose(s *Spec, p *program) (schedule.Algorithm, int) {
+	e, t := c.engine, c.team
+	bytes := s.Count * p.kernel.ElemSize
+	a := s.Algorithm
+	if a == nil && s.Label == "" && s.Collective == schedule.Allreduce {
+		a = e.Allreduce
+	}
+	if a == nil && s.Label == "" {
+		a = e.Tuning.Lookup(s.Collective, c.Size(), t.hostCount, bytes)
+		// A table cannot know whether the op commutes or the hosts are in order.
+		if s.Op == Custom && t.hostCount > 1 && !slices.IsSorted(t.hosts) {
+			a = nil
+		}
+	}
+	if a == nil {
+		layout := layout{ranks: c.Size(), hosts: t.hostCount, crowded: e.machine.anyCrowded}
+		layout.nested = t.hostCount > 1 && t.hostCount < c.Size() && (s.Op != Custom || slices.IsSorted(t.hosts))
+		a = layout.automatic(s.Collective, bytes)
+	}
+	if s.Collective.Uneven() {
+		return a, math.MaxInt
+	}
+	return a, max(c.segmentBytes(s.Collective, a, p)/max(p.kernel.ElemSize, p.kernel.AccSize, 1), 1)
+}
+
+// segmentBytes makes each message about one chunk: large enough to hide the cost
+// of a frame, and small enough that it is still cached when it is passed on.
+func (c *Comm) segmentBytes(kind schedule.Collective, a schedule.Algorithm, p *program) int {
+	chunk := min(max(c.engine.machine.coreCache/8, 16<<10), transport.MaxPayload)
+	if c.team.hostCount > 1 {
+		chunk = 4 * transport.MaxPayload // several frames in flight hide the network's latency
+	}
+	if p.blocks {
+		return min(chunk, max(segmentLimit/c.Size(), 1<<10))
+	}
+	if c.team.hostCount == 1 && (a == schedule.RecursiveDoubling || a == schedule.Tree || a == schedule.Star || kind == schedule.Broadcast) {
+		return chunk // their messages are the whole segment
+	}
+	return min(chunk*c.Size(), segmentLimit)
+}
+
+// layout is what the automatic choice depends on, besides the call.
+type layout struct {
+	ranks, hosts int
+	// nested says that hierarchical algorithms apply.
+	nested  bool
+	crowded bool
+}
+
+// automatic chooses, for reductions, only among algorithms that evaluate the
+// communicator's one tree, so that a result does not depend on the length.
+func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorithm {
+	short := bytes <= shortWithinHost || l.hosts > 1 && bytes <= shortAcrossHosts
+	// Where ranks take turns on the cores, each round costs a turn of them all.
+	flat := l.hosts == 1 && l.crowded && l.ranks > 2
+	switch kind {
+	case schedule.Allreduce, schedule.Reduce, schedule.ReduceScatter, schedule.Barrier, schedule.Broadcast, schedule.Allgather:
+		switch {
+		case l.nested && !short:
+			return shares
+		case l.nested && l.crowded:
+			return crowdedLeaders
+		case l.nested:
+			return leaders
+		}
+	}
+	switch kind {
+	case schedule.Allreduce, schedule.Barrier:
+		return l.allreduce(short, flat)
+	case schedule.Reduce:
+		return pick(short, pick(flat, schedule.Star, schedule.Tree), pick(l.hosts == 1, schedule.Direct, schedule.Rabenseifner))
+	case schedule.Broadcast:
+		return pick(flat || l.ranks == 2, schedule.Direct, pick(short || l.hosts == 1, schedule.Tree, schedule.Rabenseifner))
+	case schedule.Scan, schedule.ExclusiveScan:
+		return pick(short || l.ranks < 4, schedule.RecursiveDoubling, schedule.Direct)
+	}
+	// The rest have a block for each rank. With few ranks, or long blocks, one
+	// message to each rank beats passing blocks along.
+	if l.ranks <= 8 || flat || bytes > 256 {
+		return schedule.Direct
+	}
+	switch kind {
+	case schedule.ReduceScatter:
+		return schedule.Rabenseifner
+	case schedule.Allgather:
+		return schedule.Circulant
+	case schedule.Gather, schedule.Scatter:
+		return schedule.Tree
+	case schedule.Alltoall:
+		return schedule.Bruck
+	default:
+		return schedule.Direct
+	}
+}
+
+func (l layout) allreduce(short, flat bool) schedule.Algorithm {
+	if short {
+		return pick(flat, schedule.Star, schedule.RecursiveDoubling)
+	}
+	return pick(l.hosts == 1 && l.ranks > 2, schedule.Direct, schedule.Rabenseifner)
+}
+
+func pick(first bool, a, b schedule.Algorithm) schedule.Algorithm {
+	if first {
+		return a
+	}
+	return b
+}

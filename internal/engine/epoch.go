@@ -1,0 +1,218 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/termination"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// failureGrace is how long a failed epoch waits for its ranks to wind down. If
+// they do, its communicator stays usable.
+const failureGrace = time.Second
+
+// Epoch is a rank's part in an epoch. Messages may come for one that the rank
+// has not entered, or never will: it then has no communicator.
+type Epoch struct {
+	engine *Engine
+	id     uint64
+	comm   *Comm
+	// local says that this rank is the only member.
+	local bool
+	node  termination.Node
+	// offloaded counts the goroutines of its reductions.
+	offloaded int
+
+	main, handlers scope
+	outside        *scope // the handlers' context until the rank enters
+
+	ended    bool
+	warned   bool
+	patience time.Duration // how long open work may delay the next wave
+
+	failure *fault.Error
+	shared  bool // the members have been told of it
+	giveUp  time.Duration
+}
+
+func (e *Engine) epoch(id uint64) *Epoch {
+	if e.lastEpoch == nil || e.lastEpoch.id != id {
+		if e.lastEpoch = e.epochs[id]; e.lastEpoch == nil {
+			e.lastEpoch = &Epoch{engine: e, id: id}
+			e.epochs[id] = e.lastEpoch
+		}
+	}
+	return e.lastEpoch
+}
+
+func (ep *Epoch) forget() {
+	ep.ended, ep.engine.lastEpoch = true, nil
+	delete(ep.engine.epochs, ep.id)
+}
+
+func (ep *Epoch) enter(ctx context.Context, c *Comm) {
+	ep.comm = c
+	ep.main = scope{Context: ctx, engine: ep.engine, epoch: ep, role: inMain}
+	ep.handlers = scope{Context: ctx, engine: ep.engine, epoch: ep, role: inHandler}
+	ep.node.Join()
+	if ep.failure != nil {
+		ep.giveUp = now() + failureGrace
+		ep.share()
+	}
+}
+
+func (ep *Epoch) handlerScope() *scope {
+	if ep.comm != nil {
+		return &ep.handlers
+	}
+	if ep.outside == nil {
+		ep.outside = &scope{Context: ep.engine.ctx, engine: ep.engine, epoch: ep, role: inHandler}
+	}
+	return ep.outside
+}
+
+// has reports whether a rank is known to be a member.
+func (ep *Epoch) has(rank int) bool {
+	if ep.local {
+		return rank == ep.engine.Rank
+	}
+	return ep.comm != nil && ep.comm.team.has(rank)
+}
+
+// account records a message to p, and returns the kind of its frame.
+func (ep *Epoch) account(p *peer) uint8 {
+	if ep.has(p.rank) {
+		ep.node.SendCounted()
+		return kindCounted
+	}
+	ep.node.Begin()
+	return kindAcknowledged
+}
+
+// handled records that a message's handler has returned.
+func (ep *Epoch) handled(from *peer, counted bool) {
+	if counted {
+		ep.node.HandledCounted()
+	} else if ep.node.Handled(from.rank) {
+		ep.acknowledge(from.rank)
+	}
+}
+
+// end records the end of a reduction or an acknowledged message.
+func (ep *Epoch) end() {
+	ep.engine.ended++
+	if parent, ok := ep.node.End(); ok {
+		ep.acknowledge(parent)
+	}
+}
+
+func (ep *Epoch) acknowledge(rank int) {
+	e := ep.engine
+	if ep.node.Disposable() {
+		ep.forget()
+	}
+	e.notify(e.peer(rank), transport.Header{Kind: kindAck, Shape: ep.id}, nil)
+}
+
+func (e *Engine) onAck(p *peer, id uint64) {
+	if ep := e.epochs[id]; ep != nil && ep.node.Open() > 0 {
+		ep.end()
+	} else {
+		e.malformed(p, "an acknowledgement of nothing")
+	}
+}
+
+// fail stops the epoch's handlers and reductions here, and spreads the news. A
+// rank that does not know the members tells the one that brought it the work.
+func (ep *Epoch) fail(err *fault.Error, source *peer, shared bool) {
+	e := ep.engine
+	if ep.shared = ep.shared || shared; ep.failure != nil {
+		return
+	}
+	ep.failure, ep.giveUp = err, now()+failureGrace
+	e.ended++
+	if ep == e.root {
+		e.failJob(err)
+	}
+	if parent, engaged := ep.node.Parent(); engaged {
+		ep.tell([]int{parent}, false)
+	}
+	if ep.comm != nil {
+		ep.share()
+	} else if source != nil {
+		ep.tell([]int{source.rank}, false)
+	}
+	ep.abandonReductions()
+}
+
+func (ep *Epoch) share() {
+	if !ep.shared && !ep.local {
+		ep.shared = true
+		ep.tell(ep.comm.team.others(), true)
+	}
+}
+
+func (ep *Epoch) tell(ranks []int, shared bool) {
+	e := ep.engine
+	e.tell(ranks, transport.Header{Kind: kindEpochFailed, Shape: ep.id}, notice{Failure: e.export(ep.failure), Shared: shared})
+}
+
+// Epoch calls f and then runs handlers until all that f started has been
+// handled. All ranks of c call it, unless local is set.
+func (c *Comm) Epoch(ctx context.Context, local bool, f func(context.Context) error) error {
+	e, call := c.engine, "Epoch"
+	e.lock()
+	defer e.unlock()
+	if local {
+		call = "LocalEpoch"
+	}
+	if e.Trace != nil {
+		defer c.traceCall(call, time.Now())
+	}
+	if err := c.mayServe(ctx, call); err != nil {
+		return err
+	}
+	var ep *Epoch
+	if local {
+		e.localEpochs++
+		ep = e.epoch(mix(mix(localEpochsOf, uint64(e.Rank)), e.localEpochs))
+	} else {
+		c.epochsBegun++
+		ep = e.epoch(mix(mix(c.id, epochsOf), c.epochsBegun))
+	}
+	ep.local = local
+	ep.enter(ctx, c)
+	defer ep.leave(call)
+
+	var own error
+	e.unlocked(func() { own = f(&ep.main) })
+	var library *fault.Error
+	if own != nil {
+		if errors.As(own, &library) && ep.failure != nil {
+			own = nil // it follows from the epoch's failure, which says more
+		}
+		ep.fail(fault.New(fault.ErrPeerFailed, call, e.self(), "the epoch's function failed on rank %d", e.Rank).Because(own), nil, false)
+	}
+	err := ep.finish(ctx, call)
+	if own != nil {
+		return own
+	}
+	return asError(err)
+}
+
+// leave ends an epoch that was cut short, also by a panic. Its record stays, so
+// that messages still under way are dropped.
+func (ep *Epoch) leave(call string) {
+	e := ep.engine
+	if !ep.ended {
+		ep.fail(fault.New(fault.ErrPeerFailed, call, e.self(), "rank %d left the epoch before its end", e.Rank), nil, false)
+		if ep.ended = true; !ep.local {
+			ep.comm.fail(ep.failure, ep.comm.calls+1)
+			delete(e.untold, ep.comm)
+		}
+	}
+	ep.awaitOffloaded()
+}

@@ -1,0 +1,296 @@
+package engine
+
+import (
+	"unsafe"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// op is the one executor: it runs a program as far as it can go without
+// waiting, and is resumed by whichever goroutine holds the lock.
+type op struct {
+	comm    *Comm
+	program *program
+	header  transport.Header // of its frames, without dataPartial
+
+	memory   [2]Memory // Src and Dst
+	work     []byte
+	combiner Combiner
+	// foreign says that the program's code runs, and may panic.
+	foreign bool
+
+	plan   *plan
+	offset int // where the segment begins in the vector, or in each block
+	// The cursors: the index of the current step, and its elements that are done.
+	send, sent int
+	step, got  int
+
+	done     bool
+	complete bool // done, and not by being abandoned
+	queued   bool // in Engine.runnable
+
+	reduction *reduction // nil for a blocking call
+}
+
+func (o *op) start(c *Comm, p *program, call *Call) {
+	o.comm, o.program = c, p
+	o.header = transport.Header{Kind: kindData, Stream: c.id, Call: c.calls, Shape: p.name.hash, Count: uint64(call.Count)}
+	if call.quiet {
+		o.header.Kind |= dataQuiet
+	}
+	o.memory[schedule.Src], o.memory[schedule.Dst], o.combiner = call.Src, call.Dst, call.Combiner
+	o.foreign = call.Combiner != nil || call.Src.Scattered != nil || call.Dst.Scattered != nil
+	if p.work > 0 {
+		o.work = c.engine.buffers.get(p.work)
+	}
+	o.plan, o.offset, o.send, o.sent, o.step, o.got = p.whole, 0, 0, 0, 0, 0
+	o.done, o.complete = false, false
+	c.active = o
+}
+
+// finish lets go of the program's memory.
+func (o *op) finish() {
+	c := o.comm
+	o.done, c.active = true, nil
+	o.memory, o.combiner = [2]Memory{}, nil
+	if o.work != nil {
+		c.engine.buffers.put(o.work)
+		o.work = nil
+	}
+	c.engine.ended++
+}
+
+func (o *op) ready() bool { return o.done }
+
+func (o *op) poll() bool {
+	if o.foreign {
+		defer o.comm.engine.contain()
+	}
+	for budget := burst; !o.done; budget-- {
+		if budget == 0 {
+			o.comm.engine.requeue(o)
+			break
+		}
+		pl, moved, blocked := o.plan, false, false
+		if o.send < len(pl.sends) && pl.sends[o.send].after <= o.step {
+			moved = o.sendFrame(&pl.sends[o.send])
+			blocked = !moved
+		}
+		if o.step < len(pl.steps) && pl.steps[o.step].after <= o.send && o.takeStep(&pl.steps[o.step]) {
+			moved = true
+		}
+		if o.send == len(pl.sends) && o.step == len(pl.steps) && !o.done {
+			o.endSegment()
+		} else if !moved {
+			if blocked {
+				o.comm.engine.requeue(o)
+			}
+			break
+		}
+	}
+	return o.done
+}
+
+// contain is deferred around the program's code when that runs under the lock,
+// on what may not be the program's goroutine.
+func (e *Engine) contain() {
+	if recovered := recover(); recovered != nil {
+		e.failJob(fault.New(fault.ErrPeerFailed, "Run", e.self(),
+			"rank %d failed in an op or a data handler", e.Rank).Because(fault.Panic(recovered)))
+		for _, c := range e.comms {
+			c.condemn(e.fatal.Load(), c.calls)
+		}
+	}
+}
+
+func (o *op) endSegment() {
+	o.offset += o.plan.count
+	o.comm.engine.steps++
+	o.comm.engine.moves++
+	if left := int(o.header.Count) - o.offset; left > 0 {
+		if left < o.plan.count {
+			o.plan = o.program.last
+		}
+		o.send, o.step = 0, 0
+		return
+	}
+	o.finish()
+	o.complete = true
+	if o.reduction != nil {
+		o.reduction.completed()
+	}
+}
+
+// requeue has the next sweep resume o.
+func (e *Engine) requeue(o *op) {
+	if !o.queued {
+		o.queued = true
+		e.runnable = append(e.runnable, o)
+	}
+}
+
+func (e *Engine) advanceRunnable() {
+	ops := e.runnable
+	e.runnable, e.spare = e.spare[:0], nil
+	for i, o := range ops {
+		o.queued, ops[i] = false, nil
+		o.poll()
+	}
+	e.spare = ops
+}
+
+// introduced reports whether the peer of a send can explain the call's frames.
+func (o *op) introduced(s *step) bool {
+	if s.edition != s.peer.edition || s.edition == 0 {
+		if !s.peer.introduce(o.program.name) {
+			return false
+		}
+		s.edition = s.peer.edition
+	}
+	return true
+}
+
+func (o *op) sendFrame(s *step) bool {
+	if !o.introduced(s) {
+		return false
+	}
+	n := min(s.Count-o.sent, o.program.frame)
+	payload, ok := s.peer.link.Reserve(s.peer.addr, n*o.width(s.From.Buffer))
+	if ok {
+		o.gather(start(payload), s.From, o.sent, n)
+		o.publish(s, n)
+	}
+	return ok
+}
+
+// publish sends the reserved frame, which holds the next n elements of s.
+func (o *op) publish(s *step, n int) {
+	e, h := o.comm.engine, o.header
+	if s.From.Buffer == schedule.Work {
+		h.Kind |= dataPartial
+	}
+	s.peer.link.Send(s.peer.addr, h, false)
+	if h.Kind&dataQuiet == 0 {
+		s.peer.sent++
+	}
+	e.moves++
+	e.steps++
+	e.traffic.Bytes += int64(n * o.width(s.From.Buffer))
+	if o.sent += n; o.sent == s.Count {
+		o.send, o.sent = o.send+1, 0
+		e.traffic.Messages++
+	}
+}
+
+// takeStep does the next piece of a step that is not a send, if it can.
+func (o *op) takeStep(s *step) bool {
+	c, p := o.comm, s.peer
+	if p == nil {
+		o.apply(s, 0, s.Count, operand{}, nil)
+		o.step++
+		return true
+	}
+	if frames := c.earlyFrom(p); frames != nil {
+		if o.consume(p, frames.front(), false) {
+			c.releaseEarly(frames)
+		}
+		return true
+	}
+	f := p.link.Peek(p.addr)
+	if f == nil {
+		return false
+	}
+	if f.Kind&kindData != 0 && f.Stream == c.id && f.Call == c.calls {
+		if f.Kind&dataQuiet == 0 {
+			p.arrived++
+		}
+		o.consume(p, f, true)
+	} else {
+		c.engine.dispatch(p, f, stalled)
+	}
+	p.link.Release(p.addr)
+	return true
+}
+
+// expects reports whether the next thing that o needs is a frame from p.
+func (o *op) expects(p *peer) bool {
+	return o.step < len(o.plan.steps) && o.plan.steps[o.step].peer == p &&
+		o.plan.steps[o.step].after <= o.send && o.comm.earlyFrom(p) == nil
+}
+
+func (o *op) agrees(f *transport.Frame) bool {
+	return f.Call == o.header.Call && f.Shape == o.header.Shape && f.Count == o.header.Count
+}
+
+// consume applies a frame to the current step, or else fails the communicator.
+// lent says that the frame is still the transport's.
+func (o *op) consume(p *peer, f *transport.Frame, lent bool) bool {
+	s := &o.plan.steps[o.step]
+	message := operand{start(f.Payload), f.Kind&dataPartial != 0}
+	n, whole := o.countIn(len(f.Payload), message.partial, s.Count-o.got)
+	if !whole || !o.agrees(f) {
+		o.comm.disagree(p, f.Call, p.signatureOf(f))
+		return false
+	}
+	if echo := o.relayBuffer(s, p, f, n, lent); echo != nil {
+		o.apply(s, o.got, n, message, echo)
+		o.publish(&o.plan.sends[s.relay], n)
+	} else {
+		o.apply(s, o.got, n, message, nil)
+	}
+	e := o.comm.engine
+	e.moves++
+	e.steps++
+	if o.got += n; o.got == s.Count {
+		o.step, o.got = o.step+1, 0
+	}
+	return true
+}
+
+// countIn returns the elements in a step's next frame, and whether the frame's
+// size is right for that.
+func (o *op) countIn(bytes int, partial bool, left int) (int, bool) {
+	n, width := min(left, o.program.frame), o.program.kernel.ElemSize
+	if partial {
+		width = o.program.kernel.AccSize
+	}
+	return n, bytes == n*width
+}
+
+// relayBuffer reserves the frame in which the result of s goes on in the same
+// pass, if the schedule sends it next. It prefers the frame just received,
+// whose lines this core is about to hold.
+func (o *op) relayBuffer(s *step, from *peer, f *transport.Frame, n int, lent bool) unsafe.Pointer {
+	if s.relay != o.send || o.sent != o.got {
+		return nil
+	}
+	next, bytes := &o.plan.sends[s.relay], n*o.width(s.To.Buffer)
+	if !o.introduced(next) {
+		return nil
+	}
+	to := next.peer
+	if lent && bytes == len(f.Payload) && to.link == from.link && to.link.Reuse(from.addr, to.addr) {
+		return start(f.Payload)
+	}
+	if bytes == 0 {
+		return nil
+	}
+	payload, _ := to.link.Reserve(to.addr, bytes)
+	return start(payload)
+}
+
+func (o *op) subject() subject {
+	c, pl := o.comm, o.plan
+	s := subject{call: o.program.signature.shape.Call, comm: c, op: o}
+	if o.step < len(pl.steps) {
+		if p := pl.steps[o.step].peer; p != nil && o.expects(p) {
+			s.needs = []int{p.rank}
+		}
+	}
+	if s.ranks = s.needs; o.send < len(pl.sends) && pl.sends[o.send].after <= o.step {
+		s.ranks = append(s.ranks, pl.sends[o.send].peer.rank)
+	}
+	return s
+}

@@ -1,0 +1,174 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"strconv"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// program is all that can be worked out once for calls with one Spec.
+type program struct {
+	key       programKey
+	signature signature
+	name      name
+	algorithm string
+
+	kernel kernel.Kernel
+	// frame is the most elements in one frame.
+	frame int
+	// inputs is how many ranks contribute to this rank's result.
+	inputs int
+	// blocks says that Src or Dst consists of one block for each rank.
+	blocks bool
+	// streaming says that Dst would only flush the caches.
+	streaming bool
+
+	// The call runs whole for each full segment, and last for the final one.
+	whole, last *plan
+	work        int // bytes of scratch
+}
+
+type programKey struct {
+	Spec
+	stream bool
+}
+
+// programCacheLimit bounds the programs kept for a team.
+const programCacheLimit = 512
+
+type programCache struct {
+	owner  *Comm // whose Close empties the cache
+	recent [4]*program
+	next   int
+	all    map[programKey]*program
+}
+
+func (c *Comm) program(call *Call) (*program, error) {
+	if p := c.last; p != nil && p.key.Spec == call.Spec {
+		return p, nil
+	}
+	key, cache := programKey{call.Spec, c.stream}, &c.team.programs
+	for _, p := range cache.recent {
+		if p != nil && p.key == key {
+			return p, nil
+		}
+	}
+	if call.Collective.Uneven() || call.Algorithm != nil && !reflect.ValueOf(call.Algorithm).Comparable() {
+		p, err := c.compile(call)
+		if err == nil {
+			p.key = programKey{Spec: Spec{Count: -1}} // matches no call
+		}
+		return p, err
+	}
+	p := cache.all[key]
+	if p == nil {
+		var err error
+		if p, err = c.compile(call); err != nil {
+			return nil, err
+		}
+		if p.key = key; cache.all == nil || len(cache.all) == programCacheLimit {
+			cache.all = map[programKey]*program{}
+		}
+		cache.all[key] = p
+	}
+	cache.recent[cache.next], cache.next = p, (cache.next+1)%len(cache.recent)
+	return p, nil
+}
+
+func (c *Comm) compile(call *Call) (*program, error) {
+	p := &program{inputs: c.Size()}
+	if call.Root < 0 || call.Root >= c.Size() {
+		return nil, fmt.Errorf("root %d is out of range for %d ranks", call.Root, c.Size())
+	}
+	if err := c.describe(p, call); err != nil {
+		return nil, err
+	}
+	params := schedule.Params{
+		Collective: call.Collective, Rank: c.Rank(), Size: c.Size(), Root: call.Root,
+		Count: call.Count, ElemSize: p.kernel.ElemSize, SendCounts: call.SendCounts, RecvCounts: call.RecvCounts,
+	}
+	if c.team.hostCount > 1 {
+		params.Hosts = c.team.hosts
+	}
+	_, dstLen := params.Lengths()
+	p.streaming = dstLen*params.ElemSize > c.engine.machine.sharedCache
+	p.frame = transport.MaxPayload / max(p.kernel.ElemSize, p.kernel.AccSize, 1)
+	switch call.Collective {
+	case schedule.Scan:
+		p.inputs = c.Rank() + 1
+	case schedule.ExclusiveScan:
+		p.inputs = c.Rank()
+	case schedule.ReduceScatter, schedule.Allgather, schedule.Gather, schedule.Scatter, schedule.Alltoall:
+		p.blocks = true
+	}
+
+	algorithm, segment := c.choose(&call.Spec, p)
+	p.algorithm = algorithm.Name()
+	planFor := func(count int) (*plan, error) {
+		params.Count = count
+		steps, err := c.schedule(algorithm, params, call.Op == Custom)
+		if err != nil {
+			return nil, err
+		}
+		pl := c.newPlan(steps, params)
+		p.work = max(p.work, pl.work*p.kernel.AccSize)
+		return pl, nil
+	}
+	var err error
+	if p.whole, err = planFor(min(segment, call.Count)); err != nil {
+		return nil, err
+	}
+	if p.last = p.whole; call.Count > segment && call.Count%segment != 0 {
+		p.last, err = planFor(call.Count % segment)
+	}
+	if call.Label == "" {
+		c.engine.Log.Debug("chose an algorithm", slog.String("call", p.signature.String()), slog.String("comm", c.name),
+			slog.String("algorithm", p.algorithm), slog.Int("segment", p.whole.count), slog.Int("hosts", c.team.hostCount))
+	}
+	return p, err
+}
+
+// describe gives p its kernel and signature.
+func (c *Comm) describe(p *program, call *Call) error {
+	s := &shape{Call: call.name()}
+	if call.Type != nil {
+		el, err := c.engine.element(call.Type)
+		if err != nil {
+			return err
+		}
+		p.kernel = kernel.Kernel{ElemSize: el.size, AccSize: el.size}
+		s.Layout = el.id
+		if call.Label == "" {
+			s.Element = string(el.name.text)
+		}
+	}
+	switch {
+	case !call.Collective.Reduces():
+	case call.Op == 0:
+		return errors.New("the op is the zero Op")
+	case call.Op == Custom:
+		s.Op = "Func"
+	default:
+		k, err := kernel.For(call.Type, call.Op)
+		if err != nil {
+			return err
+		}
+		if p.kernel = *k; call.Label == "" {
+			s.Op = call.Op.String()
+		}
+	}
+	if call.Collective.Rooted() {
+		s.Root = "root " + strconv.Itoa(call.Root)
+	}
+	if call.Algorithm != nil {
+		s.Algorithm = "using " + clip(call.Algorithm.Name(), 512)
+	}
+	p.signature, p.name = signature{s, call.Count}, s.name()
+	return nil
+}

@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tutti/tutti/internal/fault"
+)
+
+// Reduction is an asynchronous collective on an object group.
+type Reduction struct {
+	Call
+	// Reductions match by method and key, and then in the order started.
+	Method int
+	Key    uint64
+	// Done runs as the method's handler once the result is there, unless nil.
+	Done Runner
+	// Offload, unless nil, does the work in place of Call: on a goroutine of its
+	// own, with blocking calls on a communicator that is its alone.
+	Offload func(ctx context.Context, c *Comm) error
+}
+
+// reduction is a Reduction under way.
+type reduction struct {
+	Reduction
+	op     op
+	object *Object
+	epoch  *Epoch
+	stream *Comm
+	index  int // in Engine.reductions
+	// cancel is set while Offload runs.
+	cancel context.CancelFunc
+}
+
+// Reduce starts a reduction under the epoch of ctx.
+func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
+	e, call := o.comm.engine, spec.name()
+	e.lock()
+	defer e.unlock()
+	if spec.Invalid != nil {
+		return e.refusal(call, spec.Invalid)
+	}
+	ep, err := o.enter(ctx, call)
+	if err != nil {
+		return err
+	}
+	stream := o.stream(spec.Method, spec.Key)
+	if stream.failure != nil {
+		return stream.failure.In(call)
+	}
+	if spec.Offload == nil {
+		if _, err := stream.program(&spec.Call); err != nil {
+			return e.refusal(call, err)
+		}
+	}
+	r := reuse(&e.spareReductions)
+	r.Reduction, r.object, r.epoch, r.stream, r.index = *spec, o, ep, stream, len(e.reductions)
+	e.reductions = append(e.reductions, r)
+	ep.node.Begin()
+	if stream.reductions.push(r); stream.reductions.len() == 1 {
+		if r.begin(); r.op.comm != nil {
+			r.op.poll()
+		}
+	}
+	return nil
+}
+
+// stream returns the stream of a method and key. Each method keeps its latest.
+func (o *Object) stream(method int, key uint64) *Comm {
+	m, id := &o.methods[method], mix(mix(o.id, uint64(method)), key)
+	if m.stream != nil && m.stream.id == id {
+		return m.stream
+	}
+	previous := m.stream
+	m.stream = o.comm.engine.comm(id)
+	if m.stream.team == nil {
+		m.stream.team, m.stream.stream, m.stream.method = o.comm.team, true, m
+		m.stream.name = fmt.Sprintf("reduction for %s of group %q with key %d", m.Name, o.name, key)
+	}
+	if previous != nil {
+		previous.dropIfIdle()
+	}
+	return m.stream
+}
+
+func (c *Comm) dropIfIdle() {
+	if c.reductions.len() == 0 && c.earlyCount == 0 && c.failure == nil && c.method.stream != c {
+		delete(c.engine.comms, c.id)
+	}
+}
+
+// begin starts the reduction at the head of its stream.
+func (r *reduction) begin() {
+	c := r.stream
+	e := c.engine
+	if r.Offload == nil {
+		r.op.reduction = r
+		if c.begin(context.Background(), &r.op, &r.Call) == nil {
+			return
+		}
+		c.fail(cmp.Or(c.unusable(r.name()), e.badArgument(r.name(), "the algorithm changed its answer")), c.calls)
+		return
+	}
+	var ctx context.Context
+	ctx, r.cancel = context.WithCancel(&scope{Context: e.ctx, engine: e, role: inBackground})
+	r.epoch.offloaded++
+	e.copies++
+	go fault.Guard(func() error { return r.Offload(ctx, c) }, func(err error, _ bool) {
+		e.lock()
+		defer e.unlock()
+		r.cancel()
+		r.cancel = nil
+		r.epoch.offloaded--
+		e.copies--
+		e.ended++
+		if err != nil && c.failure == nil {
+			c.fail(fault.New(fault.ErrPeerFailed, r.name(), e.self(), "the %s failed on rank %d", c.name, e.Rank).Because(err), c.calls)
+		} else if c.failure == nil {
+			r.completed()
+		}
+	})
+}
+
+// offloadedAndBusy reports whether r's goroutine is doing more than waiting for
+// other ranks.
+func (r *reduction) offloadedAndBusy() bool { return r.cancel != nil && r.stream.active == nil }
+
+// completed queues the handler, and starts the stream's next reduction.
+func (r *reduction) completed() {
+	c := r.stream
+	c.reductions.pop()
+	r.unlist()
+	c.engine.inbox.push(batch{reduction: r})
+	if c.reductions.len() == 0 {
+		c.dropIfIdle()
+		return
+	}
+	next := *c.reductions.front()
+	if next.begin(); c.active == &next.op {
+		c.engine.requeue(&next.op)
+	}
+}
+
+func (r *reduction) unlist() {
+	e := r.stream.engine
+	last := len(e.reductions) - 1
+	e.reductions[r.index] = e.reductions[last]
+	e.reductions[r.index].index = r.index
+	e.reductions[last], e.reductions = nil, e.reductions[:last]
+}
+
+// deliver runs the handler of a completed reduction.
+func (r *reduction) deliver() {
+	e, ep := r.stream.engine, r.epoch
+	var err *fault.Error
+	switch {
+	case ep.failure != nil || r.Done == nil:
+	case r.object.destroyed:
+		err = e.undeliverable(r.object, "the result of a reduction")
+	default:
+		err = e.invoke(r.object, r.Method, ep, r.Done)
+	}
+	if err != nil {
+		ep.fail(err, nil, false)
+	}
+	ep.end()
+	if !r.op.queued {
+		spare(&e.spareReductions, r)
+	}
+}
+
+// failReductions ends all reductions of a failed stream, and with them their
+// epochs.
+func (c *Comm) failReductions() {
+	failed := slices.Clone(c.reductions.all())
+	c.reductions = queue[*reduction]{}
+	for _, r := range failed {
+		if r.unlist(); r.cancel != nil {
+			r.cancel()
+		}
+	}
+	for _, r := range failed {
+		r.epoch.fail(c.failure, nil, false)
+		r.epoch.end()
+	}
+}
+
+// abandonReductions takes the program's memory back from a failed epoch. Their
+// streams fail too, since their frames could pass for a later reduction's.
+func (ep *Epoch) abandonReductions() {
+	for _, r := range slices.Clone(ep.engine.reductions) {
+		if r.epoch == ep {
+			r.stream.fail(ep.failure, r.stream.calls)
+		}
+	}
+}
+
+// awaitOffloaded waits for cancelled goroutines to let go of their buffers.
+func (ep *Epoch) awaitOffloaded() {
+	for ep.offloaded > 0 {
+		ep.engine.unlocked(func() { time.Sleep(100 * time.Microsecond) })
+	}
+}

@@ -1,0 +1,22 @@
+package engine
+
+// retiredLimit is how many closed communicators, or destroyed objects, a rank
+// remembers in order to explain messages that still come for them.
+const retiredLimit = 512
+
+// retired holds the latest things added.
+type retired[T any] struct {
+	items []T
+	next  int
+}
+
+// add returns the item that had to make room, if any.
+func (r *retired[T]) add(item T) (evicted T, ok bool) {
+	if len(r.items) < retiredLimit {
+		r.items = append(r.items, item)
+		return evicted, false
+	}
+	evicted, r.items[r.next] = r.items[r.next], item
+	r.next = (r.next + 1) % retiredLimit
+	return evicted, true
+}

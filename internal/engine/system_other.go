@@ -1,0 +1,9 @@
+//go:build !linux
+
+package engine
+
+import "runtime"
+
+func yieldCore() { runtime.Gosched() }
+
+func usableCores() coreSet { return firstCores() }

@@ -1,0 +1,235 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/termination"
+)
+
+// Waves compete with the work that they wait for, so they thin out: a rank first
+// waits for more and more polls without a message, and a rank with open work
+// waits for that to end, for longer and longer.
+const (
+	eagerWaves     = 2
+	quietPollsStep = 32
+	quietPollsMost = 512
+
+	firstPatience = 2 * time.Millisecond
+	lastPatience  = 250 * time.Millisecond
+)
+
+// tally is what a wave sums. It fits in a frame's first cache line.
+type tally [4]uint64
+
+// finish runs handlers and waves until the epoch has ended on all its members.
+func (ep *Epoch) finish(ctx context.Context, call string) *fault.Error {
+	e, c := ep.engine, ep.comm
+	err := c.becomeServer(call)
+	if err == nil {
+		defer e.stopServing()
+		err = ep.detect(ctx)
+	}
+	if err == nil {
+		ep.forget()
+		return ep.failure
+	}
+	if ep.failure != nil && e.fatal.Load() == nil && ctx.Err() == nil {
+		err = ep.failure
+	}
+	ep.fail(err, nil, false)
+	return err
+}
+
+func (ep *Epoch) detect(ctx context.Context) *fault.Error {
+	e := ep.engine
+	var waves termination.Waves
+	var began time.Duration
+	ep.patience = firstPatience
+	for wave, verdict := 0, termination.Busy; ; wave++ {
+		// No handler runs in a wave that may be the last, since its message
+		// could come from a rank that has already gone on.
+		confirming := verdict == termination.Balanced
+		if !confirming {
+			if err := ep.settle(ctx, wave); err != nil {
+				return err
+			}
+		}
+		own := ep.node.Counts()
+		sum := tally{own.Started, own.Finished}
+		if ep.failure != nil {
+			sum[2] = 1
+		}
+		if err := ep.sum(ctx, &sum, kernel.Sum, !confirming); err != nil {
+			return err
+		}
+		switch verdict = waves.Observe(termination.Counts{Started: sum[0], Finished: sum[1]}); verdict {
+		case termination.Done:
+			if sum[2] > 0 && ep.failure == nil { // the notice is on its way
+				return e.serve(ctx, server{epoch: ep})
+			}
+			return nil
+		case termination.Unchanged:
+			ep.patience = min(2*ep.patience, lastPatience)
+			if err := ep.failIfStuck(ctx); err != nil {
+				return err
+			}
+		}
+		if wave == eagerWaves {
+			began = now()
+		} else if wave > eagerWaves && !ep.warned && now()-began > e.Patience {
+			ep.warned = true
+			e.warn(e.server.call, ep.comm, now()-began, slog.String("for", ep.outstanding(sum[0]-sum[1])))
+		}
+	}
+}
+
+func (ep *Epoch) outstanding(total uint64) string {
+	text := fmt.Sprintf("%d messages and reductions on all ranks", total)
+	if i := slices.IndexFunc(ep.engine.reductions, func(r *reduction) bool { return r.epoch == ep }); i >= 0 {
+		text += ", among them the " + ep.engine.reductions[i].stream.name
+	}
+	return text
+}
+
+// settle runs handlers until this rank has none left for the moment.
+func (ep *Epoch) settle(ctx context.Context, wave int) *fault.Error {
+	e, quiet := ep.engine, min(max(wave-eagerWaves, 0)*quietPollsStep, quietPollsMost)
+	if e.machine.spins == 0 { // each poll costs a system call
+		quiet = min(quiet, 4)
+	}
+	if ep.local {
+		quiet = 0
+	}
+	return e.serve(ctx, server{handles: true, epoch: ep, settling: true, quiet: quiet})
+}
+
+// sum reduces a tally over the epoch's members.
+func (ep *Epoch) sum(ctx context.Context, t *tally, op kernel.Op, handles bool) *fault.Error {
+	e, c := ep.engine, ep.comm
+	if ep.failure != nil && now() > ep.giveUp {
+		return ep.failure
+	}
+	if ep.local {
+		return e.interruption(ctx, &e.server, nil)
+	}
+	if c.inCall {
+		return c.collide(e.server.call)
+	}
+	e.tally = *t
+	memory := MemoryOf(e.tally[:])
+	call := Call{Dst: memory, Src: memory, Spec: Spec{
+		Collective: schedule.Allreduce, Op: op, quiet: true, Count: len(t), Type: reflect.TypeFor[uint64](), Label: e.server.call,
+	}}
+	if err := c.begin(ctx, &c.own, &call); err != nil {
+		return err
+	}
+	c.inCall = true
+	defer func() { c.inCall = false }()
+	for !c.own.poll() {
+		if ep.failure != nil && now() > ep.giveUp {
+			return c.cutShort(ep.failure)
+		}
+		if err := e.serve(ctx, server{handles: handles, epoch: ep, op: &c.own}); err != nil {
+			return c.cutShort(err)
+		}
+	}
+	if *t = e.tally; !c.own.complete {
+		return c.unusable(e.server.call)
+	}
+	return nil
+}
+
+// failIfStuck fails the epoch if it waits for a reduction that nothing can
+// start any more: twice running, no frame is under way among the members and
+// none has anything to do.
+func (ep *Epoch) failIfStuck(ctx context.Context) *fault.Error {
+	const sent, arrived, busy, waiting = 0, 1, 2, 3
+	e := ep.engine
+	var looks [2]tally
+	for i := range looks {
+		look := &looks[i]
+		e.sweep(stalled)
+		look[sent], look[arrived] = e.frameCounts(ep.has)
+		look[waiting] = uint64(len(ep.enclosedReductions()))
+		if e.hasMessage() || len(e.runnable) > 0 || len(e.backlogged) > 0 || ep.node.Open() > int(look[waiting]) ||
+			slices.ContainsFunc(e.reductions, (*reduction).offloadedAndBusy) {
+			look[busy] = 1
+		}
+		if err := ep.sum(ctx, look, kernel.Sum, false); err != nil {
+			return err
+		}
+		if look[sent] != look[arrived] || look[busy] > 0 || look[waiting] == 0 || *look != looks[0] {
+			return nil
+		}
+	}
+	return ep.blameAbsent(ctx)
+}
+
+// frameCounts sums the frames that count, to and from the chosen ranks.
+func (e *Engine) frameCounts(chosen func(rank int) bool) (sent, arrived uint64) {
+	for rank, p := range e.peers {
+		if p != nil && chosen(rank) {
+			sent, arrived = sent+p.sent, arrived+p.arrived
+		}
+	}
+	return sent, arrived
+}
+
+// enclosedReductions returns the epoch's unfinished reductions that involve
+// members only.
+func (ep *Epoch) enclosedReductions() (enclosed []*reduction) {
+	for _, r := range ep.engine.reductions {
+		if r.epoch == ep && !slices.ContainsFunc(r.stream.team.members, func(rank int) bool { return !ep.has(rank) }) {
+			enclosed = append(enclosed, r)
+		}
+	}
+	return enclosed
+}
+
+// blameAbsent picks one of the stuck reductions and finds the ranks that have
+// not started it.
+func (ep *Epoch) blameAbsent(ctx context.Context) *fault.Error {
+	e := ep.engine
+	var chosen tally
+	for _, r := range ep.enclosedReductions() {
+		chosen[0] = max(chosen[0], r.stream.id)
+	}
+	if err := ep.sum(ctx, &chosen, kernel.Max, false); err != nil {
+		return err
+	}
+	// Taken now: the first rank to learn the answer fails the others' reductions.
+	stream := e.comms[chosen[0]]
+	started := stream != nil && stream.reductions.len() > 0
+	var absent []int
+	const perTally = len(tally{}) * 64
+	for first := 0; first < len(e.Hosts); first += perTally {
+		var present tally
+		if bit := e.Rank - first; started && bit >= 0 && bit < perTally {
+			present[bit/64] = 1 << (bit % 64)
+		}
+		if err := ep.sum(ctx, &present, kernel.Sum, false); err != nil {
+			return err
+		}
+		for bit := range min(perTally, len(e.Hosts)-first) {
+			if started && present[bit/64]>>(bit%64)&1 == 0 && stream.team.has(first+bit) {
+				absent = append(absent, first+bit)
+			}
+		}
+	}
+	if started && len(absent) > 0 {
+		ep.fail(fault.New(fault.ErrMismatch, e.server.call, absent, "%s never started the %s, which rank %d did",
+			fault.Ranks(absent), stream.name, e.Rank), nil, false)
+	} else if started {
+		ep.fail(fault.New(fault.ErrMismatch, e.server.call, stream.team.members,
+			"%s disagree on the algorithm of the %s", fault.Ranks(stream.team.members), stream.name), nil, false)
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+package typed
+
+import (
+	"unsafe"
+
+	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/engine"
+)
+
+// Memory presents a handler to the engine, as plain memory if it is contiguous.
+// A nil handler is empty.
+func Memory[T any](h datahandler.Handler[T]) engine.Memory {
+	if s, ok := h.(datahandler.Slice[T]); ok || h == nil {
+		return engine.MemoryOf(s)
+	}
+	n := h.Len()
+	if n == 0 {
+		return engine.Memory{}
+	}
+	runs, _ := h.(datahandler.Runs[T])
+	if runs != nil {
+		if run := runs.Run(0); len(run) >= n {
+			return engine.MemoryOf(run[:n])
+		}
+	}
+	packer, _ := h.(datahandler.Packer[T])
+	return engine.Memory{Len: n, Scattered: &scattered[T]{h, runs, packer}}
+}
+
+// scattered reaches a handler's elements by the fastest way that it offers.
+type scattered[T any] struct {
+	handler datahandler.Handler[T]
+	runs    datahandler.Runs[T]
+	packer  datahandler.Packer[T]
+}
+
+func (s *scattered[T]) Run(i int) (unsafe.Pointer, int) {
+	if s.runs != nil {
+		if run := s.runs.Run(i); len(run) > 0 {
+			return unsafe.Pointer(&run[0]), len(run)
+		}
+	}
+	return nil, 0
+}
+
+func (s *scattered[T]) Pack(dst unsafe.Pointer, start, n int) {
+	elements := slice[T](dst, n)
+	if s.packer != nil {
+		s.packer.Pack(elements, start)
+		return
+	}
+	for i := range elements {
+		elements[i] = s.handler.At(start + i)
+	}
+}
+
+func (s *scattered[T]) Unpack(src unsafe.Pointer, start, n int) {
+	elements := slice[T](src, n)
+	if s.packer != nil {
+		s.packer.Unpack(start, elements)
+		return
+	}
+	for i, element := range elements {
+		s.handler.Set(start+i, element)
+	}
+}

@@ -1,0 +1,144 @@
+package objgroup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"reflect"
+	goruntime "runtime"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/tutti/tutti/internal/codec"
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/fault"
+)
+
+// handler is one method of a rank's object.
+type handler[O any] struct {
+	group  *group[O]
+	index  int
+	method reflect.Method
+	code   uintptr // the method's entry point, by which it is recognised
+	codec  func() (*codec.Codec, error)
+
+	// message points to the argument of the next call. Handlers never nest.
+	message reflect.Value
+	// direct calls the method without reflection, which takes a caller that
+	// knows the message type statically: it is set by the first Send.
+	direct atomic.Pointer[invoker[O]]
+}
+
+// invoker calls a handler with the message that it is pointed to, and clears that.
+type invoker[O any] func(o *O, ctx context.Context, message unsafe.Pointer) error
+
+var (
+	contextType = reflect.TypeFor[context.Context]()
+	errorType   = reflect.TypeFor[error]()
+)
+
+func isHandler(m reflect.Method) bool {
+	t := m.Type
+	return t.NumIn() == 3 && t.In(1) == contextType && !t.IsVariadic() && t.NumOut() == 1 && t.Out(0) == errorType
+}
+
+// findHandlers returns the object's handlers for the engine, and a description
+// that differs between ranks whose handlers do.
+func (g *group[O]) findHandlers() (methods []engine.Method, layout string) {
+	object, digest := reflect.TypeFor[O](), fnv.New32a()
+	for m := range reflect.PointerTo(object).Methods() {
+		if !isHandler(m) {
+			continue
+		}
+		message := m.Type.In(2)
+		h := &handler[O]{
+			group: g, index: len(g.handlers), method: m, code: m.Func.Pointer(),
+			codec: sync.OnceValues(func() (*codec.Codec, error) { return codec.For(message) }),
+		}
+		g.handlers = append(g.handlers, h)
+		methods = append(methods, engine.Method{Name: object.Name() + "." + m.Name, Handler: h})
+		fmt.Fprintln(digest, m.Name, message, message.Size())
+	}
+	return methods, fmt.Sprintf("%.200v#%08x", object, digest.Sum32())
+}
+
+func (g *group[O]) named(name string) (*handler[O], error) {
+	for _, h := range g.handlers {
+		if h.method.Name == name {
+			return h, nil
+		}
+	}
+	return nil, fmt.Errorf("%v has no exported method %s(context.Context, M) error", reflect.TypeFor[*O](), name)
+}
+
+// identify returns the handler that a function value stands for.
+func identify[O, M any](p Proxy[O], call string, f func(*O, context.Context, M) error) (*handler[O], error) {
+	g, err := p.group(call)
+	if err != nil {
+		return nil, err
+	}
+	if f == nil {
+		return nil, g.refuse(call, errors.New("the handler is nil, or Method found none of that name and message type"))
+	}
+	code := **(**uintptr)(unsafe.Pointer(&f)) // a func value points to its entry point
+	for _, h := range g.handlers {
+		if h.code == code {
+			return h, nil
+		}
+	}
+	return nil, g.refuse(call, fmt.Errorf("%s is not a handler that other ranks can identify: "+
+		"name an exported method by its method expression, as in (*%s).Name, not a closure; "+
+		"inside generic code, use objgroup.Method", goruntime.FuncForPC(code).Name(), reflect.TypeFor[O]().Name()))
+}
+
+// Method returns the handler of O that has the given name and message type, or
+// nil. It is for generic code, where Go turns a method expression into a closure
+// that other ranks cannot identify. It uses reflection, so keep its result.
+func Method[O, M any](name string) func(*O, context.Context, M) error {
+	m, ok := reflect.TypeFor[*O]().MethodByName(name)
+	if !ok {
+		return nil
+	}
+	f, _ := reflect.TypeAssert[func(*O, context.Context, M) error](m.Func)
+	return f
+}
+
+func invokerOf[O, M any](f func(*O, context.Context, M) error) *invoker[O] {
+	call := invoker[O](func(o *O, ctx context.Context, at unsafe.Pointer) error {
+		var message M
+		message, *(*M)(at) = *(*M)(at), message
+		return f(o, ctx, message)
+	})
+	return &call
+}
+
+// Decode implements engine.Handler.
+func (h *handler[O]) Decode(payload []byte) (err error) {
+	c, err := h.codec()
+	if err != nil {
+		return err
+	}
+	if !h.message.IsValid() {
+		h.message = reflect.New(h.method.Type.In(2))
+	}
+	defer func() { // in the program's UnmarshalBinary
+		if recovered := recover(); recovered != nil {
+			err = fault.Panic(recovered)
+		}
+	}()
+	return c.Decode(payload, h.message.UnsafePointer(), h.group)
+}
+
+// Run implements engine.Handler.
+func (h *handler[O]) Run(ctx context.Context) error {
+	if direct := h.direct.Load(); direct != nil {
+		return (*direct)(h.group.local, ctx, h.message.UnsafePointer())
+	}
+	message := h.message.Elem()
+	defer message.SetZero()
+	results := h.method.Func.Call([]reflect.Value{reflect.ValueOf(h.group.local), reflect.ValueOf(&ctx).Elem(), message})
+	err, _ := reflect.TypeAssert[error](results[0])
+	return err
+}

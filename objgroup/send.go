@@ -1,0 +1,56 @@
+package objgroup
+
+import (
+	"context"
+	"slices"
+	"unsafe"
+)
+
+// Send has the object on a rank handle msg with h, under the epoch of ctx. It
+// does not wait for h, though it may wait for a receiver that is far behind.
+//
+// The sender may reuse msg on return, and the handler may keep what it receives.
+// Messages from one sender to one object are handled in the order sent. A type
+// that would lose data on the way is refused.
+func Send[O, M any](ctx context.Context, p Proxy[O], rank int, h func(*O, context.Context, M) error, msg M) error {
+	return send(ctx, p, "objgroup.Send", []int{rank}, h, msg)
+}
+
+// Broadcast is [Send] to every rank of the group, the sender included.
+func Broadcast[O, M any](ctx context.Context, p Proxy[O], h func(*O, context.Context, M) error, msg M) error {
+	const call = "objgroup.Broadcast"
+	g, err := p.group(call)
+	if err != nil {
+		return err
+	}
+	return send(ctx, p, call, g.everyone, h, msg)
+}
+
+// Multicast is [Send] to a set of ranks. A rank listed twice gets one message.
+func Multicast[O, M any](ctx context.Context, p Proxy[O], ranks []int, h func(*O, context.Context, M) error, msg M) error {
+	return send(ctx, p, "objgroup.Multicast", slices.Compact(slices.Sorted(slices.Values(ranks))), h, msg)
+}
+
+func send[O, M any](ctx context.Context, p Proxy[O], call string, ranks []int, f func(*O, context.Context, M) error, msg M) error {
+	h, err := identify(p, call, f)
+	if err != nil {
+		return err
+	}
+	c, err := h.codec()
+	if err != nil {
+		return h.group.refuse(call, err)
+	}
+	if h.direct.Load() == nil {
+		h.direct.Store(invokerOf(f))
+	}
+	object := h.group.object
+	if size, flat := c.Size(unsafe.Pointer(&msg)); flat {
+		return object.Send(ctx, call, ranks, h.index, size, func(frame []byte) { c.EncodeTo(frame, unsafe.Pointer(&msg)) })
+	}
+	onHeap := msg // so that msg need not be, on the path above
+	encoded, err := c.Append(nil, unsafe.Pointer(&onHeap))
+	if err != nil {
+		return h.group.refuse(call, err)
+	}
+	return object.Send(ctx, call, ranks, h.index, len(encoded), func(frame []byte) { copy(frame, encoded) })
+}

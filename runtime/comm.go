@@ -1,0 +1,96 @@
+package runtime
+
+import (
+	"context"
+
+	"github.com/tutti/tutti/internal/engine"
+)
+
+// Comm is a communicator: one rank's view of an ordered set of ranks. Ranks in
+// arguments count within it; ranks in errors count within the world.
+//
+// Point-to-point calls are safe from several goroutines. Collective calls are
+// made by one goroutine at a time, in the same order on all ranks.
+type Comm engine.Comm
+
+func (c *Comm) core() *engine.Comm { return (*engine.Comm)(c) }
+
+// Rank returns the caller's rank, from 0 to Size()-1.
+func (c *Comm) Rank() int { return c.core().Rank() }
+
+// Size returns the number of ranks.
+func (c *Comm) Size() int { return c.core().Size() }
+
+// Hosts returns each rank's host, numbered from 0 in order of first appearance.
+// The ranks of one host share memory.
+func (c *Comm) Hosts() []int { return c.core().Hosts() }
+
+// Split returns the communicator of the ranks that give the same color, ordered
+// by key and then by their rank in c. A negative color yields nil. It is collective.
+func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
+	sub, err := c.core().Split(ctx, color, key)
+	return (*Comm)(sub), err
+}
+
+// SplitByHost returns the communicator of the ranks on the caller's host. It is
+// collective.
+func (c *Comm) SplitByHost(ctx context.Context) (*Comm, error) {
+	return c.Split(ctx, c.Hosts()[c.Rank()], 0)
+}
+
+// Close ends this rank's use of c, and never waits. Communicators and object
+// groups made from c go on. Closing nil, or closing twice, does nothing.
+func (c *Comm) Close() error {
+	if c != nil {
+		c.core().Close()
+	}
+	return nil
+}
+
+// Go runs f in the background with its own copy of c, and so is the non-blocking
+// form of every collective. All ranks call it in the same order, by which their
+// copies match; it starts without communicating. f may not use object groups.
+func (c *Comm) Go(ctx context.Context, f func(ctx context.Context, c *Comm) error) *Request {
+	return (*Request)(c.core().Go(ctx, func(ctx context.Context, own *engine.Comm) error { return f(ctx, (*Comm)(own)) }))
+}
+
+// Epoch calls f, and then runs handlers until every message and reduction that
+// was started with f's context, and all that those caused in turn, has been
+// handled on all ranks. It is collective, and epochs nest.
+//
+// If f or a handler fails on one rank, the epoch's remaining messages are dropped
+// and it fails on all ranks.
+func (c *Comm) Epoch(ctx context.Context, f func(ctx context.Context) error) error {
+	return c.core().Epoch(ctx, false, f)
+}
+
+// LocalEpoch is an [Comm.Epoch] that one rank starts and waits for alone. The
+// other ranks handle its messages wherever they next run handlers.
+func (c *Comm) LocalEpoch(ctx context.Context, f func(ctx context.Context) error) error {
+	return c.core().Epoch(ctx, true, f)
+}
+
+// Until runs handlers until done returns true, or the epoch of ctx fails. It
+// calls done first, after each handler, and now and then while it waits.
+func (c *Comm) Until(ctx context.Context, done func() bool) error {
+	return c.core().Until(ctx, done)
+}
+
+// Traffic is a count of messages and of their payload bytes.
+type Traffic struct{ Messages, Bytes int64 }
+
+// Traffic returns what this rank has sent so far, on all its communicators.
+func (c *Comm) Traffic() Traffic { return Traffic(c.core().Traffic()) }
+
+// Request is a background function, or a non-blocking send or receive. [Run]
+// waits for every request, and returns the errors that no Wait has.
+type Request engine.Request
+
+// Wait returns the request's error once it has ended.
+func (r *Request) Wait() error { return (*engine.Request)(r).Wait() }
+
+// Done returns a channel, for a select, that is closed when the request has ended.
+func (r *Request) Done() <-chan struct{} { return (*engine.Request)(r).Done() }
+
+// Status waits for a receive to end, and describes its message.
+func (r *Request) Status() Status { return Status((*engine.Request)(r).Status()) }

@@ -1,0 +1,102 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/transport/shm"
+	"github.com/tutti/tutti/internal/tuning"
+)
+
+// Option adjusts a [Run].
+type Option func(*config)
+
+// Ranks sets how many goroutine ranks to run, from 1, the default, to 4,096. A
+// launcher's rank count overrides it.
+func Ranks(n int) Option { return func(c *config) { c.ranks = n } }
+
+// Logger sets where the library logs, instead of [slog.Default].
+func Logger(l *slog.Logger) Option { return func(c *config) { c.log = l } }
+
+// WarnAfter sets how long a call may wait before it logs for which ranks,
+// instead of 30 seconds.
+func WarnAfter(d time.Duration) Option { return func(c *config) { c.patience = d } }
+
+// MPIComm makes the world the ranks of one of the program's own MPI
+// communicators, given by its C handle. Only those ranks call [Run].
+func MPIComm(handle uintptr) Option { return func(c *config) { c.adopt = &handle } }
+
+// config is what the options and the environment ask for.
+type config struct {
+	ranks     int
+	log       *slog.Logger
+	patience  time.Duration
+	adopt     *uintptr
+	choice    engine.Choice
+	tracePath string
+}
+
+func configure(opts []Option) (*config, error) {
+	c := &config{ranks: 1, patience: 30 * time.Second, tracePath: os.Getenv("TUTTI_TRACE")}
+	for _, opt := range opts {
+		opt(c)
+	}
+	if c.ranks < 1 || c.ranks > shm.MaxRanks {
+		return nil, fmt.Errorf("there can be 1 to %d goroutine ranks, not %d", shm.MaxRanks, c.ranks)
+	}
+	if c.log == nil {
+		c.log = slog.Default()
+	}
+	if value := strings.TrimSpace(os.Getenv("TUTTI_LOG")); value != "" {
+		var level slog.Level
+		if level.UnmarshalText([]byte(value)) != nil {
+			return nil, fmt.Errorf("TUTTI_LOG is %q; the valid values are debug, info, warn, error", value)
+		}
+		c.log = slog.New(atLevel{c.log.Handler(), level})
+	}
+	var err error
+	if c.choice.Allreduce, err = allreduceNamed(os.Getenv("TUTTI_ALGO")); err != nil {
+		return nil, err
+	}
+	if path := os.Getenv("TUTTI_TUNING"); path != "" {
+		if c.choice.Tuning, err = tuning.Load(path); err != nil {
+			return nil, fmt.Errorf("TUTTI_TUNING: %w", err)
+		}
+	}
+	return c, nil
+}
+
+func allreduceNamed(name string) (schedule.Algorithm, error) {
+	if name = strings.TrimSpace(name); name == "" {
+		return nil, nil
+	}
+	var valid []string
+	for _, a := range schedule.Builtin() {
+		if _, err := a.Schedule(schedule.Params{Collective: schedule.Allreduce, Size: 1}); err != nil {
+			continue
+		}
+		if strings.EqualFold(a.Name(), name) {
+			return a, nil
+		}
+		valid = append(valid, a.Name())
+	}
+	return nil, fmt.Errorf("TUTTI_ALGO is %q; the valid values are %s", name, strings.Join(valid, ", "))
+}
+
+// atLevel overrides the level of a handler, which slog has no means to do.
+type atLevel struct {
+	slog.Handler
+	level slog.Level
+}
+
+func (h atLevel) Enabled(_ context.Context, level slog.Level) bool { return level >= h.level }
+
+func (h atLevel) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return atLevel{h.Handler.WithAttrs(attrs), h.level}
+}

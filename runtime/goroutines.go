@@ -1,0 +1,35 @@
+package runtime
+
+import (
+	"sync"
+	"time"
+
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/trace"
+	"github.com/tutti/tutti/internal/transport/inproc"
+)
+
+func (r *run) asGoroutines() error {
+	began := time.Now()
+	place := engine.Placement{Hosts: make([]int, r.ranks), Causes: new(sync.Map)}
+	for place.Rank, place.Local = range inproc.New(r.ranks) {
+		r.engines = append(r.engines, engine.New(place))
+	}
+	var ranks sync.WaitGroup
+	recorders := make([]*trace.Recorder, r.ranks)
+	for rank, e := range r.engines {
+		s := r.settings(e)
+		s.Machines, recorders[rank] = place.Hosts, s.Trace
+		ranks.Add(1)
+		go r.play(e, s, nil, ranks.Done)
+	}
+	ranks.Wait()
+	if r.tracePath == "" {
+		return r.outcome(nil)
+	}
+	events := make([][]byte, r.ranks)
+	for rank, recorder := range recorders {
+		events[rank] = recorder.Encode(rank, began)
+	}
+	return r.outcome(writeTrace(r.tracePath, events))
+}

@@ -1,0 +1,106 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"reflect"
+
+	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/typed"
+)
+
+// The wildcards of a receive or probe.
+const (
+	AnySource = engine.Any
+	AnyTag    = engine.Any
+)
+
+// Status describes a message. Count is its number of elements.
+type Status struct{ Source, Tag, Count int }
+
+// Send sends src to a rank, with any tag from 0 up. Messages with one sender and
+// tag arrive in order. It may wait until the receiver is in the library; a send
+// to oneself never does.
+func Send[T any](ctx context.Context, c *Comm, to, tag int, src []T) error {
+	t := transferOf[T]("Send")
+	sending(&t, to, tag, engine.MemoryOf(src))
+	_, err := c.core().Transfer(ctx, &t)
+	return err
+}
+
+// Recv receives the oldest message from a rank with a tag into the start of dst.
+// A message that is too long, or has another element type, is an error, and
+// stays for another receive.
+func Recv[T any](ctx context.Context, c *Comm, from, tag int, dst []T) (Status, error) {
+	t := transferOf[T]("Recv")
+	receiving(&t, from, tag, engine.MemoryOf(dst))
+	return c.transfer(ctx, &t)
+}
+
+// SendRecv is [Send] and [Recv] at once. dst and src must not overlap.
+func SendRecv[T any](ctx context.Context, c *Comm, to, sendTag int, src []T, from, recvTag int, dst []T) (Status, error) {
+	t := transferOf[T]("SendRecv")
+	if _, overlap := typed.Overlap(dst, src); overlap {
+		return Status{}, c.core().BadArgument(t.Call, errors.New("dst and src overlap"))
+	}
+	sending(&t, to, sendTag, engine.MemoryOf(src))
+	receiving(&t, from, recvTag, engine.MemoryOf(dst))
+	return c.transfer(ctx, &t)
+}
+
+// SendData is [Send] for any container.
+func SendData[T any](ctx context.Context, c *Comm, to, tag int, src datahandler.Handler[T]) error {
+	t := transferOf[T]("Send")
+	sending(&t, to, tag, typed.Memory(src))
+	_, err := c.core().Transfer(ctx, &t)
+	return err
+}
+
+// RecvData is [Recv] for any container.
+func RecvData[T any](ctx context.Context, c *Comm, from, tag int, dst datahandler.Handler[T]) (Status, error) {
+	t := transferOf[T]("Recv")
+	receiving(&t, from, tag, typed.Memory(dst))
+	return c.transfer(ctx, &t)
+}
+
+// Probe waits for the message that [Recv] would take, and leaves it.
+func Probe[T any](ctx context.Context, c *Comm, from, tag int) (Status, error) {
+	t := transferOf[T]("Probe")
+	receiving(&t, from, tag, engine.Memory{})
+	t.Probe = true
+	return c.transfer(ctx, &t)
+}
+
+// StartSend is [Send] without waiting. The message takes its place in the order
+// at once, and src is the library's until the request has ended.
+func StartSend[T any](ctx context.Context, c *Comm, to, tag int, src []T) *Request {
+	t := transferOf[T]("StartSend")
+	sending(&t, to, tag, engine.MemoryOf(src))
+	return (*Request)(c.core().Start(ctx, &t))
+}
+
+// StartRecv is [Recv] without waiting. Receives match in the order started, and
+// dst is the library's until the request has ended.
+func StartRecv[T any](ctx context.Context, c *Comm, from, tag int, dst []T) *Request {
+	t := transferOf[T]("StartRecv")
+	receiving(&t, from, tag, engine.MemoryOf(dst))
+	return (*Request)(c.core().Start(ctx, &t))
+}
+
+func transferOf[T any](call string) engine.Transfer {
+	return engine.Transfer{Call: call, Type: reflect.TypeFor[T]()}
+}
+
+func sending(t *engine.Transfer, to, tag int, src engine.Memory) {
+	t.Sends, t.To, t.SendTag, t.Src = true, to, tag, src
+}
+
+func receiving(t *engine.Transfer, from, tag int, dst engine.Memory) {
+	t.Receives, t.From, t.RecvTag, t.Dst = true, from, tag, dst
+}
+
+func (c *Comm) transfer(ctx context.Context, t *engine.Transfer) (Status, error) {
+	status, err := c.core().Transfer(ctx, t)
+	return Status(status), err
+}

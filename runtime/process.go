@@ -1,0 +1,158 @@
+package runtime
+
+import (
+	"errors"
+	"fmt"
+	goruntime "runtime"
+	"sync"
+	"time"
+
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/launch"
+	"github.com/tutti/tutti/internal/transport/inproc"
+	"github.com/tutti/tutti/internal/transport/shm"
+)
+
+// member is this process as a rank of a job.
+type member struct {
+	job    *launch.Job
+	engine *engine.Engine
+	memory *shm.Mapped // nil if the rank is alone on its host
+}
+
+// process holds what a launched process keeps from one Run to the next. Peers
+// may send the next Run's first frames while this one ends.
+var process struct {
+	sync.Mutex
+	running bool
+	member  *member
+}
+
+// claim returns this process's place in its job, or nil if it has none.
+func (r *run) claim() (*member, error) {
+	process.Lock()
+	defer process.Unlock()
+	if process.running {
+		return nil, fault.New(ErrArgument, "Run", nil, "under a launcher, a process can be in one Run at a time")
+	}
+	m := process.member
+	if m == nil || r.adopt != nil {
+		job, err := launch.Join(r.ctx, launch.Config{Protocol: engine.Protocol, Log: r.log, Adopt: r.adopt})
+		if job == nil || err != nil {
+			return nil, err
+		}
+		if m, err = newMember(job); err != nil {
+			job.Fail(job.Rank, err)
+			return nil, err
+		}
+		if r.adopt == nil {
+			process.member = m
+		}
+	}
+	if err := m.engine.Failure(); err != nil {
+		return nil, err
+	}
+	process.running = true
+	return m, nil
+}
+
+func newMember(job *launch.Job) (*member, error) {
+	m, place := &member{job: job}, engine.Placement{Rank: job.Rank, Hosts: job.Hosts}
+	var position, neighbours int
+	for rank, host := range job.Hosts {
+		if rank == job.Rank {
+			position = neighbours
+		}
+		if host == job.Hosts[job.Rank] {
+			neighbours++
+		}
+	}
+	if job.Memory == nil {
+		place.Local = inproc.New(1)[0]
+	} else {
+		var err error
+		if m.memory, err = shm.Map(job.Memory, neighbours); err != nil {
+			return nil, fmt.Errorf("rank %d: %w", job.Rank, err)
+		}
+		place.Local = shm.NewEndpoint(m.memory, position, neighbours)
+	}
+	m.engine = engine.New(place)
+	return m, nil
+}
+
+// asProcess plays one rank, if a launcher or the program's own MPI made this
+// process one.
+func (r *run) asProcess() (launched bool, err error) {
+	goruntime.LockOSThread() // MPI cares which thread calls it
+	unlock := sync.OnceFunc(goruntime.UnlockOSThread)
+	defer unlock()
+	m, err := r.claim()
+	if m == nil {
+		return false, err
+	}
+	defer r.release(m)
+	if launch.Started().Launcher == launch.Tutti && r.adopt == nil {
+		unlock()
+	}
+
+	e, s := m.engine, r.settings(m.engine)
+	if s.Remote, err = m.job.Begin(r.ctx); err != nil {
+		return true, err
+	}
+	s.Machines, r.engines = m.job.Machines, []*engine.Engine{e}
+	r.announce = func(cause *fault.Error) {
+		culprit := e.Rank
+		if len(cause.Ranks) > 0 {
+			culprit = cause.Ranks[0]
+		}
+		m.job.Fail(culprit, cause)
+		e.Announce(cause)
+	}
+	over := make(chan struct{})
+	go r.watch(m, over)
+
+	began := time.Now()
+	var epilogue func() error
+	if s.Trace != nil {
+		epilogue = func() error {
+			e.StopTrace()
+			return gatherTrace(r.ctx, (*Comm)(e.Closing()), s.Trace, r.tracePath, began)
+		}
+	}
+	r.play(e, s, epilogue, func() { close(over) })
+	if err = r.outcome(nil); err == nil {
+		return true, m.job.End()
+	}
+	if s.Trace != nil { // the other ranks cannot be asked any more
+		err = r.outcome(writeTrace(fmt.Sprintf("%s.rank%d", r.tracePath, e.Rank), [][]byte{s.Trace.Encode(e.Rank, began)}))
+	}
+	return true, err
+}
+
+// watch fails the run if another process of the job dies.
+func (r *run) watch(m *member, over <-chan struct{}) {
+	select {
+	case <-over:
+	case err := <-m.job.Lost():
+		m.engine.Listen() // a rank that failed has said why before it went
+		cause := m.engine.Failure()
+		if cause == nil {
+			cause = fault.New(ErrPeerFailed, "Run", nil, "%v", err)
+			if lost, ok := errors.AsType[*launch.LostError](err); ok && lost.Rank >= 0 {
+				cause.Ranks = []int{lost.Rank}
+			}
+		}
+		r.fail(cause, cause)
+	}
+}
+
+func (r *run) release(m *member) {
+	process.Lock()
+	defer process.Unlock()
+	process.running = false
+	// After a failure, a goroutine of the program may still be in the memory.
+	if r.adopt != nil && m.memory != nil && r.outcome(nil) == nil {
+		_ = m.memory.Close() // unmapping what was mapped cannot fail
+	}
+}
