@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/tutti/tutti/bench/internal/chart"
+	"github.com/tutti/tutti/bench/internal/report"
+	"github.com/tutti/tutti/bench/internal/result"
+	"github.com/tutti/tutti/bench/internal/subject"
+)
+
+// outputs are the files that a command writes its result to.
+type outputs struct{ json, csv, plot string }
+
+func (o *outputs) register(cmd *cobra.Command) {
+	fileFlag(cmd, &o.json, "json", "J", "write the result to this JSON file")
+	fileFlag(cmd, &o.csv, "csv", "", "write the result to this CSV file")
+	fileFlag(cmd, &o.plot, "plot", "", "plot the times to this SVG or PNG file")
+}
+
+func fileFlag(cmd *cobra.Command, path *string, name, letter, usage string) {
+	cmd.Flags().StringVarP(path, name, letter, *path, usage)
+	cobra.CheckErr(cmd.MarkFlagFilename(name))
+}
+
+func (o *outputs) validate() error {
+	if o.plot == "" {
+		return nil
+	}
+	_, err := chart.Format(o.plot)
+	return err
+}
+
+func (o *outputs) save(f *result.File) (err error) {
+	if o.json != "" {
+		err = f.SaveJSON(o.json)
+	}
+	if o.csv != "" {
+		err = errors.Join(err, f.SaveCSV(o.csv))
+	}
+	return err
+}
+
+func (o *outputs) finish(f *result.File) error {
+	if err := o.save(f); err != nil || o.plot == "" || len(f.Points) == 0 {
+		return err
+	}
+	return chart.Save(o.plot, chart.Latency, []chart.Source{{File: f}}, chart.Options{})
+}
+
+// printer follows a sweep: it prints each row, and keeps the files up to date,
+// since a launcher may answer an interrupt by killing the ranks.
+type printer struct {
+	out      io.Writer
+	progress progress
+	spec     *subject.Spec
+	outputs  *outputs
+	hint     string
+	nextSave time.Time
+}
+
+func (p *printer) Begin(f *result.File, rows int) error {
+	opening := *f
+	opening.Notes = slices.Clone(f.Notes)
+	if p.spec.Placing != subject.EitherPlace {
+		opening.Notes = append(opening.Notes, p.spec.Name+" has one form, whose figures fill both halves")
+	}
+	if p.hint != "" {
+		opening.Notes = append(opening.Notes, p.hint)
+	}
+	report.Opening(p.out, &opening)
+	p.progress.begin(rows)
+	// A file that cannot be written should fail now, not after the sweep.
+	return p.outputs.save(f)
+}
+
+func (p *printer) Row(f *result.File, points []result.Point) error {
+	p.progress.clear()
+	defer p.progress.advance()
+	if len(points) == 0 {
+		return nil
+	}
+	var halves [2]*result.Point
+	for i, point := range points {
+		for half, inPlace := range []bool{false, true} {
+			if point.Contender == points[0].Contender && (point.InPlace == inPlace || p.spec.Placing != subject.EitherPlace) {
+				halves[half] = &points[i]
+			}
+		}
+	}
+	report.Row(p.out, halves[0], halves[1])
+	if began := time.Now(); began.After(p.nextSave) {
+		// However long the files grow, they take a twentieth of the time at most.
+		defer func() { p.nextSave = time.Now().Add(20 * time.Since(began)) }()
+		return p.outputs.save(f)
+	}
+	return nil
+}
+
+// progress shows how far a long sweep has come: as a bar on a terminal, and
+// otherwise as a comment line now and then.
+type progress struct {
+	out         io.Writer
+	bar         *progressbar.ProgressBar
+	done, total int
+	shown       time.Time
+}
+
+const progressEvery = 5 * time.Second
+
+func (p *progress) begin(total int) {
+	p.total, p.shown = total, time.Now()
+	if f, ok := p.out.(*os.File); ok {
+		if info, err := f.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
+			p.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(f), progressbar.OptionShowCount(),
+				progressbar.OptionSetPredictTime(false), progressbar.OptionClearOnFinish())
+		}
+	}
+}
+
+func (p *progress) advance() {
+	p.done++
+	switch {
+	case p.bar != nil:
+		_ = p.bar.Set(p.done)
+	case time.Since(p.shown) >= progressEvery:
+		p.shown = time.Now()
+		fmt.Fprintf(p.out, "# progress: %d of %d\n", p.done, p.total)
+	}
+}
+
+func (p *progress) clear() {
+	if p.bar != nil {
+		_ = p.bar.Clear()
+	}
+}

@@ -1,0 +1,45 @@
+package mpiloop
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	_ "embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+//go:embed c/loop.c
+var source []byte
+
+// compiled holds the entry points of c/loop.c.
+type compiled struct{ time, idle uintptr }
+
+// compile builds the loop with $CC or cc, and loads it.
+func compile(ctx context.Context) (*compiled, error) {
+	dir, err := os.MkdirTemp("", "tutti-bench-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	library := filepath.Join(dir, "loop.so")
+	words := strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "cc"))
+	words = append(words, "-std=c11", "-O2", "-shared", "-fPIC", "-o", library, "-x", "c", "-")
+	cc := exec.CommandContext(ctx, words[0], words[1:]...)
+	cc.Stdin = bytes.NewReader(source)
+	if output, err := cc.CombinedOutput(); err != nil {
+		first, _, _ := bytes.Cut(output, []byte("\n"))
+		return nil, fmt.Errorf("%w %s", err, first)
+	}
+	var c compiled
+	if c.time, err = symbol(library, "tutti_time"); err != nil {
+		return nil, err
+	}
+	if c.idle, err = symbol(library, "tutti_idle"); err != nil {
+		return nil, err
+	}
+	return &c, nil
+}

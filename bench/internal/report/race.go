@@ -1,0 +1,135 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/tutti/tutti/bench/internal/result"
+)
+
+// Table prints rows in right-aligned columns.
+func Table(w io.Writer, rows [][]string) {
+	aligned := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
+	for _, row := range rows {
+		fmt.Fprintln(aligned, strings.Join(row, "\t")+"\t")
+	}
+	aligned.Flush()
+}
+
+// Race prints the points of one case side by side: times, spread, what ran and
+// what it sent, then speed-ups and crossovers.
+func Race(w io.Writer, points []result.Point) {
+	fmt.Fprintf(w, "%v (messages and bytes: the most that any rank sent in one call)\n", points[0].Case)
+	references := result.References(points)
+	head := []string{"size", "contender", "ran", "messages", "bytes", "time (us)", "spread"}
+	for _, other := range references {
+		head = append(head, other+" (us)", "speed-up")
+	}
+	rows := [][]string{head}
+	for _, field := range result.Group(points, func(p result.Point) int { return p.Bytes }) {
+		for _, p := range field {
+			if !p.Rival {
+				rows = append(rows, raceRow(p, field, references))
+			}
+		}
+	}
+	Table(w, rows)
+	for _, s := range result.AllSeries(points) {
+		summarise(w, s, references)
+	}
+	if len(references) > 0 {
+		Leads(w, points)
+	}
+}
+
+func raceRow(p result.Point, field []result.Point, references []string) []string {
+	row := []string{
+		result.Size(p.Bytes), p.Contender, cmp.Or(p.Algorithm, "-"), cmp.Or(result.Largest(p.Messages), "-"),
+		cmp.Or(result.Largest(p.Sent), "-"), Micros(p.Micros), fmt.Sprintf("%.0f%%", 100*p.Spread()),
+	}
+	for _, other := range references {
+		i := slices.IndexFunc(field, func(q result.Point) bool { return q.Contender == other })
+		if ratio, ok := p.Speedup[other]; ok && i >= 0 {
+			row = append(row, Micros(field[i].Micros), Ratio(ratio))
+		} else {
+			row = append(row, "-", "-")
+		}
+	}
+	return row
+}
+
+// Ratio prints a speed-up.
+func Ratio(x float64) string {
+	if x >= 100 {
+		return fmt.Sprintf("%.0fx", x)
+	}
+	return fmt.Sprintf("%.2fx", x)
+}
+
+func summarise(w io.Writer, s result.Series, references []string) {
+	for _, other := range references {
+		if sum, ok := s.Over(other); ok {
+			fmt.Fprintf(w, "%s over %s: geometric mean %s, worst %s at %s\n",
+				s[0].Contender, other, Ratio(sum.GeoMean), Ratio(sum.Worst), result.Size(sum.WorstBytes))
+		}
+	}
+	for _, p := range s {
+		if p.Wrong > 0 {
+			fmt.Fprintf(w, "%s is WRONG at %s, in %d elements\n", p.Contender, result.Size(p.Bytes), p.Wrong)
+		}
+	}
+}
+
+// Leads prints which contender is the fastest from which size on.
+func Leads(w io.Writer, points []result.Point) {
+	var spans []string
+	for _, lead := range result.Leads(points) {
+		spans = append(spans, fmt.Sprintf("%s from %s", lead.Contender, result.Size(lead.Bytes)))
+	}
+	fmt.Fprintf(w, "fastest: %s\n", strings.Join(spans, ", "))
+}
+
+// Prediction prints a modelled file, with a column for each algorithm.
+func Prediction(w io.Writer, f *result.File) {
+	fmt.Fprintf(w, "%v; ranks: %d; hosts: %d; predicted µs\n", f.Points[0].Case, f.Ranks, f.Hosts)
+	rows := [][]string{{"size"}}
+	for i, field := range result.Group(f.Points, func(p result.Point) int { return p.Bytes }) {
+		row := []string{result.Size(field[0].Bytes)}
+		for _, p := range field {
+			if row = append(row, Micros(p.Micros)); i == 0 {
+				rows[0] = append(rows[0], p.Contender)
+			}
+		}
+		rows = append(rows, row)
+	}
+	Table(w, rows)
+	Leads(w, f.Points)
+	for _, note := range f.Notes {
+		fmt.Fprintln(w, note)
+	}
+}
+
+// Changes prints a comparison of two launches, and counts the regressions and
+// wrong results in it.
+func Changes(w io.Writer, changes []result.Change, tolerance float64) (worse int) {
+	rows := [][]string{{"case", "contender", "size", "old (us)", "new (us)", "change", "judged by", ""}}
+	for _, c := range changes {
+		verdict, by := c.Verdict(tolerance), "time"
+		if verdict == result.Regression || verdict == result.Incorrect {
+			worse++
+		}
+		if c.Anchor != "" {
+			by = "ratio to " + c.Anchor
+		}
+		rows = append(rows, []string{
+			c.New.Case.String(), c.New.Contender, result.Size(c.New.Bytes), Micros(c.Old.Micros), Micros(c.New.Micros),
+			fmt.Sprintf("%+.0f%%", 100*(c.Slowdown-1)), by, string(verdict),
+		})
+	}
+	Table(w, rows)
+	return worse
+}

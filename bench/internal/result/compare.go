@@ -1,0 +1,79 @@
+package result
+
+// Change is one point measured in two launches.
+type Change struct {
+	Old, New Point
+	// Anchor is the rival that both launches raced, if any. Launches differ
+	// threefold by where their cores lie, so the change is then taken from the
+	// speed-ups over that rival rather than from the times.
+	Anchor string
+	// Slowdown is above 1 if the new point is slower.
+	Slowdown float64
+}
+
+// Verdict judges a change.
+type Verdict string
+
+// The verdicts.
+const (
+	Same       Verdict = ""
+	Faster     Verdict = "faster"
+	Regression Verdict = "REGRESSION"
+	Incorrect  Verdict = "WRONG"
+)
+
+// Verdict marks a change that exceeds the tolerance, a fraction, and also the
+// spread of the two measurements.
+func (c Change) Verdict(tolerance float64) Verdict {
+	limit := 1 + max(tolerance, c.Old.Spread()+c.New.Spread())
+	switch {
+	case c.New.Wrong > 0:
+		return Incorrect
+	case c.Slowdown > limit:
+		return Regression
+	case c.Slowdown < 1/limit:
+		return Faster
+	}
+	return Same
+}
+
+// Compare pairs the points that two files share, rivals aside. It also counts
+// the points that only one of them has.
+func Compare(before, after *File) (changes []Change, unpaired int) {
+	type key struct {
+		Case
+		contender string
+		bytes     int
+	}
+	old, rivals := map[key]Point{}, map[string]bool{}
+	for _, p := range before.Points {
+		if p.Rival {
+			// Another library, or another version of it, is no fixed point.
+			rivals[p.Contender] = before.Versions[p.Contender] == after.Versions[p.Contender]
+		} else {
+			old[key{p.Case, p.Contender, p.Bytes}] = p
+		}
+	}
+	paired := map[key]bool{}
+	for _, p := range after.Points {
+		k := key{p.Case, p.Contender, p.Bytes}
+		was, ok := old[k]
+		switch {
+		case p.Rival:
+		case ok:
+			changes, paired[k] = append(changes, change(was, p, rivals)), true
+		default:
+			unpaired++
+		}
+	}
+	return changes, unpaired + len(old) - len(paired)
+}
+
+func change(old, now Point, rivals map[string]bool) Change {
+	for _, name := range References([]Point{now}) {
+		if was, ok := old.Speedup[name]; ok && rivals[name] {
+			return Change{old, now, name, was / now.Speedup[name]}
+		}
+	}
+	return Change{old, now, "", now.Micros / old.Micros}
+}

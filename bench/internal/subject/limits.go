@@ -1,0 +1,66 @@
+package subject
+
+import (
+	"errors"
+
+	"github.com/tutti/tutti/bench/internal/hostmem"
+	"github.com/tutti/tutti/collective"
+)
+
+// plainCopy returns the case of moving c's bytes once, as the named subject does.
+func plainCopy(c *Case, name string) (*Case, error) {
+	spec, err := Find(name)
+	moved := &Case{Spec: spec, Type: c.Type, Op: sum, Rank: c.Rank, Size: c.Size, Count: c.Bytes() / c.Type.Size}
+	moved.Seed(c.seed)
+	return moved, err
+}
+
+// byMemcpy times one copy by rank 0, with the memory bus to itself.
+func byMemcpy(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
+	alone := *c
+	alone.Rank, alone.Size, alone.Count = 0, 1, c.Count*c.Blocks(c.Size)
+	if c.Rank > 0 {
+		alone.Count = 0
+	}
+	moved, err := plainCopy(&alone, "sendrecv")
+	if err != nil {
+		return nil, err
+	}
+	dst, src := e.Buffers().Views(moved)
+	return e.HostTrial(moved, dst, src, func() error { copy(dst, src); return nil }), nil
+}
+
+// byLink times what no allreduce can avoid: each core fetches as many bytes as
+// the vector has from another core's cache. It stages, signals and adds nothing.
+func byLink(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
+	const page = 4096
+	stride := (e.MaxBytes/page + 1) * page
+	region, err := e.Region("link", stride*c.Size)
+	if errors.Is(err, hostmem.ErrApart) {
+		return nil, unsupported("%v", err)
+	} else if err != nil {
+		return nil, err
+	}
+	moved, err := plainCopy(c, "sendrecv")
+	if err != nil {
+		return nil, err
+	}
+	dst, _ := e.Buffers().Views(moved)
+	mine, theirs := region.Bytes[c.Rank*stride:][:len(dst)], region.Bytes[c.previous()*stride:][:len(dst)]
+	return e.HostTrial(moved, dst, mine, func() error { copy(dst, theirs); return nil }), nil
+}
+
+// byFloatSum is the yardstick for other types and ops.
+func byFloatSum(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
+	float32s, err := FindType("float")
+	if err != nil {
+		return nil, err
+	}
+	if !c.Reduces || c.blockBytes()%float32s.Size != 0 {
+		return nil, unsupported("it needs a reduction of a multiple of 4 bytes")
+	}
+	plain := *c
+	plain.Type, plain.Op, plain.Count, plain.Tile = float32s, sum, c.blockBytes()/float32s.Size, nil
+	plain.Seed(c.seed)
+	return e.sliceTrial(&plain, e.Buffers(), nil), nil
+}
