@@ -76,11 +76,15 @@ func (tr trial) expect() (src, want [][]int64) {
 
 // buffers lays out dst and a copy of src, apart or in place.
 func (tr trial) buffers(rank int, input []int64, inPlace bool) (dst, src []int64) {
-	src, length := slices.Clone(input), tr.count
+	return tr.buffersFrom(rank, input, inPlace, slices.Clone)
+}
+
+func (tr trial) buffersFrom(rank int, input []int64, inPlace bool, clone func([]int64) []int64) (dst, src []int64) {
+	src, length := clone(input), tr.count
 	if tr.kind == schedule.Allgather || tr.kind == schedule.Gather || tr.kind == schedule.Alltoall {
 		length *= tr.ranks
 	}
-	dst = slices.Repeat([]int64{-1}, length)
+	dst = clone(slices.Repeat([]int64{-1}, length))
 	switch {
 	case !inPlace && tr.kind != schedule.Broadcast:
 		return dst, src

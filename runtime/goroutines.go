@@ -1,10 +1,12 @@
 package runtime
 
 import (
+	"os"
 	"sync"
 	"time"
 
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/sharedheap"
 	"github.com/tutti/tutti/internal/trace"
 	"github.com/tutti/tutti/internal/transport/inproc"
 )
@@ -12,7 +14,15 @@ import (
 func (r *run) asGoroutines() error {
 	began := time.Now()
 	place := engine.Placement{Hosts: make([]int, r.ranks), Causes: new(sync.Map)}
+	var heapFile *os.File // made by the first Alloc
+	openHeap := sync.OnceValues(func() (_ *os.File, err error) {
+		heapFile, err = sharedheap.NewFile()
+		return heapFile, err
+	})
+	defer func() { _ = heapFile.Close() }() // of nil too, and nothing is lost
 	for place.Rank, place.Local = range inproc.New(r.ranks) {
+		place.Local.UseHeap(openHeap)
+		defer place.Local.Heap().Close()
 		r.engines = append(r.engines, engine.New(place))
 	}
 	var ranks sync.WaitGroup

@@ -3,6 +3,7 @@ package runtime
 import (
 	"errors"
 	"fmt"
+	"os"
 	goruntime "runtime"
 	"sync"
 	"time"
@@ -76,6 +77,7 @@ func newMember(job *launch.Job) (*member, error) {
 			return nil, fmt.Errorf("rank %d: %w", job.Rank, err)
 		}
 		place.Local = shm.NewEndpoint(m.memory, position, neighbours)
+		place.Local.UseHeap(func() (*os.File, error) { return job.Memory, nil })
 	}
 	m.engine = engine.New(place)
 	return m, nil
@@ -153,6 +155,7 @@ func (r *run) release(m *member) {
 	process.running = false
 	// After a failure, a goroutine of the program may still be in the memory.
 	if r.adopt != nil && m.memory != nil && r.outcome(nil) == nil {
+		m.engine.Local.Heap().Close()
 		_ = m.memory.Close() // unmapping what was mapped cannot fail
 	}
 }

@@ -30,15 +30,14 @@ func (e *Engine) sweep(u urgency) {
 	if len(e.backlogged) > 0 {
 		e.flush()
 	}
-	senders, _ := e.Local.Progress()
+	senders, err := e.Local.Progress()
 	e.drainAll(senders, e.localRanks, u)
-	if e.remote != nil {
-		senders, err := e.remote.Progress()
-		if err != nil {
-			e.failJob(fault.New(fault.ErrPeerFailed, "Run", e.self(), "rank %d lost its connection", e.Rank).Because(err))
-			return
-		}
+	if e.remote != nil && err == nil {
+		senders, err = e.remote.Progress()
 		e.drainAll(senders, nil, u)
+	}
+	if err != nil {
+		e.failJob(fault.New(fault.ErrPeerFailed, "Run", e.self(), "rank %d lost its connection", e.Rank).Because(err))
 	}
 	if len(e.runnable) > 0 && u != absent {
 		e.advanceRunnable()

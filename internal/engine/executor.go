@@ -31,6 +31,7 @@ type op struct {
 	complete bool // done, and not by being abandoned
 	queued   bool // in Engine.runnable
 
+	loans
 	reduction *reduction // nil for a blocking call
 }
 
@@ -47,6 +48,9 @@ func (o *op) start(c *Comm, p *program, call *Call) {
 	}
 	o.plan, o.offset, o.send, o.sent, o.step, o.got = p.whole, 0, 0, 0, 0, 0
 	o.done, o.complete = false, false
+	if c.engine.Local.Heap().InUse() {
+		o.findLendable()
+	}
 	c.active = o
 }
 
@@ -54,6 +58,9 @@ func (o *op) start(c *Comm, p *program, call *Call) {
 func (o *op) finish() {
 	c := o.comm
 	o.done, c.active = true, nil
+	if o.lending {
+		o.recallLoans()
+	}
 	o.memory, o.combiner = [2]Memory{}, nil
 	if o.work != nil {
 		c.engine.buffers.put(o.work)
@@ -82,7 +89,10 @@ func (o *op) poll() bool {
 			moved = true
 		}
 		if o.send == len(pl.sends) && o.step == len(pl.steps) && !o.done {
-			o.endSegment()
+			if !o.endSegment() {
+				o.comm.engine.requeue(o)
+				break
+			}
 		} else if !moved {
 			if blocked {
 				o.comm.engine.requeue(o)
@@ -105,22 +115,28 @@ func (e *Engine) contain() {
 	}
 }
 
-func (o *op) endSegment() {
-	o.offset += o.plan.count
+// endSegment goes on to the next segment or ends the op, unless peers are still
+// reading its memory.
+func (o *op) endSegment() bool {
+	left := int(o.header.Count) - o.offset - o.plan.count
+	if left == 0 && o.lending && o.creditor() >= 0 {
+		return false
+	}
 	o.comm.engine.steps++
 	o.comm.engine.moves++
-	if left := int(o.header.Count) - o.offset; left > 0 {
-		if left < o.plan.count {
+	if left > 0 {
+		if o.offset += o.plan.count; left < o.plan.count {
 			o.plan = o.program.last
 		}
 		o.send, o.step = 0, 0
-		return
+		return true
 	}
 	o.finish()
 	o.complete = true
 	if o.reduction != nil {
 		o.reduction.completed()
 	}
+	return true
 }
 
 // requeue has the next sweep resume o.
@@ -157,6 +173,11 @@ func (o *op) sendFrame(s *step) bool {
 		return false
 	}
 	n := min(s.Count-o.sent, o.program.frame)
+	if o.lending {
+		if offset := o.lendable(s, n); offset >= 0 {
+			return o.lend(s, offset, n)
+		}
+	}
 	payload, ok := s.peer.link.Reserve(s.peer.addr, n*o.width(s.From.Buffer))
 	if ok {
 		o.gather(start(payload), s.From, o.sent, n)
@@ -225,8 +246,8 @@ func (o *op) agrees(f *transport.Frame) bool {
 }
 
 // consume applies a frame to the current step, or else fails the communicator.
-// lent says that the frame is still the transport's.
-func (o *op) consume(p *peer, f *transport.Frame, lent bool) bool {
+// fresh says that the frame is still the transport's.
+func (o *op) consume(p *peer, f *transport.Frame, fresh bool) bool {
 	s := &o.plan.steps[o.step]
 	message := operand{start(f.Payload), f.Kind&dataPartial != 0}
 	n, whole := o.countIn(len(f.Payload), message.partial, s.Count-o.got)
@@ -234,11 +255,12 @@ func (o *op) consume(p *peer, f *transport.Frame, lent bool) bool {
 		o.comm.disagree(p, f.Call, p.signatureOf(f))
 		return false
 	}
-	if echo := o.relayBuffer(s, p, f, n, lent); echo != nil {
-		o.apply(s, o.got, n, message, echo)
+	echo := o.relayBuffer(s, p, f, n, fresh)
+	if o.apply(s, o.got, n, message, echo); f.Lent && !o.comm.intact(p, f) {
+		return false
+	}
+	if echo != nil {
 		o.publish(&o.plan.sends[s.relay], n)
-	} else {
-		o.apply(s, o.got, n, message, nil)
 	}
 	e := o.comm.engine
 	e.moves++
@@ -262,16 +284,16 @@ func (o *op) countIn(bytes int, partial bool, left int) (int, bool) {
 // relayBuffer reserves the frame in which the result of s goes on in the same
 // pass, if the schedule sends it next. It prefers the frame just received,
 // whose lines this core is about to hold.
-func (o *op) relayBuffer(s *step, from *peer, f *transport.Frame, n int, lent bool) unsafe.Pointer {
+func (o *op) relayBuffer(s *step, from *peer, f *transport.Frame, n int, fresh bool) unsafe.Pointer {
 	if s.relay != o.send || o.sent != o.got {
 		return nil
 	}
 	next, bytes := &o.plan.sends[s.relay], n*o.width(s.To.Buffer)
-	if !o.introduced(next) {
+	if !o.introduced(next) || o.lending && !o.program.streaming && o.lendable(next, n) >= 0 {
 		return nil
 	}
 	to := next.peer
-	if lent && bytes == len(f.Payload) && to.link == from.link && to.link.Reuse(from.addr, to.addr) {
+	if fresh && bytes == len(f.Payload) && to.link == from.link && to.link.Reuse(from.addr, to.addr) {
 		return start(f.Payload)
 	}
 	if bytes == 0 {
@@ -291,6 +313,9 @@ func (o *op) subject() subject {
 	}
 	if s.ranks = s.needs; o.send < len(pl.sends) && pl.sends[o.send].after <= o.step {
 		s.ranks = append(s.ranks, pl.sends[o.send].peer.rank)
+	}
+	if len(s.ranks) == 0 && o.lending && o.creditor() >= 0 {
+		s.ranks = []int{o.creditor()}
 	}
 	return s
 }

@@ -17,6 +17,13 @@ type plan struct {
 	count        int // elements in the segment, or in each block of it
 	sends, steps []step
 	work         int // elements of Work
+
+	// aliased says that the call may be in place, with Src beginning at shift in Dst.
+	aliased bool
+	shift   int
+	// causal says that a finished element can only arrive after this rank's input
+	// to it has been read.
+	causal bool
 }
 
 type step struct {
@@ -28,6 +35,9 @@ type step struct {
 	relay int
 	// edition is that of the peer's dictionary when it got the program's name.
 	edition uint32
+	// A send's run is overwritten always, or only in place. These are worked out
+	// when it is first a candidate for a loan.
+	examined, overwritten, overwrittenInPlace bool
 }
 
 // schedule returns this rank's steps, if the algorithm can serve the call.
@@ -75,17 +85,10 @@ func withHandshake(steps []schedule.Step, p schedule.Params) []schedule.Step {
 	)
 }
 
-func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params) *plan {
-	pl := &plan{count: params.Count}
-	srcAt, dstAt, inPlace := params.InPlace()
-	overlap := func(read, written schedule.Step) bool {
-		from, to := read.From, written.To
-		if inPlace && from.Buffer == schedule.Src && to.Buffer == schedule.Dst {
-			from = schedule.Place{Buffer: schedule.Dst, Offset: from.Offset + srcAt - dstAt}
-		}
-		return from.Buffer == to.Buffer && max(from.Offset, to.Offset) < min(from.Offset+read.Count, to.Offset+written.Count)
-	}
-
+func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params, trusted bool) *plan {
+	pl := &plan{count: params.Count, causal: trusted && params.Collective == schedule.Allreduce}
+	srcAt, dstAt, aliased := params.InPlace()
+	pl.aliased, pl.shift = aliased, srcAt-dstAt
 	sendsDue := 0
 	for i, s := range steps {
 		next := step{Step: s, relay: -1}
@@ -98,7 +101,7 @@ func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params) *plan {
 			continue
 		}
 		for j := len(pl.sends); j > sendsDue; j-- {
-			if overlap(pl.sends[j-1].Step, s) {
+			if pl.overlap(&pl.sends[j-1], &next, true) {
 				sendsDue = j
 			}
 		}
@@ -114,4 +117,26 @@ func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params) *plan {
 		pl.steps = append(pl.steps, next)
 	}
 	return pl
+}
+
+// overlap reports whether a step writes what a send reads.
+func (pl *plan) overlap(send, s *step, inPlace bool) bool {
+	from, to := send.From, s.To
+	if inPlace && pl.aliased && from.Buffer == schedule.Src && to.Buffer == schedule.Dst {
+		from = schedule.Place{Buffer: schedule.Dst, Offset: from.Offset + pl.shift}
+	}
+	return from.Buffer == to.Buffer && max(from.Offset, to.Offset) < min(from.Offset+send.Count, to.Offset+s.Count)
+}
+
+// overwrites reports whether a send's run may change before its peer has read it.
+func (pl *plan) overwrites(send *step, inPlace bool) bool {
+	if !send.examined {
+		send.examined = true
+		for i := send.after; i < len(pl.steps); i++ {
+			s := &pl.steps[i]
+			send.overwritten = send.overwritten || pl.overlap(send, s, false)
+			send.overwrittenInPlace = send.overwrittenInPlace || pl.overlap(send, s, true) && !(pl.causal && s.Action == schedule.Recv)
+		}
+	}
+	return send.overwritten || inPlace && send.overwrittenInPlace
 }

@@ -116,7 +116,7 @@ func (c *Comm) compile(call *Call) (*program, error) {
 		if err != nil {
 			return nil, err
 		}
-		pl := c.newPlan(steps, params)
+		pl := c.newPlan(steps, params, trusted(algorithm))
 		p.work = max(p.work, pl.work*p.kernel.AccSize)
 		return pl, nil
 	}

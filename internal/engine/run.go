@@ -45,6 +45,7 @@ func (e *Engine) reset(ctx context.Context, s Settings) *Comm {
 	e.root = e.epoch(mix(e.closing.id, epochsOf))
 	e.root.enter(ctx, e.closing)
 	e.pump, e.pumpSoon = time.AfterFunc(pumpPeriod, e.runPump), false
+	e.pump.Stop()
 	e.armPump()
 	return world
 }

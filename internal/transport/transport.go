@@ -20,6 +20,8 @@ type Header struct {
 type Frame struct {
 	Header
 	Payload []byte
+	// Lent says that the payload is the sender's own memory, and read-only.
+	Lent bool
 }
 
 // Transport is one rank's end of a reliable, ordered channel of frames to each

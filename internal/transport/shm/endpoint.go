@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"unsafe"
 
+	"github.com/tutti/tutti/internal/sharedheap"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -15,10 +16,13 @@ type Endpoint struct {
 	links        []*link // made on first use
 	senders      []int
 	small, large pool
+	heap         *sharedheap.Heap
+	err          error
 
 	// The frame between Reserve and Send.
 	size   int
-	buffer BufferID
+	where  uint8  // as in the stamp
+	holder uint64 // the BufferID or heap offset
 	inline [inlineSize / 8]uint64
 }
 
@@ -75,10 +79,14 @@ func (l *link) hasRoom(size int) bool {
 	if size > smallSize {
 		due = max(due, l.largeEnds[l.largeSent%largeWindow])
 	}
-	if l.seenTaken < due {
+	return l.hasTaken(due)
+}
+
+func (l *link) hasTaken(frames uint64) bool {
+	if l.seenTaken < frames {
 		l.seenTaken = l.out.taken.Load()
 	}
-	return l.seenTaken >= due
+	return l.seenTaken >= frames
 }
 
 // Reserve implements transport.Transport.
@@ -88,6 +96,7 @@ func (e *Endpoint) Reserve(peer, size int) ([]byte, bool) {
 	}
 	e.size = size
 	if size <= inlineSize {
+		e.where = uint8(size)
 		// Staged privately: the peer polls the slot, and would take its line
 		// back between the payload and the stamp.
 		return inlineBytes(&e.inline)[:size], true
@@ -96,7 +105,7 @@ func (e *Endpoint) Reserve(peer, size int) ([]byte, bool) {
 	if !ok {
 		return nil, false
 	}
-	e.buffer = id
+	e.where, e.holder = inBuffer, uint64(id)
 	return e.memory.Buffer(id)[:size], true
 }
 
@@ -108,7 +117,7 @@ func (e *Endpoint) Reuse(from, peer int) bool {
 		return false
 	}
 	source.holds = false
-	e.size, e.buffer = size, source.buffer
+	e.size, e.where, e.holder = size, inBuffer, uint64(source.buffer)
 	return true
 }
 
@@ -120,15 +129,13 @@ func (e *Endpoint) Send(peer int, h transport.Header, _ bool) {
 		l.mailbox.senderCount.Add(1)
 	}
 	s := &l.out.slots[l.sent%ringSlots]
-	stamp := uint32(lap(l.sent)) | uint32(h.Kind)<<8
+	stamp := uint32(lap(l.sent)) | uint32(h.Kind)<<8 | uint32(e.where)<<16
 	l.sent++
-	if e.size <= inlineSize {
-		stamp |= uint32(e.size) << 16
+	if e.where <= inlineSize {
 		s.data[0], s.data[1], s.data[2], s.data[3] = e.inline[0], e.inline[1], e.inline[2], e.inline[3]
 	} else {
-		stamp |= inBuffer << 16
-		s.data[0], s.data[1] = uint64(e.buffer), uint64(e.size)
-		if e.size > smallSize {
+		s.data[0], s.data[1] = e.holder, uint64(e.size)
+		if e.where == inBuffer && e.size > smallSize {
 			l.largeEnds[l.largeSent%largeWindow] = l.sent
 			l.largeSent++
 		}
@@ -148,12 +155,14 @@ func (e *Endpoint) Peek(peer int) *transport.Frame {
 	}
 	f := &l.frame
 	f.Stream, f.Shape, f.Count, f.Call, f.Kind = s.stream, s.shape, s.count, s.call, uint8(stamp>>8)
-	size := stamp >> 16
-	l.holds = size == inBuffer
-	if l.holds {
+	size := uint8(stamp >> 16)
+	switch l.holds, f.Lent = size == inBuffer, size == inHeap; {
+	case l.holds:
 		l.buffer = BufferID(s.data[0])
 		f.Payload = e.memory.Buffer(l.buffer)[:s.data[1]]
-	} else {
+	case f.Lent:
+		f.Payload = e.borrow(peer, s)
+	default:
 		// Copied out, so that writing to the payload does not claim the line.
 		l.inline = s.data
 		f.Payload = inlineBytes(&l.inline)[:size]
@@ -182,7 +191,7 @@ func (e *Endpoint) Progress() ([]int, error) {
 			}
 		}
 	}
-	return e.senders, nil
+	return e.senders, e.err
 }
 
 // Unsent implements transport.Transport: a published slot needs nothing more.
@@ -190,15 +199,6 @@ func (e *Endpoint) Unsent() bool { return false }
 
 // Close implements transport.Transport. The memory belongs to its maker.
 func (e *Endpoint) Close() error { return nil }
-
-// Taken reports whether peer has released every frame sent to it.
-func (e *Endpoint) Taken(peer int) bool {
-	l := e.link(peer)
-	if l.seenTaken < l.sent {
-		l.seenTaken = l.out.taken.Load()
-	}
-	return l.seenTaken == l.sent
-}
 
 // inlineBytes views words as bytes; they are words for their alignment.
 func inlineBytes(words *[inlineSize / 8]uint64) *[inlineSize]byte {

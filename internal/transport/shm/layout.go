@@ -88,12 +88,12 @@ type slot struct {
 	stamp                atomic.Uint32
 	call                 uint32
 	stream, shape, count uint64
-	// data is the payload, or else its BufferID and its size.
+	// data is the payload, or else its BufferID or heap offset, and its size.
 	data [inlineSize / 8]uint64
 }
 
-// inBuffer stands in a stamp for the size of a payload that is not inline.
-const inBuffer = 0xff
+// These stand in a stamp for the size of a payload that is not inline.
+const inBuffer, inHeap = 0xff, 0xfe
 
 // lap tells a fresh slot from the one that was there before, and from zero.
 func lap(position uint64) uint8 { return uint8(position/ringSlots + 1) }

@@ -17,3 +17,6 @@ func Map(*os.File, int) (*Mapped, error) {
 
 // Len returns how many bytes of the file are in use.
 func (*Mapped) Len() int64 { return 0 }
+
+// Close unmaps the memory.
+func (*Mapped) Close() error { return nil }

@@ -1,0 +1,189 @@
+// Package sharedheap allocates slices that the other ranks of a host can read.
+//
+// An allocation is an object on Go's heap whose pages are replaced by pages of a
+// file that the host's ranks share. So it is an ordinary slice, which stays valid
+// for as long as the program refers to it, and a finalizer gives the pages back.
+package sharedheap
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	goruntime "runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+)
+
+const (
+	// ArenaSize is each rank's part of the file, and so the most it can allocate.
+	ArenaSize = 1 << 40
+
+	// Smallest is the least that is worth sharing. Below it, handing a buffer over
+	// is quicker than waiting for the peer to finish reading.
+	Smallest = 16 << 10
+
+	// Allocations are aligned to one of these, which are multiples of every page
+	// size, and of the usual huge page.
+	page, hugePage = 64 << 10, 2 << 20
+)
+
+// Heap is one rank's view of the file. Its methods are safe for concurrent use.
+type Heap struct {
+	file func() (*os.File, error)
+	rank int
+
+	live  atomic.Int32 // len(owned)
+	mu    sync.Mutex
+	owned []*block // by offset
+	// views maps the start of peers' arenas, the latest and longest view last.
+	views map[int][][]byte
+}
+
+// block does not keep its object alive.
+type block struct {
+	address      uintptr
+	offset, size int
+}
+
+// New returns the heap of one of a host's ranks. The first arena's worth of the
+// file is left to others.
+func New(file func() (*os.File, error), rank int) *Heap {
+	return &Heap{file: file, rank: rank, views: map[int][][]byte{}}
+}
+
+func arena(rank int) int64 { return int64(rank+1) * ArenaSize }
+
+func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
+
+// Alloc returns n zeroed bytes. Where memory cannot be shared, the error is
+// errors.ErrUnsupported.
+func (h *Heap) Alloc(n int) ([]byte, error) {
+	limit, err := memorySize()
+	if err != nil {
+		return nil, err
+	}
+	if limit = min(limit, ArenaSize); n > limit {
+		return nil, fmt.Errorf("%d bytes are more than the limit of %d", n, limit)
+	}
+	file, err := h.file()
+	if err != nil {
+		return nil, err
+	}
+	unit := page
+	if n >= hugePage {
+		unit = hugePage
+	}
+	object := make([]byte, roundUp(n, unit)+unit)
+	skip := int(-address(object) % uintptr(unit))
+	pages := object[skip:][:roundUp(n, unit)]
+
+	b, err := h.place(address(pages), len(pages), unit)
+	if err != nil {
+		return nil, err
+	}
+	if err := share(pages, file, arena(h.rank)+int64(b.offset)); err != nil {
+		h.release(b, pages)
+		return nil, fmt.Errorf("share %d bytes: %w", n, err)
+	}
+	size := len(pages)
+	goruntime.SetFinalizer(&object[0], func(first *byte) { h.release(b, unsafe.Slice(first, skip+size)[skip:]) })
+	return pages[:n:n], nil
+}
+
+func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+
+// place finds the first gap in the arena that fits.
+func (h *Heap) place(at uintptr, size, unit int) (*block, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	b, i := &block{address: at, size: size}, 0
+	for ; i < len(h.owned) && b.offset+size > h.owned[i].offset; i++ {
+		b.offset = roundUp(h.owned[i].offset+h.owned[i].size, unit)
+	}
+	if b.offset+size > ArenaSize {
+		return nil, errors.New("the rank's shared memory is used up")
+	}
+	h.owned = slices.Insert(h.owned, i, b)
+	h.live.Add(1)
+	return b, nil
+}
+
+// release makes a block's pages private again, unless that has been done.
+func (h *Heap) release(b *block, pages []byte) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	i, _ := slices.BinarySearchFunc(h.owned, b, func(x, y *block) int { return cmp.Compare(x.offset, y.offset) })
+	if i < len(h.owned) && h.owned[i] == b {
+		unshare(pages)
+		h.owned = slices.Delete(h.owned, i, i+1)
+		h.live.Add(-1)
+	}
+}
+
+// Free gives back at once the pages of the allocation that begins at first, which
+// then holds zeros. It ignores other memory.
+func (h *Heap) Free(first unsafe.Pointer) {
+	if b := h.containing(uintptr(first), 0); b != nil && b.address == uintptr(first) {
+		h.release(b, unsafe.Slice((*byte)(first), b.size))
+	}
+}
+
+func (h *Heap) containing(at uintptr, n int) *block {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, b := range h.owned {
+		if within := at - b.address; within < uintptr(b.size) && n <= b.size-int(within) {
+			return b
+		}
+	}
+	return nil
+}
+
+// InUse reports cheaply whether this rank has any allocation. A nil heap has none.
+func (h *Heap) InUse() bool { return h != nil && h.live.Load() > 0 }
+
+// Offset returns where n bytes lie in this rank's arena, or -1 if they do not.
+func (h *Heap) Offset(first unsafe.Pointer, n int) int {
+	if b := h.containing(uintptr(first), n); b != nil {
+		return b.offset + int(uintptr(first)-b.address)
+	}
+	return -1
+}
+
+// View returns n bytes of a rank's arena, for reading until Close.
+func (h *Heap) View(rank, offset, n int) ([]byte, error) {
+	if offset < 0 || n < 0 || offset > ArenaSize-n {
+		return nil, errors.New("a reference outside shared memory")
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	views := h.views[rank]
+	if len(views) == 0 || len(views[len(views)-1]) < offset+n {
+		file, err := h.file()
+		if err != nil {
+			return nil, err
+		}
+		view, err := mapForReading(file, arena(rank), min(roundUp(2*(offset+n), 32*hugePage), ArenaSize))
+		if err != nil {
+			return nil, fmt.Errorf("map a peer's shared memory: %w", err)
+		}
+		views = append(views, view)
+		h.views[rank] = views
+	}
+	return views[len(views)-1][offset : offset+n], nil
+}
+
+// Close drops the views of peers. Allocations stay valid.
+func (h *Heap) Close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, views := range h.views {
+		for _, view := range views {
+			unmap(view)
+		}
+	}
+	clear(h.views)
+}

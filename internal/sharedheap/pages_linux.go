@@ -1,0 +1,54 @@
+package sharedheap
+
+import (
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// NewFile returns a file without a name, for ranks that are goroutines.
+func NewFile() (*os.File, error) {
+	fd, err := unix.MemfdCreate("tutti", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "shared memory"), nil
+}
+
+func memorySize() (int, error) {
+	var info unix.Sysinfo_t
+	err := unix.Sysinfo(&info)
+	return int(info.Totalram) * int(info.Unit), err
+}
+
+// share commits the file's pages first, so that a shortage is an error here and
+// not a signal later.
+func share(pages []byte, file *os.File, offset int64) error {
+	if err := unix.Fallocate(int(file.Fd()), 0, offset, int64(len(pages))); err != nil {
+		return err
+	}
+	if _, err := unix.MmapPtr(int(file.Fd()), offset, unsafe.Pointer(&pages[0]), uintptr(len(pages)),
+		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED|unix.MAP_POPULATE); err != nil {
+		return err
+	}
+	if len(pages) >= hugePage {
+		_ = unix.Madvise(pages, unix.MADV_COLLAPSE) // only a gain in speed, where the kernel has it
+	}
+	return nil
+}
+
+func unshare(pages []byte) {
+	_ = unix.Madvise(pages, unix.MADV_REMOVE) // fails only if share did
+	if _, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&pages[0]), uintptr(len(pages)),
+		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED); err != nil {
+		// Go would reuse memory that a later allocation also maps.
+		panic("tutti: cannot give shared pages back to Go's heap: " + err.Error())
+	}
+}
+
+func mapForReading(file *os.File, offset int64, n int) ([]byte, error) {
+	return unix.Mmap(int(file.Fd()), offset, n, unix.PROT_READ, unix.MAP_SHARED)
+}
+
+func unmap(view []byte) { _ = unix.Munmap(view) }

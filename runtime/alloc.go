@@ -1,0 +1,26 @@
+package runtime
+
+import (
+	"reflect"
+	"unsafe"
+)
+
+// Alloc returns a zeroed slice that the other ranks of this host can read where
+// it lies, which saves collectives a copy. It is local, and otherwise like make:
+// the slice mixes with ordinary ones, outlives the Run and is garbage-collected.
+//
+// T must not contain pointers. Slices under 16 KiB gain nothing and are ordinary.
+func Alloc[T any](c *Comm, n int) ([]T, error) {
+	first, err := c.core().Alloc(reflect.TypeFor[T](), n)
+	if err != nil {
+		return nil, err
+	}
+	if first == nil {
+		return make([]T, n), nil
+	}
+	return unsafe.Slice((*T)(first), n), nil
+}
+
+// Free gives back the memory of a slice from [Alloc] at once, instead of when it
+// is collected. Its contents are lost. Any other slice is left alone.
+func Free[T any](c *Comm, s []T) { c.core().Free(unsafe.Pointer(unsafe.SliceData(s))) }
