@@ -104,8 +104,8 @@ func TestAllreduceOnUpTo130Ranks(t *testing.T) {
 			t.Parallel()
 			for size := 1; size <= upTo(130, 20); size++ {
 				counts := []int{0, 1, 2, size - 1, 1000*size + 3}
-				if (a == Ring || a == Direct) && size > 33 {
-					// Their steps grow with the square of the size: take turns.
+				if (a == Ring || a == Direct || a == Circulant) && size > 33 {
+					// Checking these grows with the square of the size: take turns.
 					counts = counts[size%len(counts):][:1]
 				}
 				for _, count := range counts {

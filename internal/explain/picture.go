@@ -94,7 +94,21 @@ func Picture(w io.Writer, format string, a schedule.Algorithm, p schedule.Params
 	c.grid()
 	c.messages(arrows(report, p.Collective.Reduces()))
 	c.legend()
-	_, err = page.WriteTo(w)
+	return write(w, page, format)
+}
+
+// write gives an SVG fonts to fall back on, since it does not embed its own.
+func write(w io.Writer, page io.WriterTo, format string) error {
+	var file strings.Builder
+	if _, err := page.WriteTo(&file); err != nil {
+		return err
+	}
+	content := file.String()
+	if format == "svg" {
+		const family = `style="font-family:Liberation Sans`
+		content = strings.ReplaceAll(content, family, family+",Arial,sans-serif")
+	}
+	_, err := io.WriteString(w, content)
 	return err
 }
 

@@ -93,8 +93,7 @@ func condense(j Job, rank int, full schedule.Step) (step, error) {
 // match numbers the messages and finds an order in which every receive follows
 // its send.
 func (p *program) match() error {
-	type route struct{ from, to int32 }
-	underWay := map[route][]int32{}
+	inboxes := make([]inbox, len(p.steps))
 	next, ready := make([]int32, len(p.steps)), make([]int32, len(p.steps))
 	awaited := slices.Repeat([]int32{-1}, len(p.steps))
 	for rank := range ready {
@@ -108,11 +107,11 @@ func (p *program) match() error {
 			peer := s.link
 			if s.sends {
 				s.link, p.messages = p.messages, p.messages+1
-				underWay[route{rank, peer}] = append(underWay[route{rank, peer}], s.link)
+				inboxes[peer] = append(inboxes[peer], letter{rank, s.link})
 				if awaited[peer] == rank {
 					awaited[peer], ready = -1, append(ready, peer)
 				}
-			} else if s.receives && !pop(underWay, route{peer, rank}, &s.link) {
+			} else if s.receives && !inboxes[rank].take(peer, &s.link) {
 				awaited[rank] = peer
 				break
 			}
@@ -125,16 +124,24 @@ func (p *program) match() error {
 	return nil
 }
 
-// pop moves the head of a queue to *head, if there is one.
-func pop[K comparable](queues map[K][]int32, key K, head *int32) bool {
-	queue, ok := queues[key]
-	if !ok {
+type letter struct{ from, message int32 }
+
+// An inbox holds the messages under way to a rank, oldest first. It is either short
+// or read nearly in order, so searching it is quicker than a map.
+type inbox []letter
+
+// take moves the oldest message from a rank to *message, if there is one.
+func (in *inbox) take(from int32, message *int32) bool {
+	letters := *in
+	i := slices.IndexFunc(letters, func(l letter) bool { return l.from == from })
+	if i < 0 {
 		return false
 	}
-	if *head = queue[0]; len(queue) > 1 {
-		queues[key] = queue[1:]
+	if *message = letters[i].message; i < len(letters)/2 {
+		copy(letters[1:], letters[:i])
+		*in = letters[1:]
 	} else {
-		delete(queues, key)
+		*in = slices.Delete(letters, i, i+1)
 	}
 	return true
 }
