@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	panelWidth, panelHeight = 16 * vg.Centimeter, 10 * vg.Centimeter
+	panelWidth, panelHeight = 19 * vg.Centimeter, 10 * vg.Centimeter
 	margin                  = 3 * vg.Millimeter
 )
 
@@ -63,7 +63,7 @@ func Save(path string, m *Metric, sources []Source, o Options) error {
 	}
 	canvas := draw.New(picture)
 	canvas.SetColor(color.White)
-	canvas.Fill(canvas.Rectangle.Path())
+	canvas.Fill(canvas.Path())
 	var labels []string
 	for i, p := range all {
 		if err := p.draw(tiles.At(canvas, i%columns, i/columns), m, &labels); err != nil {
@@ -86,7 +86,7 @@ func (p *panel) draw(canvas draw.Canvas, m *Metric, labels *[]string) error {
 	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{225}, color.Gray{225}
 	figure.Add(grid)
 	legend.Top, legend.Left, legend.YOffs, legend.XOffs = true, true, -2*margin, margin
-	legend.TextStyle.Font.Size = 10
+	legend.TextStyle.Font.Size, legend.Padding, figure.Title.Padding = 10, margin/2, margin/2
 	for _, c := range p.curves {
 		if !slices.Contains(*labels, c.label) {
 			*labels = append(*labels, c.label)

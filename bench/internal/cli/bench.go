@@ -17,7 +17,7 @@ import (
 
 type benchFlags struct {
 	measureFlags
-	outputs
+	outputs                              outputs
 	types, ops, algorithms, vias, rivals []string
 	root, place                          string
 	nvls                                 bool
@@ -36,7 +36,7 @@ func benchCommand(known catalogue) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args, known) },
 	}
 	set := cmd.Flags()
-	f.measureFlags.register(set)
+	f.register(set)
 	set.StringSliceVarP(&f.types, "datatype", "d", []string{"float"}, "element types, or all")
 	set.StringSliceVarP(&f.ops, "op", "o", []string{"sum"}, "reductions, or all")
 	set.StringVarP(&f.root, "root", "r", "0", "the root's rank, or all")

@@ -17,7 +17,7 @@ import (
 
 type modelFlags struct {
 	sizeFlags
-	outputs
+	outputs                  outputs
 	machine                  machineFlags
 	ranks                    []int
 	ranksPerHost             int
@@ -42,7 +42,7 @@ func modelCommand(known catalogue) *cobra.Command {
 	set.IntVar(&f.ranksPerHost, "ranks-per-host", 0, "ranks on each host (default: all on one)")
 	set.StringSliceVar(&f.algorithms, "algo", nil, "algorithms, or all (default: recursive doubling, Rabenseifner, ring and tree, where they apply)")
 	set.StringVarP(&f.datatype, "datatype", "d", "float", "element type")
-	f.sizeFlags.register(set)
+	f.register(set)
 	set.StringArrayVar(&f.fit, "fit", nil, "fit the parameters to this result file; may be repeated")
 	set.StringArrayVar(&f.against, "against", nil, "state the model's error against this result file; may be repeated")
 	cobra.CheckErr(errors.Join(cmd.MarkFlagFilename("fit"), cmd.MarkFlagFilename("against")))
@@ -75,14 +75,14 @@ func (f *modelFlags) run(cmd *cobra.Command, args []string, known catalogue) err
 		file.Command, file.Notes = commandLine(cmd, args), slices.Concat(notes, file.Notes)
 		sources = append(sources, chart.Source{Label: "model", File: file})
 	}
-	if err := f.outputs.save(sources[0].File); err != nil || f.plot == "" {
+	if err := f.outputs.save(sources[0].File); err != nil || f.outputs.plot == "" {
 		return err
 	}
-	return chart.Save(f.plot, chart.Latency, sources, chart.Options{ByFile: true})
+	return chart.Save(f.outputs.plot, chart.Latency, sources, chart.Options{ByFile: true})
 }
 
 func (f *modelFlags) question(name string, known catalogue) (q forecast.Question, err error) {
-	if len(f.ranks) != 1 && f.json+f.csv != "" || len(f.ranks) == 0 {
+	if len(f.ranks) != 1 && f.outputs.json+f.outputs.csv != "" || len(f.ranks) == 0 {
 		return q, errors.New("a result file holds one number of ranks: give --ranks one")
 	}
 	err = errors.Join(f.outputs.validate(), within(bounded{"--ranks", slices.Min(f.ranks), 1, model.MaxRanks},

@@ -194,7 +194,7 @@ func times(results []measured, prefix string) string {
 	t := newTable("µs, out of place")
 	for _, r := range results {
 		for _, p := range r.Points {
-			if strings.HasPrefix(r.launch.name(), prefix) && !p.InPlace && slices.Contains(timedSizes, p.Bytes) {
+			if strings.HasPrefix(r.name(), prefix) && !p.InPlace && slices.Contains(timedSizes, p.Bytes) {
 				t.set(r.Name+": "+p.Contender, result.Size(p.Bytes), report.Micros(p.Micros))
 			}
 		}

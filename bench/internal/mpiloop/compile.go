@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"fmt"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,8 +31,8 @@ func compile(ctx context.Context) (*compiled, error) {
 	cc := exec.CommandContext(ctx, words[0], words[1:]...)
 	cc.Stdin = bytes.NewReader(source)
 	if output, err := cc.CombinedOutput(); err != nil {
-		first, _, _ := bytes.Cut(output, []byte("\n"))
-		return nil, fmt.Errorf("%w %s", err, first)
+		first, _, _ := strings.Cut(string(output), "\n")
+		return nil, errors.New(cmp.Or(first, err.Error()))
 	}
 	var c compiled
 	if c.time, err = symbol(library, "tutti_time"); err != nil {

@@ -32,7 +32,7 @@ func Opening(w io.Writer, f *result.File) {
 		strings.Join(versions, "; "),
 	}
 	comment(w, strings.Join(append(lines, f.Notes...), "\n"))
-	io.WriteString(w, columns)
+	fmt.Fprint(w, columns)
 }
 
 func comment(w io.Writer, text string) {

@@ -64,8 +64,11 @@ func raceRow(p result.Point, field []result.Point, references []string) []string
 
 // Ratio prints a speed-up.
 func Ratio(x float64) string {
-	if x >= 100 {
+	switch {
+	case x >= 100:
 		return fmt.Sprintf("%.0fx", x)
+	case x < 0.1:
+		return fmt.Sprintf("%.2gx", x)
 	}
 	return fmt.Sprintf("%.2fx", x)
 }
@@ -126,7 +129,7 @@ func Changes(w io.Writer, changes []result.Change, tolerance float64) (worse int
 			by = "ratio to " + c.Anchor
 		}
 		rows = append(rows, []string{
-			c.New.Case.String(), c.New.Contender, result.Size(c.New.Bytes), Micros(c.Old.Micros), Micros(c.New.Micros),
+			c.New.String(), c.New.Contender, result.Size(c.New.Bytes), Micros(c.Old.Micros), Micros(c.New.Micros),
 			fmt.Sprintf("%+.0f%%", 100*(c.Slowdown-1)), by, string(verdict),
 		})
 	}

@@ -158,6 +158,7 @@ type Way struct {
 var (
 	Vias = []*Way{
 		{"slice", "blocking calls on ordinary slices", onSlices},
+		{"shared", "slices from runtime.Alloc", onShared},
 		{"handler", "the Data calls on a contiguous handler", onHandler},
 		{"strided", "the Data calls on every other element of an array", onStrided},
 		{"objgroup", "an object group's allreduce, from the call to the handler", onObjects},

@@ -2,6 +2,7 @@ package subject
 
 import (
 	"math"
+	"strings"
 
 	"github.com/tutti/tutti/bench/internal/mpiloop"
 	"github.com/tutti/tutti/collective"
@@ -27,6 +28,8 @@ func byMPI(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
 		return nil, unsupported("MPI has no %s", c.Op.Name)
 	case c.Bytes()/c.Type.Size > math.MaxInt32:
 		return nil, unsupported("MPI counts elements in 31 bits")
+	case c.Name == "reduce" && c.InPlace && c.Root > 0 && strings.HasPrefix(driver.Version(), "MPICH 4.0"):
+		return nil, unsupported("MPICH 4.0 crashes in a reduce in place to any root but 0")
 	}
 	dst, src := e.Buffers().Views(c)
 	call := newMPICall(c, dst, src)

@@ -16,6 +16,22 @@ func onSlices(e *Env, c *Case, opts []collective.Option) (*Trial, error) {
 	return e.sliceTrial(c, e.Buffers(), opts), nil
 }
 
+func onShared(e *Env, c *Case, opts []collective.Option) (*Trial, error) {
+	if c.Kind == ActiveMessage {
+		return nil, unsupported("%s takes no buffers", c.Name)
+	}
+	b, err := Resource(e, "shared", func() (b Buffers, release func() error, err error) {
+		for i := 0; i < len(b) && err == nil; i++ {
+			b[i], err = runtime.Alloc[byte](e.Comm, max(e.MaxBytes, 1))
+		}
+		return b, func() error { runtime.Free(e.Comm, b[0]); runtime.Free(e.Comm, b[1]); return nil }, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return e.sliceTrial(c, b, opts), nil
+}
+
 func (e *Env) sliceTrial(c *Case, b Buffers, opts []collective.Option) *Trial {
 	dst, src := b.Views(c)
 	return e.Reporting(c, e.HostTrial(c, dst, src, c.Type.typed.onSlices(e, c, dst, src, opts)))

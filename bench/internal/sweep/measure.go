@@ -50,6 +50,9 @@ func (s *sweeper) measure(c *subject.Case) ([]result.Point, error) {
 func (s *sweeper) point(c *subject.Case, contender Contender, o race.Outcome) result.Point {
 	p := c.Point(race.Quartiles(o.Rounds))
 	p.Contender, p.Rival, p.Calls = contender.Name(), contender.Rival, o.Calls
+	if contender.Algorithm != nil {
+		p.Algorithm = contender.Algorithm.Name()
+	}
 	if s.NVLS && c.Name == schedule.Allreduce.String() {
 		p.BusBW = result.Round(p.AlgBW * float64(c.Size+1) / float64(c.Size))
 	}
