@@ -256,3 +256,9 @@ func TestLongSharesBeginOnCacheLines(t *testing.T) {
 		}
 	}
 }
+
+func TestHalvesAreEvenWithFewerElementsThanRanks(t *testing.T) {
+	for _, r := range proved(t, Rabenseifner, Params{Size: 64, Count: 16}).Ranks {
+		require.Equal(t, 8, r.Steps[0].Count)
+	}
+}

@@ -44,8 +44,9 @@ func newBuilder(p Params) *builder {
 
 const cacheLine = 64
 
-// shares cuts n elements into nearly equal parts. Long parts begin on whole
-// cache lines, so that vector stores stay aligned and no two ranks write one line.
+// shares cuts n elements into nearly equal parts, with the longer ones spread out
+// so that halves and quarters are nearly equal too. Long parts begin on whole cache
+// lines, so that vector stores stay aligned and no two ranks write one line.
 func (b *builder) shares(n, parts int) cuts {
 	grain := max(1, cacheLine/max(1, b.elemSize))
 	if b.elemSize <= 0 || n/parts < 16*grain {
@@ -53,7 +54,7 @@ func (b *builder) shares(n, parts int) cuts {
 	}
 	grains := (n + grain - 1) / grain
 	each, longer := grains/parts, grains%parts
-	return func(i int) int { return min(n, grain*(i*each+min(i, longer))) }
+	return func(i int) int { return min(n, grain*(i*each+i*longer/parts)) }
 }
 
 func (b *builder) alloc(n int) run {
