@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 )
 
 // The variables by which tutti run tells a process that it is a rank.
@@ -32,19 +33,23 @@ type Card struct {
 // NewCard describes this process, whose frames have the given protocol version.
 // Values that are invalid are left for Agree, so that every rank learns of them.
 func NewCard(protocol uint32) Card {
-	cut := func(s string) string { return s[:min(len(s), maxSetting)] }
+	setting := func(name string) string {
+		value := strings.ToLower(strings.TrimSpace(os.Getenv(name)))
+		return value[:min(len(value), maxSetting)]
+	}
 	card := Card{
 		Version:   version,
 		Protocol:  protocol,
-		Transport: cut(os.Getenv("TUTTI_TRANSPORT")),
-		Algorithm: cut(os.Getenv("TUTTI_ALGO")),
-		Host:      cut(os.Getenv("TUTTI_HOST")),
+		Transport: setting("TUTTI_TRANSPORT"),
+		Algorithm: setting("TUTTI_ALGO"),
+		Host:      setting("TUTTI_HOST"),
 	}
 	if card.Transport == "auto" {
 		card.Transport = ""
 	}
 	if card.Host == "" {
-		card.Host, _ = os.Hostname()
+		name, _ := os.Hostname()
+		card.Host = strings.ToLower(name)
 	}
 	return card
 }

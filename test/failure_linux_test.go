@@ -1,0 +1,139 @@
+package test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	trials     = flag.Int("trials", 30, "how many trials the fault campaign runs")
+	firstTrial = flag.Int("first-trial", 0, "the number, and so the seed, of its first trial")
+)
+
+// failOneRank has rank 2 of 4 fail in one of the ways of the ranks program.
+func failOneRank(t *testing.T, l launcher, how string) *job {
+	j := play(t, l, 4, "fail", how, "2")
+	if how != "early" {
+		j.await("failing", 1)
+	}
+	j.failsNaming(2)
+	return j
+}
+
+func TestFailedRankEndsTheJob(t *testing.T) {
+	for _, how := range []string{"error", "panic", "exit", "kill", "return", "early", "stuck", "linger", "ignored"} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			each(t, common, func(t *testing.T, l launcher) {
+				if j := failOneRank(t, l, how); strings.Contains("error panic stuck linger ignored", how) {
+					assert.Contains(t, j.String(), "planted failure")
+				}
+			})
+		})
+	}
+}
+
+func TestFailedRankEndsTheJobUnderNewerLibraries(t *testing.T) {
+	each(t, newer[:3], func(t *testing.T, l launcher) {
+		for _, how := range []string{"error", "exit", "kill"} {
+			failOneRank(t, l, how)
+		}
+	})
+}
+
+func TestEveryRankKilledLeavesNothing(t *testing.T) {
+	each(t, common, func(t *testing.T, l launcher) {
+		j, _ := workload(t, l, 4, "error", 1)
+		for _, pid := range j.pids() {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // the launcher may be quicker
+		}
+		j.fails()
+	})
+}
+
+func TestKilledLauncherTakesItsRanks(t *testing.T) {
+	// A script in between hides the ranks from the kernel's own clean-up.
+	for name, wrapper := range map[string][]string{"directly": nil, "through a script": {"sh", "-c", `"$@"; true`, "sh"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			j := start(t, tuttiRun, 3, append(wrapper, ranks, "workload", "error", "1", "/no/such/file")...)
+			j.pids()
+			require.NoError(t, j.cmd.Process.Kill())
+			j.fails()
+		})
+	}
+	each(t, debian, func(t *testing.T, l launcher) {
+		j, _ := workload(t, l, 3, "error", 1)
+		j.pids()
+		require.NoError(t, j.cmd.Process.Kill())
+		// A killed mpirun leaves its own files.
+		assert.Eventually(t, func() bool { return len(j.processes()) == 0 }, failureLimit, 10*time.Millisecond)
+	})
+}
+
+// TestFaultCampaign harms a random rank at a random moment of a mixed workload.
+func TestFaultCampaign(t *testing.T) {
+	harms := []string{"kill", "stop", "error", "panic", "exit"}
+	for trial := *firstTrial; trial < *firstTrial+*trials; trial++ {
+		l, harm := common[trial%len(common)], harms[trial%len(harms)]
+		t.Run(fmt.Sprintf("%d-%s-%s", trial, l.name, harm), func(t *testing.T) {
+			t.Parallel()
+			faultTrial(t, l, harm, trial)
+		})
+	}
+}
+
+func faultTrial(t *testing.T, l launcher, harm string, seed int) {
+	random := rand.New(rand.NewPCG(uint64(seed), 1))
+	size := 2 + random.IntN(4)
+	var flags []string
+	if l.library != "" {
+		switch random.IntN(3) {
+		case 0:
+			l = l.onlyMPI()
+		case 1:
+			flags = []string{"-hosts", "a,b,a,b,b"}
+		}
+	}
+	j, stop := workload(t, l, size, harm, seed, flags...)
+	victim := random.IntN(size)
+	pid := j.pids()[victim]
+	signal := func(sig syscall.Signal, within time.Duration) {
+		time.Sleep(time.Duration(random.Int64N(int64(within))))
+		require.NoError(t, syscall.Kill(pid, sig), "%s", j)
+	}
+	const moment = 100 * time.Millisecond
+	switch harm {
+	case "stop":
+		signal(syscall.SIGSTOP, moment)
+		signal(syscall.SIGCONT, 5*moment)
+		time.Sleep(moment / 2)
+		stop()
+		j.succeeds()
+		return
+	case "kill":
+		signal(syscall.SIGKILL, moment)
+	default:
+		signal(syscall.SIGUSR2, moment)
+	}
+	j.failsNaming(victim)
+}
+
+func TestLongStopIsNoFailure(t *testing.T) {
+	t.Parallel()
+	j, stop := workload(t, tuttiRun, 3, "error", 1)
+	pid := j.pids()[1]
+	require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
+	time.Sleep(failureLimit + time.Second)
+	require.NoError(t, syscall.Kill(pid, syscall.SIGCONT))
+	stop()
+	j.succeeds()
+}
