@@ -15,8 +15,14 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	type wish struct{ color, key, rank int }
 	wishes := make([]wish, c.Size())
 	e := c.engine
-	if err := exchange(ctx, c, "Split", schedule.Allgather, 0, wishes, []wish{{color, key, e.Rank}}); err != nil || color < 0 {
+	if err := exchange(ctx, c, "Split", schedule.Allgather, 0, wishes, []wish{{color, key, e.Rank}}); err != nil {
 		return nil, err
+	}
+	e.lock()
+	defer e.unlock()
+	id := c.child() // a rank that stays out must count it too
+	if color < 0 {
+		return nil, nil
 	}
 	wishes = slices.DeleteFunc(wishes, func(w wish) bool { return w.color != color })
 	slices.SortStableFunc(wishes, func(a, b wish) int { return cmp.Compare(a.key, b.key) })
@@ -24,10 +30,7 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	for i, w := range wishes {
 		members[i] = w.rank
 	}
-
-	e.lock()
-	defer e.unlock()
-	d := c.derive(mix(c.child(), uint64(color)), fmt.Sprintf("%s.Split(%d)", c.name, color), e.newTeam(members))
+	d := c.derive(mix(id, uint64(color)), fmt.Sprintf("%s.Split(%d)", c.name, color), e.newTeam(members))
 	d.team.programs.owner = d
 	return d, nil
 }

@@ -49,3 +49,23 @@ func RequireError(t testing.TB, err, kind error, says ...string) {
 		require.ErrorContains(t, err, text)
 	}
 }
+
+// RequireBlame is RequireError that also requires exactly these ranks at fault.
+func RequireBlame(t testing.TB, err, kind error, ranks []int, says ...string) {
+	t.Helper()
+	RequireError(t, err, kind, says...)
+	var details *runtime.Error
+	require.ErrorAs(t, err, &details)
+	require.Equal(t, ranks, details.Ranks, "%v", err)
+}
+
+// Light reports whether heavy tests should shrink.
+func Light() bool { return Race || testing.Short() }
+
+// Scale returns full, or light if heavy tests should shrink.
+func Scale[T any](full, light T) T {
+	if Light() {
+		return light
+	}
+	return full
+}
