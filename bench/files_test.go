@@ -102,8 +102,8 @@ func TestTuneReplacesOnlyWhatItMeasured(t *testing.T) {
 	require.NoError(t, table.Save(path))
 
 	out := succeed(t, "tune --ranks 3 --sizes 24,3K"+once, "-o", path)
-	assert.Contains(t, out, "allreduce on 3 ranks, fastest: ")
-	assert.Contains(t, out, "alltoall on 3 ranks, fastest: ")
+	assert.Contains(t, out, "allreduce on 3 ranks: ")
+	assert.Contains(t, out, "alltoall on 3 ranks: ")
 	table, err = tuning.Load(path)
 	require.NoError(t, err)
 	assert.Contains(t, table.Entries(), other)

@@ -7,10 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tutti/tutti/bench/internal/report"
 	"github.com/tutti/tutti/bench/internal/result"
 	"github.com/tutti/tutti/bench/internal/subject"
 	"github.com/tutti/tutti/bench/internal/sweep"
@@ -91,13 +91,13 @@ func candidates(s *subject.Spec, ranks, hosts int) []sweep.Contender {
 func (f *tuneFlags) update(cmd *cobra.Command, file *result.File, entries []tuning.Entry) error {
 	for _, points := range result.ByCase(file.Points) {
 		name := points[0].Subject
-		fmt.Fprintf(cmd.OutOrStdout(), "%s on %d ranks, ", name, file.Ranks)
-		report.Leads(cmd.OutOrStdout(), points)
+		found := winners(points, file.Ranks, file.Hosts)
+		fmt.Fprintf(cmd.OutOrStdout(), "%s on %d ranks: %s\n", name, file.Ranks, describe(found))
 		entries = slices.DeleteFunc(entries, func(e tuning.Entry) bool {
 			c, _ := schedule.ParseCollective(e.Collective)
 			return c.String() == name && e.Ranks == file.Ranks && e.Hosts == file.Hosts
 		})
-		entries = append(entries, winners(points, file.Ranks, file.Hosts)...)
+		entries = append(entries, found...)
 	}
 	table, err := tuning.New(entries)
 	if err == nil {
@@ -107,6 +107,14 @@ func (f *tuneFlags) update(cmd *cobra.Command, file *result.File, entries []tuni
 		fmt.Fprintf(cmd.OutOrStdout(), "%s has %d entries; set TUTTI_TUNING to its path on every rank\n", f.path, len(entries))
 	}
 	return err
+}
+
+func describe(entries []tuning.Entry) string {
+	var ranges []string
+	for _, e := range entries {
+		ranges = append(ranges, fmt.Sprintf("%s for %d to %d bytes", e.Algorithm, e.MinBytes, e.MaxBytes))
+	}
+	return cmp.Or(strings.Join(ranges, ", "), "nothing beats the built-in choice")
 }
 
 // winners returns an entry for each run of sizes at which one algorithm beat the

@@ -199,7 +199,10 @@ func times(results []measured, prefix string) string {
 			}
 		}
 	}
-	return strings.TrimSuffix("\n"+t.String(), "\n") + "\n"
+	if len(t.lines) == 0 {
+		return ""
+	}
+	return "\n" + t.String()
 }
 
 // draw saves the section's picture, and returns the Markdown that shows it.

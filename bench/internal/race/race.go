@@ -4,6 +4,7 @@ package race
 
 import (
 	"context"
+	"math/rand/v2"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -92,8 +93,8 @@ func Run(ctx context.Context, team Team, rules Rules, runners []Runner) ([]Outco
 	}
 	rounds := rules.rounds(longest)
 	for round := range rounds {
-		for turn := range entries {
-			e := entries[(round+turn)%len(entries)]
+		for _, turn := range order(round, len(entries)) {
+			e := entries[turn]
 			if err := e.round(ctx, team, rules, rules.iterations(round, rounds, e.iteration)); err != nil {
 				return nil, err
 			}
@@ -104,6 +105,17 @@ func Run(ctx context.Context, team Team, rules Rules, runners []Runner) ([]Outco
 		outcomes[i] = e.Outcome
 	}
 	return outcomes, nil
+}
+
+// order returns a round's turns, the same on all ranks. They are shuffled, so that
+// no runner always inherits one other's state, and every second round runs
+// backwards, so that a steady drift favours none.
+func order(round, runners int) []int {
+	turns := rand.New(rand.NewPCG(uint64(round/2), 0)).Perm(runners)
+	if round%2 == 1 {
+		slices.Reverse(turns)
+	}
+	return turns
 }
 
 func (r Rules) rounds(longest time.Duration) int {

@@ -2,6 +2,7 @@ package race
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -46,7 +47,8 @@ func TestRunAlternatesAndTakesOffTheClock(t *testing.T) {
 		runners := []Runner{{Loop: scripted{"a", 100, 30, steady, &log}, Per: 1}, {Loop: scripted{"b", 600, 50, steady, &log}, Per: 2, Foreign: true}}
 		outcomes, err := Run(t.Context(), alone{}, Rules{Iterations: 3, Warmups: 2, Batch: 4, BackToBack: backToBack}, runners)
 		require.NoError(t, err)
-		assert.Equal(t, []string{"a", "b", "a", "b", "b", "a", "a", "b"}, log)
+		require.Len(t, log, 8)
+		assert.Regexp(t, "^ab(abba|baab)(ab|ba)$", strings.Join(log, ""), "warm-ups, then rounds in both orders")
 		assert.Equal(t, []Outcome{{[]float64{100, 100, 100}, 12}, {[]float64{300, 300, 300}, 12}}, outcomes)
 	}
 }

@@ -79,7 +79,7 @@ func Closing(w io.Writer, f *result.File) {
 	var details strings.Builder
 	for _, points := range result.ByCase(f.Points) {
 		details.WriteString("\n")
-		Race(&details, points)
+		race(&details, points)
 	}
 	if !f.Complete {
 		details.WriteString("\nInterrupted: the figures above are what was measured.\n")

@@ -11,8 +11,8 @@ import (
 	"github.com/tutti/tutti/bench/internal/result"
 )
 
-// Table prints rows in right-aligned columns.
-func Table(w io.Writer, rows [][]string) {
+// table prints rows in right-aligned columns.
+func table(w io.Writer, rows [][]string) {
 	aligned := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
 	for _, row := range rows {
 		fmt.Fprintln(aligned, strings.Join(row, "\t")+"\t")
@@ -20,9 +20,9 @@ func Table(w io.Writer, rows [][]string) {
 	aligned.Flush()
 }
 
-// Race prints the points of one case side by side: times, spread, what ran and
+// race prints the points of one case side by side: times, spread, what ran and
 // what it sent, then speed-ups and crossovers.
-func Race(w io.Writer, points []result.Point) {
+func race(w io.Writer, points []result.Point) {
 	fmt.Fprintf(w, "%v (messages and bytes: the most that any rank sent in one call)\n", points[0].Case)
 	references := result.References(points)
 	head := []string{"size", "contender", "ran", "messages", "bytes", "time (us)", "spread"}
@@ -37,12 +37,12 @@ func Race(w io.Writer, points []result.Point) {
 			}
 		}
 	}
-	Table(w, rows)
+	table(w, rows)
 	for _, s := range result.AllSeries(points) {
 		summarise(w, s, references)
 	}
 	if len(references) > 0 {
-		Leads(w, points)
+		leads(w, points)
 	}
 }
 
@@ -87,8 +87,8 @@ func summarise(w io.Writer, s result.Series, references []string) {
 	}
 }
 
-// Leads prints which contender is the fastest from which size on.
-func Leads(w io.Writer, points []result.Point) {
+// leads prints which contender is the fastest from which size on.
+func leads(w io.Writer, points []result.Point) {
 	var spans []string
 	for _, lead := range result.Leads(points) {
 		spans = append(spans, fmt.Sprintf("%s from %s", lead.Contender, result.Size(lead.Bytes)))
@@ -109,8 +109,8 @@ func Prediction(w io.Writer, f *result.File) {
 		}
 		rows = append(rows, row)
 	}
-	Table(w, rows)
-	Leads(w, f.Points)
+	table(w, rows)
+	leads(w, f.Points)
 	for _, note := range f.Notes {
 		fmt.Fprintln(w, note)
 	}
@@ -133,6 +133,6 @@ func Changes(w io.Writer, changes []result.Change, tolerance float64) (worse int
 			fmt.Sprintf("%+.0f%%", 100*(c.Slowdown-1)), by, string(verdict),
 		})
 	}
-	Table(w, rows)
+	table(w, rows)
 	return worse
 }
