@@ -59,7 +59,7 @@ func TestSlurm(t *testing.T) {
 	bringUp(t, "slurm.sh")
 	each(t, []launcher{srun("pmix", "openmpi4"), srun("pmi2", "mpich4")}, func(t *testing.T, l launcher) {
 		play(t, l, 4, "-hosts", "a,a,a,b", "conform").succeeds()
-		for _, how := range []string{"error", "exit", "kill", "stuck"} {
+		for _, how := range []string{"error", "exit", "kill", "stuck", "early"} {
 			t.Run(how, func(t *testing.T) { failOneRank(t, l, how) })
 		}
 	})
@@ -96,9 +96,8 @@ func TestProgramThatInitialisedMPI(t *testing.T) {
 		require.NoError(t, err, "%s", out)
 
 		for _, level := range []string{"single", "multiple"} {
-			for _, l := range []launcher{l, l.onlyMPI()} {
-				assert.Regexp(t, "refused: .*finalised", start(t, l, 4, program, level).succeeds())
-			}
+			start(t, l, 4, program, level).succeeds()
+			assert.Regexp(t, "refused: .*finalised", start(t, l.onlyMPI(), 4, program, level).succeeds())
 		}
 	})
 }

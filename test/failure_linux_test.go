@@ -43,14 +43,14 @@ func TestFailedRankEndsTheJob(t *testing.T) {
 
 func TestFailedRankEndsTheJobUnderNewerLibraries(t *testing.T) {
 	each(t, newer[:3], func(t *testing.T, l launcher) {
-		for _, how := range []string{"error", "exit", "kill"} {
-			failOneRank(t, l, how)
+		for _, how := range []string{"error", "exit", "kill", "early", "ignored"} {
+			t.Run(how, func(t *testing.T) { failOneRank(t, l, how) })
 		}
 	})
 }
 
 func TestEveryRankKilledLeavesNothing(t *testing.T) {
-	each(t, common, func(t *testing.T, l launcher) {
+	each(t, append(common, newer[:3]...), func(t *testing.T, l launcher) {
 		j, _ := workload(t, l, 4, "error", 1)
 		for _, pid := range j.pids() {
 			_ = syscall.Kill(pid, syscall.SIGKILL) // the launcher may be quicker

@@ -25,7 +25,7 @@ const (
 	// failureLimit is how soon after a failure its job must be over.
 	failureLimit = 5 * time.Second
 	// hangLimit is when any wait counts as a hang.
-	hangLimit = 90 * time.Second
+	hangLimit = 60 * time.Second
 )
 
 // job is a launcher that has been started, with its ranks.
@@ -130,8 +130,9 @@ func (j *job) fails() string {
 func (j *job) failsNaming(rank int) {
 	j.t.Helper()
 	failed := time.Now()
-	assert.Regexp(j.t, fmt.Sprintf(`\b(rank|task) %d\b|Process name: \[\[\d+,\d+\],%[1]d\]`, rank), j.fails())
+	j.wait()
 	assert.Less(j.t, time.Since(failed), failureLimit, "%s", j)
+	assert.Regexp(j.t, fmt.Sprintf(`\b(rank|task) %d\b|Process name: \[\[\d+,\d+\],%[1]d\]`, rank), j.fails())
 }
 
 // leavesNothing waits until none of the job's processes and files is left.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +32,7 @@ func main() {
 		os.Exit(int(status))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "tutti:", err)
+		fmt.Fprintln(os.Stderr, "tutti:", strings.TrimPrefix(err.Error(), "tutti: "))
 		os.Exit(1)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -50,7 +51,12 @@ func (j *Job) joinMPI(ctx context.Context, cfg Config, card control.Card) error 
 		j.Rank, j.Size, j.watch.rank = j.comm.Rank, j.comm.Size, j.comm.Rank
 		err = j.meet(ctx, cfg, card)
 	}
-	if err != nil {
+	if lib != nil && lib.Owned() {
+		unlinkMPIMemory()
+	}
+	if lost, ok := errors.AsType[*LostError](err); ok {
+		j.watch.witness(lost)
+	} else if err != nil {
 		j.Fail(j.Rank, err)
 	}
 	return err

@@ -22,7 +22,7 @@ var (
 // launcherPrograms maps the programs that a rank may descend from to their kind.
 var launcherPrograms = map[string]Launcher{
 	"orterun": OpenMPI, "orted": OpenMPI, "prterun": OpenMPI, "prte": OpenMPI, "prted": OpenMPI,
-	"hydra_pmi_proxy": Hydra, "mpiexec.hydra": Hydra,
+	"hydra_pmi_proxy": Hydra, "mpiexec.hydra": Hydra, "slurmstepd": Slurm,
 }
 
 // libraryNames returns groups of file names. A name in an earlier group is
@@ -55,7 +55,7 @@ func (o Origin) loadLibrary() (*mpi.Library, error) {
 		return lib, nil
 	}
 	var failures []error
-	names, folders := o.libraryNames(), searchFolders(launcherProgram(o.Launcher))
+	names, folders := o.libraryNames(), searchFolders(mpiProgram(o.Launcher))
 	for _, group := range names {
 		// Bare names come last, for the dynamic linker's own search.
 		for _, path := range append(existing(folders, group), group...) {

@@ -5,35 +5,54 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 )
 
 // This file reads Linux's /proc. Elsewhere it finds nothing, which callers allow for.
 
-// parentOf returns the parent of a process, or 0.
-func parentOf(pid int) (parent int) {
+// status returns a process's state letter and its parent, or "" and 0.
+func status(pid int) (state string, parent int) {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	// The command's name, in parentheses, may hold anything.
-	var state string
 	_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent)
-	return parent
+	return state, parent
 }
 
 // launcherProcess returns the nearest ancestor that is a program of the given
 // launcher, and that program's path; or 0 and "".
 func launcherProcess(launcher Launcher) (pid int, program string) {
-	for pid := os.Getppid(); pid > 0; pid = parentOf(pid) {
-		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-		if kind, ok := launcherPrograms[filepath.Base(program)]; ok && kind == launcher {
+	for pid := os.Getppid(); pid > 0; _, pid = status(pid) {
+		program, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
+		name := filepath.Base(program)
+		if err != nil { // Slurm's daemon is root's
+			comm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
+			name = strings.TrimSpace(string(comm))
+		}
+		if kind, ok := launcherPrograms[name]; ok && kind == launcher {
 			return pid, program
 		}
 	}
 	return 0, ""
 }
 
-func launcherProgram(launcher Launcher) string {
-	_, program := launcherProcess(launcher)
-	return program
+// mpiProgram returns the path of the launcher if it is part of an MPI, or "".
+func mpiProgram(launcher Launcher) string {
+	if _, program := launcherProcess(launcher); launcher != Slurm {
+		return program
+	}
+	return ""
+}
+
+// unlinkMPIMemory removes the names of this process's MPI shared memory, which a
+// job that is killed would leave behind: MPICH 5 keeps them until MPI_Finalize,
+// and Intel MPI throughout MPI_Init. It is called once every rank has mapped that
+// memory, or never will.
+func unlinkMPIMemory() {
+	maps, _ := os.ReadFile("/proc/self/maps")
+	for _, path := range regexp.MustCompile(`(?m)/dev/shm/(mpich|Intel_MPI)_\w+$`).FindAll(maps, -1) {
+		os.Remove(string(path))
+	}
 }
 
 // machineID is the same for processes under one kernel, in containers too.

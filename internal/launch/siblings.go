@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -12,31 +11,49 @@ import (
 	"time"
 )
 
+// localRanks returns how many ranks the launcher started on this machine, or 0,
+// and the variable that holds each one's number.
+func (o Origin) localRanks() (count int, variable string) {
+	switch o.Launcher {
+	case OpenMPI:
+		count, _ = strconv.Atoi(os.Getenv("OMPI_COMM_WORLD_LOCAL_SIZE"))
+		return count, "OMPI_COMM_WORLD_RANK"
+	case Hydra:
+		count, _ = strconv.Atoi(os.Getenv("MPI_LOCALNRANKS"))
+		return count, "PMI_RANK"
+	case Slurm:
+		return strings.Count(os.Getenv("SLURM_GTIDS"), ",") + 1, "SLURM_PROCID"
+	default:
+		return 0, ""
+	}
+}
+
 // watchSiblings returns a context that ends if a rank of this machine exits
-// before it has called MPI_Init. Hydra takes such a process for one that does
-// not use MPI, and would leave the others waiting in MPI_Init for ever.
+// before it has called MPI_Init. Launchers take such a process for one that does
+// not use MPI, and leave the others waiting in MPI_Init for ever.
 func (o Origin) watchSiblings(ctx context.Context) (context.Context, func()) {
-	proxy, _ := launcherProcess(Hydra)
-	local, err := strconv.Atoi(os.Getenv("MPI_LOCALNRANKS"))
-	if o.Launcher != Hydra || proxy == 0 || err != nil {
+	daemon, _ := launcherProcess(o.Launcher)
+	local, variable := o.localRanks()
+	if daemon == 0 || local < 2 {
 		return ctx, func() {}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		// The proxy may still be starting ranks, so only a count that is short
-		// and stays the same three times running means a loss.
-		for last, same := []int(nil), 0; ; {
+		// The daemon may still be starting ranks, so only a count that is short
+		// and has not grown for a second and a half means a loss.
+		const period, periods = 250 * time.Millisecond, 6
+		for most, same := []int(nil), 0; ; {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(700 * time.Millisecond):
+			case <-time.After(period):
 			}
-			ranks := childRanks(proxy)
-			if same++; !slices.Equal(ranks, last) {
-				last, same = ranks, 1
+			ranks := childRanks(daemon, variable)
+			if same++; len(ranks) > len(most) || len(most) == local {
+				most, same = ranks, 0
 			}
-			if same >= 3 && len(ranks) < local && slices.Contains(ranks, o.Rank) {
-				cancel(o.absent(ranks, local))
+			if same >= periods && slices.Contains(most, o.Rank) {
+				cancel(o.absent(most, local))
 			}
 		}
 	}()
@@ -53,16 +70,21 @@ func (o Origin) absent(alive []int, local int) error {
 	return fmt.Errorf("a rank of this machine exited without joining the job: of %d, only ranks %v remain", local, alive)
 }
 
-// childRanks returns the sorted PMI_RANK values of a process's living children.
-func childRanks(parent int) (ranks []int) {
-	stats, _ := filepath.Glob("/proc/[0-9]*")
-	for _, folder := range stats {
-		if pid, _ := strconv.Atoi(filepath.Base(folder)); parentOf(pid) != parent {
+// childRanks returns the sorted values of a variable in a process's living
+// children, or nil if one of them cannot be examined.
+func childRanks(parent int, variable string) (ranks []int) {
+	folders, _ := filepath.Glob("/proc/[0-9]*")
+	for _, folder := range folders {
+		pid, _ := strconv.Atoi(filepath.Base(folder))
+		if state, itsParent := status(pid); itsParent != parent || state == "Z" {
 			continue
 		}
-		environ, _ := os.ReadFile(filepath.Join(folder, "environ"))
-		for entry := range bytes.SplitSeq(environ, []byte{0}) {
-			if value, ok := strings.CutPrefix(string(entry), "PMI_RANK="); ok {
+		environ, err := os.ReadFile(filepath.Join(folder, "environ"))
+		if err != nil {
+			return nil
+		}
+		for entry := range strings.SplitSeq(string(environ), "\x00") {
+			if value, ok := strings.CutPrefix(entry, variable+"="); ok {
 				rank, _ := strconv.Atoi(value)
 				ranks = append(ranks, rank)
 			}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"sync"
 	"time"
 
@@ -64,22 +63,6 @@ func (w *watch) follow(rank int, link *control.Link) {
 			control.CloseFiles(held)
 		}
 	}()
-}
-
-// lifelines returns the descriptors by whose closing Hydra learns of this
-// process's death. It then kills the job at once, and need not say which rank
-// died. So a neighbour holds them open during a Run, until it has said so.
-func lifelines() (files []*os.File) {
-	pmi, err := strconv.Atoi(os.Getenv("PMI_FD"))
-	if origin.Launcher != Hydra || err != nil || mpi.Active() == nil {
-		return nil
-	}
-	for _, fd := range []int{1, 2, pmi} {
-		if f := control.Duplicate(fd); f != nil {
-			files = append(files, f)
-		}
-	}
-	return files
 }
 
 func (w *watch) hear(rank int, m control.Message) {
@@ -154,6 +137,13 @@ func (w *watch) watchParent(parent int, running <-chan struct{}) {
 	w.leave(launcherRank)
 }
 
+// witness acts on a death that was found by other means than a link.
+func (w *watch) witness(death *LostError) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.lose(death.Rank, death.Reason, true)
+}
+
 func (w *watch) fail(culprit int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -202,6 +192,7 @@ func (w *watch) doom(err error, report bool) {
 	w.failure = err
 	if report {
 		fmt.Fprintln(os.Stderr, "tutti:", err)
+		abortAtExit()
 	}
 	time.AfterFunc(control.Grace, func() {
 		if lib := mpi.Active(); lib != nil {

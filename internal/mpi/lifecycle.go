@@ -16,6 +16,14 @@ var active atomic.Pointer[Library]
 // runs on none or has finalised it.
 func Active() *Library { return active.Load() }
 
+var singleThread atomic.Bool
+
+// RequestSingleThread makes a later Start ask for MPI_THREAD_SINGLE, at which
+// Open MPI does without atomic instructions. It is for racing a library at its
+// best. Calls still come from several threads, one at a time, which the
+// libraries tested allow and the standard does not.
+func RequestSingleThread() { singleThread.Store(true) }
+
 // Initialized reports whether anyone has initialised MPI, finalised since or not.
 func (l *Library) Initialized() bool {
 	flag, err := l.query("MPI_Initialized", l.fn.initialized)
@@ -87,8 +95,12 @@ func (l *Library) shutDown() error {
 
 func (l *Library) initialize() error {
 	defer keepSignalHandlers()()
-	level, err := l.query("MPI_Init_thread", l.fn.initThread, 0, 0, uintptr(l.threadSerialized))
-	if err == nil && level < l.threadSerialized {
+	want := l.threadSerialized
+	if singleThread.Load() {
+		want = 0 // MPI_THREAD_SINGLE, in every ABI
+	}
+	level, err := l.query("MPI_Init_thread", l.fn.initThread, 0, 0, uintptr(want))
+	if err == nil && level < want {
 		err = fmt.Errorf("%s does not provide MPI_THREAD_SERIALIZED", l.Path)
 	}
 	return err

@@ -54,6 +54,7 @@ func (r *Roster) Missing() (rank int, when string, ok bool) {
 // Blame returns a sentence that says why a job failed, given its first failure,
 // which may name the rank already.
 func Blame(rank int, failure string) string {
+	failure = strings.TrimPrefix(strings.TrimPrefix(failure, "tutti: "), "Run: ")
 	if name := fmt.Sprintf("rank %d", rank); !strings.HasPrefix(failure, name+" ") && !strings.HasPrefix(failure, name+":") {
 		return name + " failed: " + failure
 	}

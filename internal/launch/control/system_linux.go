@@ -27,15 +27,6 @@ func NewMemory() (*os.File, error) {
 	return memory, nil
 }
 
-// Duplicate returns a second descriptor for fd, or nil if that is not open.
-func Duplicate(fd int) *os.File {
-	twin, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	return os.NewFile(uintptr(twin), "")
-}
-
 func checkUser(conn *net.UnixConn) error {
 	raw, err := conn.SyscallConn()
 	if err != nil {

@@ -15,9 +15,6 @@ const rightsSize = maxFiles
 // NewMemory fails: it needs Linux.
 func NewMemory() (*os.File, error) { return nil, errPlatform }
 
-// Duplicate returns nil: it needs Linux.
-func Duplicate(int) *os.File { return nil }
-
 func checkUser(*net.UnixConn) error { return errPlatform }
 func encodeFiles([]*os.File) []byte { return nil }
 func decodeFiles([]byte) []*os.File { return nil }

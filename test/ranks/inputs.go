@@ -4,8 +4,8 @@ package main
 
 import (
 	"fmt"
-	"math/bits"
-	"slices"
+
+	"github.com/tutti/tutti/internal/oracle"
 )
 
 // mix returns bits that differ with each argument.
@@ -38,43 +38,9 @@ func input[T any](element func(rank, i int) T, rank, n int) []T {
 	return vector(n, func(i int) T { return element(rank, i) })
 }
 
-// tree reduces operands, which it overwrites, as the library promises to: those
-// beyond a power of two fold into their neighbours, and the rest pair off.
-func tree[T any](operands []T, combine func(left, right T) T) T {
-	width := 1 << (bits.Len(uint(len(operands))) - 1)
-	extra := len(operands) - width
-	for i := range width {
-		if i < extra {
-			operands[i] = combine(operands[2*i], operands[2*i+1])
-		} else {
-			operands[i] = operands[i+extra]
-		}
-	}
-	for ; width > 1; width /= 2 {
-		for i := range width / 2 {
-			operands[i] = combine(operands[2*i], operands[2*i+1])
-		}
-	}
-	return operands[0]
-}
-
-// reduced returns n elements reduced over the ranks whose hosts are given: by
-// the tree within each host, and then by the tree over the hosts.
+// reduced returns n elements reduced over the ranks whose hosts are given.
 func reduced[T any](hosts []int, n int, element func(rank, i int) T, combine func(left, right T) T) []T {
-	groups := make([][]int, slices.Max(hosts)+1)
-	for rank, host := range hosts {
-		groups[host] = append(groups[host], rank)
-	}
-	within, between := make([]T, len(hosts)), make([]T, len(groups))
-	return vector(n, func(i int) T {
-		for host, ranks := range groups {
-			for j, rank := range ranks {
-				within[j] = element(rank, i)
-			}
-			between[host] = tree(within[:len(ranks)], combine)
-		}
-		return tree(between, combine)
-	})
+	return oracle.Reduce(vector(len(hosts), func(rank int) []T { return input(element, rank, n) }), hosts, combine)
 }
 
 // flat stands for the hosts of ranks that all share one.
