@@ -8,12 +8,12 @@ import (
 	"reflect"
 	goruntime "runtime"
 	"sync"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/codec"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/invoke"
 )
 
 // handler is one method of a rank's object.
@@ -22,17 +22,24 @@ type handler[O any] struct {
 	index  int
 	method reflect.Method
 	code   uintptr // the method's entry point, by which it is recognised
-	codec  func() (*codec.Codec, error)
 
-	// message points to the argument of the next call. Handlers never nest.
+	// The codec is made on first use: not every method is meant as a handler.
+	once    sync.Once
+	made    *codec.Codec
+	refused error
+
+	// message is the argument of the next call, and lies at at. Handlers never nest.
 	message reflect.Value
-	// direct calls the method without reflection, which takes a caller that
-	// knows the message type statically: it is set by the first Send.
-	direct atomic.Pointer[invoker[O]]
+	at      unsafe.Pointer
+	call    invoke.Func
+	// refers says that the message has pointers, so it is cleared after the call.
+	refers bool
 }
 
-// invoker calls a handler with the message that it is pointed to, and clears that.
-type invoker[O any] func(o *O, ctx context.Context, message unsafe.Pointer) error
+func (h *handler[O]) codec() (*codec.Codec, error) {
+	h.once.Do(func() { h.made, h.refused = codec.For(h.method.Type.In(2)) })
+	return h.made, h.refused
+}
 
 var (
 	contextType = reflect.TypeFor[context.Context]()
@@ -53,10 +60,7 @@ func (g *group[O]) findHandlers() (methods []engine.Method, layout string) {
 			continue
 		}
 		message := m.Type.In(2)
-		h := &handler[O]{
-			group: g, index: len(g.handlers), method: m, code: m.Func.Pointer(),
-			codec: sync.OnceValues(func() (*codec.Codec, error) { return codec.For(message) }),
-		}
+		h := &handler[O]{group: g, index: len(g.handlers), method: m, code: m.Func.Pointer()}
 		g.handlers = append(g.handlers, h)
 		methods = append(methods, engine.Method{Name: object.Name() + "." + m.Name, Handler: h})
 		fmt.Fprintln(digest, m.Name, message, message.Size())
@@ -105,40 +109,34 @@ func Method[O, M any](name string) func(*O, context.Context, M) error {
 	return f
 }
 
-func invokerOf[O, M any](f func(*O, context.Context, M) error) *invoker[O] {
-	call := invoker[O](func(o *O, ctx context.Context, at unsafe.Pointer) error {
-		var message M
-		message, *(*M)(at) = *(*M)(at), message
-		return f(o, ctx, message)
-	})
-	return &call
-}
-
 // Decode implements engine.Handler.
 func (h *handler[O]) Decode(payload []byte) (err error) {
 	c, err := h.codec()
 	if err != nil {
 		return err
 	}
-	if !h.message.IsValid() {
-		h.message = reflect.New(h.method.Type.In(2))
+	size, raw := c.Raw()
+	if h.call == nil {
+		h.message = reflect.New(h.method.Type.In(2)).Elem()
+		h.at, h.call, h.refers = h.message.Addr().UnsafePointer(), invoke.New(h.method.Func), !raw
+	}
+	if raw && size == len(payload) {
+		copy(unsafe.Slice((*byte)(h.at), size), payload)
+		return nil
 	}
 	defer func() { // in the program's UnmarshalBinary
 		if recovered := recover(); recovered != nil {
 			err = fault.Panic(recovered)
 		}
 	}()
-	return c.Decode(payload, h.message.UnsafePointer(), h.group)
+	return c.Decode(payload, h.at, h.group)
 }
 
 // Run implements engine.Handler.
 func (h *handler[O]) Run(ctx context.Context) error {
-	if direct := h.direct.Load(); direct != nil {
-		return (*direct)(h.group.local, ctx, h.message.UnsafePointer())
+	err := h.call(unsafe.Pointer(h.group.local), ctx, h.at)
+	if h.refers {
+		h.message.SetZero()
 	}
-	message := h.message.Elem()
-	defer message.SetZero()
-	results := h.method.Func.Call([]reflect.Value{reflect.ValueOf(h.group.local), reflect.ValueOf(&ctx).Elem(), message})
-	err, _ := reflect.TypeAssert[error](results[0])
 	return err
 }

@@ -40,10 +40,10 @@ func send[O, M any](ctx context.Context, p Proxy[O], call string, ranks []int, f
 	if err != nil {
 		return h.group.refuse(call, err)
 	}
-	if h.direct.Load() == nil {
-		h.direct.Store(invokerOf(f))
-	}
 	object := h.group.object
+	if size, raw := c.Raw(); raw {
+		return object.Send(ctx, call, ranks, h.index, size, func(frame []byte) { copy(frame, unsafe.Slice((*byte)(unsafe.Pointer(&msg)), size)) })
+	}
 	if size, flat := c.Size(unsafe.Pointer(&msg)); flat {
 		return object.Send(ctx, call, ranks, h.index, size, func(frame []byte) { c.EncodeTo(frame, unsafe.Pointer(&msg)) })
 	}
