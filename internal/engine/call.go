@@ -27,6 +27,8 @@ type Spec struct {
 	// Label names a call of the library's own that the collective serves. It
 	// stands for the collective in signatures and errors.
 	Label string
+	// Announces, unless nil, lends the collective its signature.
+	Announces *Announcement
 }
 
 func (s *Spec) name() string {
@@ -78,7 +80,14 @@ func (c *Comm) Collective(ctx context.Context, call *Call) error {
 	if err := c.begin(ctx, o, call); err != nil {
 		return err
 	}
-	if !o.poll() {
+	c.allowRepeat(call, o.program)
+	return c.await(ctx, o)
+}
+
+// await runs a blocking call's op to its end.
+func (c *Comm) await(ctx context.Context, o *op) error {
+	e := c.engine
+	if !o.advance(e.machine.spins * glances) {
 		c.inCall = true
 		err := e.wait(ctx, o)
 		c.inCall = false
@@ -87,7 +96,7 @@ func (c *Comm) Collective(ctx context.Context, call *Call) error {
 		}
 	}
 	if !o.complete {
-		return c.unusable(call.name())
+		return c.unusable(o.program.signature.shape.Call)
 	}
 	if e.remote != nil {
 		e.linger()

@@ -91,6 +91,9 @@ type layout struct {
 // automatic chooses, for reductions, only among algorithms that evaluate the
 // communicator's one tree, so that a result does not depend on the length.
 func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorithm {
+	if l.nested && (kind == schedule.ReduceScatter || kind == schedule.Allgather) {
+		bytes *= l.ranks // a leader would carry every block
+	}
 	short := bytes <= shortWithinHost || l.hosts > 1 && bytes <= shortAcrossHosts
 	// Where ranks take turns on the cores, each round costs a turn of them all.
 	flat := l.hosts == 1 && l.crowded && l.ranks > 2

@@ -75,6 +75,8 @@ type Comm struct {
 	active *op
 	own    op
 	last   *program
+	// repeatable holds the latest programs that Repeat may run.
+	repeatable [4]*program
 
 	// early holds frames that came before their step, by world rank.
 	early      map[int]*queue[transport.Frame]
@@ -84,12 +86,16 @@ type Comm struct {
 	mailbox
 
 	children, copiesMade, epochsBegun uint64
+	epochsOpen                        int
 
 	// A stream carries asynchronous reductions, one after another. It may be
 	// dropped between them, so its calls are not numbered.
 	stream     bool
 	reductions queue[*reduction]
 	method     *Method
+	// refused counts the starts that had a bad argument since the last good one.
+	refused int
+	refusal *fault.Error
 }
 
 // comm returns the communicator with an identifier, opened or not.
@@ -160,7 +166,7 @@ func (c *Comm) close() {
 	if c.team.programs.owner == c {
 		c.team.programs = programCache{}
 	}
-	c.last = nil
+	c.last, c.repeatable = nil, [len(c.repeatable)]*program{}
 	if old, ok := e.retired.add(c); ok && e.comms[old.id] == old {
 		delete(e.comms, old.id)
 	}
@@ -201,7 +207,7 @@ func (c *Comm) unusable(call string) *fault.Error {
 // they may be waiting for this rank's next handler.
 func (c *Comm) mayWait(ctx context.Context, call string) *fault.Error {
 	e := c.engine
-	if e.handling && (e.scopeOf(ctx).role == inHandler || e.server.comm == c) {
+	if e.handling && e.scopeOf(ctx).role != inBackground && belowHandler() {
 		return e.badArgument(call, "a handler may not make a call that waits for other ranks")
 	}
 	return nil

@@ -27,6 +27,12 @@ const (
 
 // sweep advances everything that is pending, once.
 func (e *Engine) sweep(u urgency) {
+	if len(e.backlogged)+len(e.runnable) > 0 || e.remote != nil || !e.Local.Idle() {
+		e.sweepAll(u)
+	}
+}
+
+func (e *Engine) sweepAll(u urgency) {
 	if len(e.backlogged) > 0 {
 		e.flush()
 	}

@@ -75,6 +75,7 @@ type Engine struct {
 	buffers        bufferPool
 	spareParcels   []*parcel
 	spareTransfers []*transfer
+	sprintWork     []byte // the Work of Repeat
 	bounce         []byte
 	traffic        Traffic
 }

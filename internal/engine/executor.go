@@ -37,10 +37,8 @@ type op struct {
 
 func (o *op) start(c *Comm, p *program, call *Call) {
 	o.comm, o.program = c, p
-	o.header = transport.Header{Kind: kindData, Stream: c.id, Call: c.calls, Shape: p.name.hash, Count: uint64(call.Count)}
-	if call.quiet {
-		o.header.Kind |= dataQuiet
-	}
+	h := &o.header
+	h.Kind, h.Stream, h.Call, h.Shape, h.Count = p.kind, c.id, c.calls, p.name.hash, uint64(p.signature.count)
 	o.memory[schedule.Src], o.memory[schedule.Dst], o.combiner = call.Src, call.Dst, call.Combiner
 	o.foreign = call.Combiner != nil || call.Src.Scattered != nil || call.Dst.Scattered != nil
 	if p.work > 0 {
@@ -71,7 +69,18 @@ func (o *op) finish() {
 
 func (o *op) ready() bool { return o.done }
 
-func (o *op) poll() bool {
+func (o *op) poll() bool { return o.advance(0) }
+
+// advance is poll, with leave to look for a frame that many more times.
+func (o *op) advance(polls int) bool {
+	if !o.done && (o.program.sprint == nil || o.foreign || o.lending || !o.sprint(polls)) {
+		o.walk()
+	}
+	return o.done
+}
+
+// walk takes steps of any kind and size.
+func (o *op) walk() {
 	if o.foreign {
 		defer o.comm.engine.contain()
 	}
@@ -100,7 +109,6 @@ func (o *op) poll() bool {
 			break
 		}
 	}
-	return o.done
 }
 
 // contain is deferred around the program's code when that runs under the lock,
@@ -158,18 +166,18 @@ func (e *Engine) advanceRunnable() {
 }
 
 // introduced reports whether the peer of a send can explain the call's frames.
-func (o *op) introduced(s *step) bool {
-	if s.edition != s.peer.edition || s.edition == 0 {
-		if !s.peer.introduce(o.program.name) {
-			return false
-		}
+func (s *step) introduced() bool { return s.edition == s.peer.edition && s.edition != 0 }
+
+// introduce is introduced after an attempt to make it so.
+func (o *op) introduce(s *step) bool {
+	if !s.introduced() && s.peer.introduce(o.program.name) {
 		s.edition = s.peer.edition
 	}
-	return true
+	return s.introduced()
 }
 
 func (o *op) sendFrame(s *step) bool {
-	if !o.introduced(s) {
+	if !o.introduce(s) {
 		return false
 	}
 	n := min(s.Count-o.sent, o.program.frame)
@@ -193,9 +201,7 @@ func (o *op) publish(s *step, n int) {
 		h.Kind |= dataPartial
 	}
 	s.peer.link.Send(s.peer.addr, h, false)
-	if h.Kind&dataQuiet == 0 {
-		s.peer.sent++
-	}
+	s.peer.sent += o.program.weight
 	e.moves++
 	e.steps++
 	e.traffic.Bytes += int64(n * o.width(s.From.Buffer))
@@ -224,7 +230,7 @@ func (o *op) takeStep(s *step) bool {
 		return false
 	}
 	if f.Kind&kindData != 0 && f.Stream == c.id && f.Call == c.calls {
-		if f.Kind&dataQuiet == 0 {
+		if counts(f.Kind) {
 			p.arrived++
 		}
 		o.consume(p, f, true)
@@ -289,7 +295,7 @@ func (o *op) relayBuffer(s *step, from *peer, f *transport.Frame, n int, fresh b
 		return nil
 	}
 	next, bytes := &o.plan.sends[s.relay], n*o.width(s.To.Buffer)
-	if !o.introduced(next) || o.lending && !o.program.streaming && o.lendable(next, n) >= 0 {
+	if !o.introduce(next) || o.lending && !o.program.streaming && o.lendable(next, n) >= 0 {
 		return nil
 	}
 	to := next.peer

@@ -78,7 +78,7 @@ func (o *op) findLendable() {
 func (o *op) lendable(s *step, n int) int {
 	size, from := o.program.kernel.ElemSize, s.From.Buffer
 	if from == schedule.Work || o.offsets[from] < 0 || n*size < sharedheap.Smallest ||
-		s.peer.link != transport.Transport(o.comm.engine.Local) || o.plan.overwrites(s, o.inPlace) {
+		s.peer.shared == nil || o.plan.overwrites(s, o.inPlace) {
 		return -1
 	}
 	index, length := o.locate(s.From.Offset+o.sent, n)

@@ -4,13 +4,15 @@ import (
 	"slices"
 
 	"github.com/tutti/tutti/internal/transport"
+	"github.com/tutti/tutti/internal/transport/shm"
 )
 
 // peer is this rank's state for one rank, which may be itself.
 type peer struct {
-	rank int
-	link transport.Transport
-	addr int // the peer's number on link
+	rank   int
+	link   transport.Transport
+	addr   int       // the peer's number on link
+	shared *shm.Link // nil unless link is shared memory
 
 	// The frames that count, sent to the peer and taken from it.
 	sent, arrived uint64
@@ -28,6 +30,11 @@ func (e *Engine) peer(rank int) *peer {
 	if p := e.peers[rank]; p != nil {
 		return p
 	}
+	return e.newPeer(rank)
+}
+
+//go:noinline
+func (e *Engine) newPeer(rank int) *peer {
 	p := &peer{rank: rank}
 	e.connect(p)
 	e.peers[rank] = p
@@ -38,7 +45,7 @@ func (e *Engine) connect(p *peer) {
 	if p.rank == e.Rank {
 		p.link = &loopback{engine: e, self: p}
 	} else if addr, ok := slices.BinarySearch(e.localRanks, p.rank); ok {
-		p.link, p.addr = e.Local, addr
+		p.link, p.addr, p.shared = e.Local, addr, e.Local.Link(addr)
 	} else {
 		p.link, p.addr = e.remote, p.rank
 	}

@@ -18,6 +18,9 @@ type program struct {
 	signature signature
 	name      name
 	algorithm string
+	// kind is that of its frames, and weight is 1 if they count and 0 if not.
+	kind   uint8
+	weight uint64
 
 	kernel kernel.Kernel
 	// frame is the most elements in one frame.
@@ -32,6 +35,15 @@ type program struct {
 	// The call runs whole for each full segment, and last for the final one.
 	whole, last *plan
 	work        int // bytes of scratch
+
+	sprint        []stride // nil unless the call is short
+	sprintLends   bool     // its messages are long enough to be lent instead
+	sprintCombine kernel.Combine
+	sprintIgnores uint8 // flags of a received frame that make no difference
+
+	// Repeat recognises a call by a nil pointer to its elements, and its lengths.
+	witness        any
+	dstLen, srcLen int
 }
 
 type programKey struct {
@@ -82,7 +94,10 @@ func (c *Comm) program(call *Call) (*program, error) {
 }
 
 func (c *Comm) compile(call *Call) (*program, error) {
-	p := &program{inputs: c.Size()}
+	p := &program{inputs: c.Size(), kind: kindData, weight: 1}
+	if call.quiet {
+		p.kind, p.weight = kindData|dataQuiet, 0
+	}
 	if call.Root < 0 || call.Root >= c.Size() {
 		return nil, fmt.Errorf("root %d is out of range for %d ranks", call.Root, c.Size())
 	}
@@ -127,6 +142,7 @@ func (c *Comm) compile(call *Call) (*program, error) {
 	if p.last = p.whole; call.Count > segment && call.Count%segment != 0 {
 		p.last, err = planFor(call.Count % segment)
 	}
+	p.sprint = c.engine.newSprint(p)
 	if call.Label == "" {
 		c.engine.Log.Debug("chose an algorithm", slog.String("call", p.signature.String()), slog.String("comm", c.name),
 			slog.String("algorithm", p.algorithm), slog.Int("segment", p.whole.count), slog.Int("hosts", c.team.hostCount))
@@ -136,6 +152,9 @@ func (c *Comm) compile(call *Call) (*program, error) {
 
 // describe gives p its kernel and signature.
 func (c *Comm) describe(p *program, call *Call) error {
+	if call.Announces != nil {
+		return c.describeAnnounced(p, call)
+	}
 	s := &shape{Call: call.name()}
 	if call.Type != nil {
 		el, err := c.engine.element(call.Type)

@@ -12,7 +12,9 @@ import (
 // A wait spins, then yields its core, then sleeps. The times count from the last
 // frame that moved.
 const (
-	spinPolls  = 256
+	spinPolls = 256
+	// glances is how many looks at one slot take as long as a poll.
+	glances    = 16
 	yieldAfter = 20 * time.Microsecond
 	sleepAfter = time.Millisecond
 
@@ -118,11 +120,15 @@ func (e *Engine) waitLong(ctx context.Context, t task) *fault.Error {
 			moves, moved = e.moves, clock
 		}
 		e.relieveStarved(t)
-		if clock-stepped > probeAfter {
+		stalledFor := clock - stepped
+		if clock-began > longestProbeInterval { // the steps may all be other goroutines'
+			stalledFor = clock - began
+		}
+		if stalledFor > probeAfter {
 			if watch == nil {
 				watch = e.beginStall(t)
 			}
-			if err := e.investigate(watch, clock, clock-stepped); err != nil {
+			if err := e.investigate(watch, clock, stalledFor); err != nil {
 				return err
 			}
 		}

@@ -42,3 +42,6 @@ func Stream(dst, src unsafe.Pointer, n int) {
 		move(unsafe.Add(dst, end), unsafe.Add(src, end), n-end)
 	}
 }
+
+// Claim starts to fetch a cache line for writing, and does not wait for it.
+func Claim(line unsafe.Pointer) { prefetchForWrite(line) }

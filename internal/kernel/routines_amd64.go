@@ -88,6 +88,7 @@ var routines = []routine{
 	{types: []Type{Float64}, ops: []Op{MaxLoc}, step: 64, combine: [2]Combine{maxLocFloat64AVX2, maxLocFloat64AVX512}},
 }
 
+func prefetchForWrite(line unsafe.Pointer)
 func repMove(dst, src unsafe.Pointer, bytes int)
 func streamLines(dst, src unsafe.Pointer, bytes int)
 func andBitsAVX2(out, echo, left, right unsafe.Pointer, bytes int)

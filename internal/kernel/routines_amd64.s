@@ -5455,3 +5455,11 @@ loop:
 	SFENCE
 	VZEROUPPER
 	RET
+
+// func prefetchForWrite(line *byte)
+TEXT ·prefetchForWrite(SB), NOSPLIT, $0-8
+	MOVQ line+0(FP), DI
+	BYTE $0x0f
+	BYTE $0x0d
+	BYTE $0x0f
+	RET

@@ -13,3 +13,6 @@ func Copy(dst, src unsafe.Pointer, n int) { move(dst, src, n) }
 
 // Stream is [Copy] for a destination that will not be read soon.
 func Stream(dst, src unsafe.Pointer, n int) { move(dst, src, n) }
+
+// Claim is a hint that a cache line will be written soon.
+func Claim(unsafe.Pointer) {}

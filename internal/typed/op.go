@@ -27,6 +27,9 @@ func Func[T any](combine func(left, right T) T) Op {
 	return Op{engine.Custom, function[T](combine)}
 }
 
+// Code returns the op as the engine numbers it.
+func (op Op) Code() kernel.Op { return op.code }
+
 // Name returns the op's name in Go.
 func (op Op) Name() string {
 	if op.code == engine.Custom {

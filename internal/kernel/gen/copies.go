@@ -26,6 +26,14 @@ func emitCopies() {
 	build.SFENCE()
 	build.VZEROUPPER()
 	build.RET()
+
+	// Go's assembler lacks PREFETCHW (DI), which old processors take for a no-op.
+	declare("prefetchForWrite", "(line unsafe.Pointer)")
+	build.Load(build.Param("line"), reg.RDI)
+	for _, code := range []operand.U8{0x0f, 0x0d, 0x0f} {
+		build.Instruction(&ir.Instruction{Opcode: "BYTE", Operands: []operand.Op{code}, Inputs: []operand.Op{reg.RDI}})
+	}
+	build.RET()
 }
 
 // begin starts a copy, with its arguments where the string instructions want them.

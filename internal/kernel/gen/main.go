@@ -73,6 +73,7 @@ import "unsafe"
 var routines = []routine{
 %s}
 
+func prefetchForWrite(line unsafe.Pointer)
 func repMove(dst, src unsafe.Pointer, bytes int)
 func streamLines(dst, src unsafe.Pointer, bytes int)
 %s`

@@ -21,19 +21,20 @@ func (e *Endpoint) UseHeap(file func() (*os.File, error)) { e.heap = sharedheap.
 
 // Lend is Reserve for a payload at an offset of this rank's heap.
 func (e *Endpoint) Lend(peer, offset, size int) bool {
-	e.size, e.where, e.holder = size, inHeap, uint64(offset)
-	return e.link(peer).hasRoom(0)
+	l := e.Link(peer)
+	l.size, l.where, l.holder = size, inHeap, uint64(offset)
+	return l.hasRoom(0)
 }
 
 // Sent returns a mark for the frames sent to peer so far.
-func (e *Endpoint) Sent(peer int) uint64 { return e.link(peer).sent }
+func (e *Endpoint) Sent(peer int) uint64 { return e.Link(peer).sent }
 
 // Taken reports whether peer has released all frames before a mark.
-func (e *Endpoint) Taken(peer int, mark uint64) bool { return e.link(peer).hasTaken(mark) }
+func (e *Endpoint) Taken(peer int, mark uint64) bool { return e.Link(peer).hasTaken(mark) }
 
 // Recall withdraws the loans on a stream that peer may not have finished reading.
 func (e *Endpoint) Recall(peer int, stream uint64) {
-	l := e.link(peer)
+	l := e.Link(peer)
 	for position := l.out.taken.Load(); position < l.sent; position++ {
 		if s := &l.out.slots[position%ringSlots]; s.stream == stream && uint8(s.stamp.Load()>>16) == inHeap {
 			s.stamp.Or(recalled)

@@ -1,0 +1,77 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+	"unsafe"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/kernel"
+)
+
+// Repeat runs a short call on slices, without options, if c has lately run one
+// just like it. It then needs almost none of Collective's checks and set-up.
+func Repeat[T any](ctx context.Context, c *Comm, kind schedule.Collective, op kernel.Op, root int, dst, src []T) (ran bool, err error) {
+	e := c.engine
+	e.lock()
+	for _, p := range c.repeatable {
+		if p == nil {
+			break
+		}
+		if _, same := p.witness.(*T); same && p.dstLen == len(dst) && p.srcLen == len(src) &&
+			p.key.Collective == kind && p.key.Op == op && p.key.Root == root {
+			ran, err = c.repeat(ctx, p, unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)))
+			break
+		}
+	}
+	e.unlock()
+	return ran, err
+}
+
+func (c *Comm) repeat(ctx context.Context, p *program, dst, src unsafe.Pointer) (ran bool, err error) {
+	e, size := c.engine, p.kernel.ElemSize
+	gap := int(uintptr(dst) - uintptr(src))
+	if gap < p.srcLen*size && -gap < p.dstLen*size && gap != p.whole.shift*-size && p.srcLen > 0 ||
+		c.inCall || c.closed || c.doom != nil || c.refusals != nil || e.handling || e.fatal.Load() != nil || ctx.Err() != nil ||
+		p.sprintLends && e.Local.Heap().InUse() {
+		return false, nil
+	}
+	c.calls++
+	bases := [4]unsafe.Pointer{src, dst, start(e.sprintWork)}
+	next, _ := c.sprint(p, &bases, 0, e.machine.spins*glances)
+	c.last, c.history[c.calls%uint32(len(c.history))] = p, p.signature
+	if next == len(p.sprint) {
+		if e.quickWaits++; e.quickWaits%(sweepEvery*4) == 0 || len(e.runnable) > 0 {
+			e.sweep(patient)
+		}
+		return true, nil
+	}
+	o := &c.own
+	o.start(c, p, &Call{Dst: Memory{Base: dst, Len: p.dstLen}, Src: Memory{Base: src, Len: p.srcLen}})
+	copy(o.work, e.sprintWork)
+	o.resumeAt(next)
+	return true, c.await(ctx, o)
+}
+
+// allowRepeat offers Repeat the program of a call that has just been checked.
+func (c *Comm) allowRepeat(call *Call, p *program) {
+	e := c.engine
+	if p.sprint == nil || p.work > segmentLimit || call.Algorithm != nil || call.Label != "" || call.Op == Custom || call.Collective.Uneven() ||
+		e.Trace != nil || c.stream || slices.Contains(c.repeatable[:], p) {
+		return
+	}
+	if len(e.sprintWork) < p.work {
+		e.sprintWork = make([]byte, p.work)
+	}
+	if p.witness == nil {
+		p.witness = reflect.Zero(reflect.PointerTo(cmp.Or(call.Type, reflect.TypeFor[Nothing]()))).Interface()
+	}
+	p.dstLen, p.srcLen = call.Dst.Len, call.Src.Len
+	copy(c.repeatable[1:], c.repeatable[:])
+	c.repeatable[0] = p
+}
+
+// Nothing is the element type under which Repeat knows a barrier.
+type Nothing struct{}

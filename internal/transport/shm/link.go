@@ -1,0 +1,198 @@
+package shm
+
+import (
+	"unsafe"
+
+	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// reportEvery is how many short frames a receiver takes before it says so. A
+// sender waits only when the whole ring seems full.
+const reportEvery = 8
+
+// Link is a rank's private view of its two rings with one peer. Its methods are
+// those of transport.Transport, for a caller that counts nanoseconds.
+type Link struct {
+	endpoint *Endpoint
+	peer     int
+	mailbox  *Mailbox
+	out, in  *Ring
+
+	sent      uint64
+	seenTaken uint64 // a past value of out.taken
+	// The frame between Reserve and Send.
+	size   int
+	where  uint8  // as in the stamp
+	holder uint64 // the BufferID or heap offset
+
+	taken uint64
+	frame transport.Frame
+	// holds says that frame lies in buffer, which Release must recycle.
+	holds  bool
+	buffer BufferID
+	// urgent says that the sender may be waiting for this very frame's release.
+	urgent bool
+
+	// largeEnds holds the value of sent after each of the last large frames.
+	largeEnds [largeWindow]uint64
+	largeSent uint64
+}
+
+// hasRoom reports whether the ring can take a frame of the given size.
+func (l *Link) hasRoom(size int) bool {
+	due := max(l.sent+1, ringSlots) - ringSlots
+	if size > smallSize {
+		due = max(due, l.largeEnds[l.largeSent%largeWindow])
+	}
+	return l.hasTaken(due)
+}
+
+func (l *Link) hasTaken(frames uint64) bool {
+	if l.seenTaken < frames {
+		l.seenTaken = l.out.taken.Load()
+	}
+	return l.seenTaken >= frames
+}
+
+// Reserve lends the payload of the next frame, if there is room.
+func (l *Link) Reserve(size int) ([]byte, bool) {
+	if !l.hasRoom(size) {
+		return nil, false
+	}
+	if l.size = size; size <= inlineSize {
+		l.where = uint8(size)
+		return l.out.slots[l.sent%ringSlots].inline()[:size], true
+	}
+	e := l.endpoint
+	id, ok := e.take(e.poolFor(size))
+	if !ok {
+		return nil, false
+	}
+	l.where, l.holder = inBuffer, uint64(id)
+	return e.memory.Buffer(id)[:size], true
+}
+
+// Put sends a copy of a payload, if there is room. It takes a header's fields one
+// by one, because Go keeps only those in registers.
+func (l *Link) Put(stream, shape, count uint64, call uint32, kind uint8, payload unsafe.Pointer, size int) bool {
+	if size <= inlineSize && l.sent < l.seenTaken+ringSlots {
+		l.where = uint8(size)
+		copy(l.out.slots[l.sent%ringSlots].inline()[:], unsafe.Slice((*byte)(payload), size))
+	} else if buffer, ok := l.Reserve(size); ok {
+		kernel.Copy(unsafe.Pointer(unsafe.SliceData(buffer)), payload, size)
+	} else {
+		return false
+	}
+	l.send(stream, shape, count, call, kind)
+	return true
+}
+
+func (l *Link) reuse(source *Link, size int) bool {
+	if !source.holds || !l.hasRoom(size) {
+		return false
+	}
+	source.holds = false
+	l.size, l.where, l.holder = size, inBuffer, uint64(source.buffer)
+	return true
+}
+
+// Relay is Put, without a copy, for the payload that source.Expect returned. It
+// may decline.
+func (l *Link) Relay(stream, shape, count uint64, call uint32, kind uint8, source *Link, size int) bool {
+	ok := l.reuse(source, size)
+	if ok {
+		l.send(stream, shape, count, call, kind)
+	}
+	return ok
+}
+
+// Holds reports whether the payload that Expect returned could be relayed.
+func (l *Link) Holds() bool { return l.holds }
+
+// send publishes the reserved frame.
+func (l *Link) send(stream, shape, count uint64, call uint32, kind uint8) {
+	if l.sent == 0 {
+		rank := l.endpoint.rank
+		l.mailbox.senders[rank/64].Or(1 << (rank % 64))
+		l.mailbox.senderCount.Add(1)
+	}
+	s := &l.out.slots[l.sent%ringSlots]
+	stamp := uint32(lap(l.sent)) | uint32(kind)<<8 | uint32(l.where)<<16
+	l.sent++
+	if l.where > inlineSize {
+		s.data[0], s.data[1] = l.holder, uint64(l.size)
+		if l.where == inBuffer && l.size > smallSize {
+			l.largeEnds[l.largeSent%largeWindow] = l.sent
+			l.largeSent++
+		}
+	}
+	s.call, s.stream, s.shape, s.count = call, stream, shape, count
+	s.stamp.Store(stamp)
+	// The peer read the next slot a lap ago. Winning its line back now, while this
+	// rank has nothing better to do, halves the time of the next exchange.
+	kernel.Claim(unsafe.Pointer(&l.out.slots[l.sent%ringSlots]))
+	l.endpoint.wakeIf(l.peer, l.mailbox, wantsFrame)
+}
+
+// Arrived reports whether a frame from the peer is waiting.
+func (l *Link) Arrived() bool {
+	return uint8(l.in.slots[l.taken%ringSlots].stamp.Load()) == lap(l.taken)
+}
+
+// Frame returns the frame that has arrived.
+func (l *Link) Frame() *transport.Frame {
+	s, f := &l.in.slots[l.taken%ringSlots], &l.frame
+	stamp := s.stamp.Load()
+	f.Stream, f.Shape, f.Count, f.Call, f.Kind = s.stream, s.shape, s.count, s.call, uint8(stamp>>8)
+	size := uint8(stamp >> 16)
+	switch l.holds, f.Lent = size == inBuffer, size == inHeap; {
+	case l.holds:
+		l.buffer = BufferID(s.data[0])
+		f.Payload = l.endpoint.memory.Buffer(l.buffer)[:s.data[1]]
+	case f.Lent:
+		f.Payload = l.endpoint.borrow(l.peer, s)
+	default:
+		f.Payload = s.inline()[:size]
+	}
+	l.urgent = len(f.Payload) > smallSize || f.Lent
+	return f
+}
+
+// Expect is Frame for a caller that wants just one: it returns the payload if the
+// frame has the given header and size, and is no loan. Bits of the kind that are
+// set in ignored may differ.
+func (l *Link) Expect(stream, shape, count uint64, call uint32, kind, ignored uint8, size int) unsafe.Pointer {
+	s := &l.in.slots[l.taken%ringSlots]
+	stamp := s.stamp.Load()
+	if s.stream != stream || s.shape != shape || s.count != count || s.call != call || uint8(stamp>>8)&^ignored != kind {
+		return nil
+	}
+	where := uint8(stamp >> 16)
+	if l.holds, l.urgent = where == inBuffer, size > smallSize; l.holds && s.data[1] == uint64(size) {
+		l.buffer = BufferID(s.data[0])
+		return unsafe.Pointer(unsafe.SliceData(l.endpoint.memory.Buffer(l.buffer)))
+	}
+	if size <= inlineSize && int(where) == size {
+		return unsafe.Pointer(&s.data)
+	}
+	return nil
+}
+
+// Release gives the frame back.
+func (l *Link) Release() {
+	if l.taken++; l.holds || l.urgent || l.taken%reportEvery == 0 {
+		l.report()
+	}
+}
+
+func (l *Link) report() {
+	if l.holds {
+		l.endpoint.recycle(l.buffer)
+	}
+	l.in.taken.Store(l.taken)
+	l.endpoint.wakeIf(l.peer, l.mailbox, wantsFrameOrRoom)
+}
+
+// inline views a slot's data as bytes; they are words for their alignment.
+func (s *slot) inline() *[inlineSize]byte { return (*[inlineSize]byte)(unsafe.Pointer(&s.data)) }
