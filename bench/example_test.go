@@ -2,6 +2,7 @@ package bench_test
 
 import (
 	"log"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,10 +19,21 @@ func (renamed) Name() string { return "mine" }
 func ExampleCommands() {
 	root := &cobra.Command{Use: "experiment"}
 	root.AddCommand(bench.Commands(renamed{schedule.Ring})...)
-	root.SetArgs([]string{"model", "allreduce", "--algo", "mine,recursive-doubling", "--ranks", "16", "--sizes", "8,1M"})
+	root.SetArgs(strings.Fields("model allreduce --algo mine,recursive-doubling --ranks 16 --sizes 64,1M " +
+		"--call 0 --latency 1 --bandwidth 10 --compute 10"))
 	if err := root.Execute(); err != nil {
 		log.Fatal(err)
 	}
+	// Output:
+	// parameters, in µs and GB/s: --call 0 --latency 1 --bandwidth 10 --net-latency 2 --net-bandwidth 12.5 --compute 10
+	// assumed, neither given nor fitted: net-latency, net-bandwidth
+	// error unknown: no measurements were given with --fit or --against
+	//
+	// allreduce float sum; ranks: 16; hosts: 1; predicted µs
+	//    size   mine  recursive-doubling
+	//    64 B  30.02               4.051
+	//   1 MiB  324.9               842.9
+	// fastest: recursive-doubling from 64 B, mine from 1 MiB
 }
 
 // This is a whole program: "prog bench allreduce --algo all" races its algorithm
