@@ -162,6 +162,7 @@ func (f *benchFlags) chooseField(cfg *sweep.Config, spec *subject.Spec, known ca
 		}
 	}
 	for _, rival := range rivals {
+		rival.BeforeLaunch()
 		field = append(field, sweep.Contender{Way: rival, Rival: true})
 	}
 	cfg.Field = func(*subject.Spec, int, int) []sweep.Contender { return field }

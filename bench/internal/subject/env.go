@@ -157,17 +157,17 @@ type Way struct {
 // A file that brings another appends it in an init function.
 var (
 	Vias = []*Way{
-		{"slice", "blocking calls on ordinary slices", onSlices},
-		{"shared", "slices from runtime.Alloc", onShared},
-		{"handler", "the Data calls on a contiguous handler", onHandler},
-		{"strided", "the Data calls on every other element of an array", onStrided},
-		{"objgroup", "an object group's allreduce, from the call to the handler", onObjects},
+		{Name: "slice", Summary: "blocking calls on ordinary slices", Prepare: onSlices},
+		{Name: "shared", Summary: "slices from runtime.Alloc", Prepare: onShared},
+		{Name: "handler", Summary: "the Data calls on a contiguous handler", Prepare: onHandler},
+		{Name: "strided", Summary: "the Data calls on every other element of an array", Prepare: onStrided},
+		{Name: "objgroup", Summary: "an object group's allreduce, from the call to the handler", Prepare: onObjects},
 	}
 	Rivals = []*Way{
-		{"mpi", "the MPI library that started the job, on contiguous memory", byMPI},
-		{"memcpy", "one rank copies the bytes once", byMemcpy},
-		{"link", "each rank copies the bytes that the previous rank has just written", byLink},
-		{"float-sum", "this library, on as many bytes of float with sum", byFloatSum},
+		{Name: "mpi", Summary: "the MPI library that started the job, on contiguous memory", Prepare: byMPI},
+		{Name: "memcpy", Summary: "one rank copies the bytes once", Prepare: byMemcpy},
+		{Name: "link", Summary: "each rank copies the bytes that the previous rank has just written", Prepare: byLink},
+		{Name: "float-sum", Summary: "this library, on as many bytes of float with sum", Prepare: byFloatSum},
 	}
 )
 

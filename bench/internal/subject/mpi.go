@@ -7,7 +7,16 @@ import (
 	"github.com/tutti/tutti/bench/internal/mpiloop"
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/mpi"
 )
+
+// BeforeLaunch does what a rival needs before the ranks start. Open MPI is a
+// sixth faster on small calls at the thread level that a plain C program has.
+func (w *Way) BeforeLaunch() {
+	if w.Name == "mpi" {
+		mpi.RequestSingleThread()
+	}
+}
 
 func byMPI(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
 	driver, err := Resource(e, "mpi", func() (*mpiloop.Driver, func() error, error) {
