@@ -6,6 +6,10 @@
 // Nothing else differs: cg's halos go through tutti in both. MPI gets one blocking,
 // in-place call for each sum. Train's own sums go through Comm.Go, except in the
 // rows marked blocking.
+//
+// The fixed cost of calling C from Go is measured and taken off MPI's times. A long
+// call can cost more on a rank that is bound to one core, where Go's scheduler takes
+// its only processor away. So run it with GOMAXPROCS=2 too, and quote the lower ratio.
 package main
 
 import (
@@ -15,6 +19,7 @@ import (
 	"io"
 	"log"
 	"os"
+	goruntime "runtime"
 	"text/tabwriter"
 
 	"github.com/tutti/tutti/collective"
@@ -91,8 +96,8 @@ func report(ctx context.Context, world *runtime.Comm, rounds int, out io.Writer)
 	if world.Rank() != 0 {
 		out = io.Discard
 	}
-	fmt.Fprintf(out, "%s, %d ranks: medians of %d alternating runs, on the slowest rank of each\n",
-		m.comm.Library.Version, world.Size(), rounds)
+	fmt.Fprintf(out, "%s, %d ranks, GOMAXPROCS %d: medians of %d alternating runs, on the slowest rank of each\n",
+		m.comm.Library.Version, world.Size(), goruntime.GOMAXPROCS(0), rounds)
 	fmt.Fprintf(out, "A call of MPI from Go costs %.0f ns, which is taken off MPI's times.\n\n", perCall*1e9)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "program\tallreduces\ttutti\tMPI\ttaken off\tspeed-up\trange")
