@@ -106,7 +106,9 @@ func TestHandlersStartReductions(t *testing.T) {
 	const rounds = 200
 	for _, ranks := range []int{1, 2, 5} {
 		runActors(t, ranks, func(ctx context.Context, c *runtime.Comm, a *actor) error {
-			a.onNote = func(ctx context.Context, round int) error { return a.sum(ctx, round, 3, collective.Key(uint64(round%3))) }
+			a.onNote = func(ctx context.Context, round int) error {
+				return a.sum(ctx, round, 3, collective.Key(uint64(round%3)))
+			}
 			a.onResult = func(ctx context.Context, result []int64) error {
 				round := len(a.results)
 				require.Equal(t, totalOf(round-1, ranks, 3), result)

@@ -52,6 +52,10 @@ func (e *Engine) feed(p *peer) {
 }
 
 func (e *Engine) onCredit(p *peer, handled int) {
+	if handled < 0 || handled > p.owed {
+		e.malformed(p, "credit for more than was sent")
+		return
+	}
 	p.owed, p.overdraft = p.owed-handled, 0
 	p.reports++
 	e.ended++

@@ -73,6 +73,7 @@ type Engine struct {
 	pumpSoon bool
 
 	buffers        bufferPool
+	spareLetters   []*letter
 	spareParcels   []*parcel
 	spareTransfers []*transfer
 	sprintWork     []byte // the Work of Repeat

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/tutti/tutti/internal/fault"
@@ -20,9 +21,15 @@ type Epoch struct {
 	engine *Engine
 	id     uint64
 	comm   *Comm
+	call   string // that entered it
+	// label is the call in the waves' signature. It gives the depth of nesting, so
+	// that the waves of different epochs cannot pass for each other.
+	label string
 	// local says that this rank is the only member.
 	local bool
 	node  termination.Node
+	// unacknowledged counts the messages to each world rank that await their ack.
+	unacknowledged map[int]int
 	// offloaded counts the goroutines of its reductions.
 	offloaded int
 
@@ -53,8 +60,8 @@ func (ep *Epoch) forget() {
 	delete(ep.engine.epochs, ep.id)
 }
 
-func (ep *Epoch) enter(ctx context.Context, c *Comm) {
-	ep.comm = c
+func (ep *Epoch) enter(ctx context.Context, c *Comm, call string) {
+	ep.comm, ep.call, ep.label = c, call, call
 	ep.main = scope{Context: ctx, engine: ep.engine, epoch: ep, role: inMain}
 	ep.handlers = scope{Context: ctx, engine: ep.engine, epoch: ep, role: inHandler}
 	ep.node.Join()
@@ -88,6 +95,10 @@ func (ep *Epoch) account(p *peer) uint8 {
 		ep.node.SendCounted()
 		return kindCounted
 	}
+	if ep.unacknowledged == nil {
+		ep.unacknowledged = map[int]int{}
+	}
+	ep.unacknowledged[p.rank]++
 	ep.node.Begin()
 	return kindAcknowledged
 }
@@ -118,7 +129,8 @@ func (ep *Epoch) acknowledge(rank int) {
 }
 
 func (e *Engine) onAck(p *peer, id uint64) {
-	if ep := e.epochs[id]; ep != nil && ep.node.Open() > 0 {
+	if ep := e.epochs[id]; ep != nil && ep.unacknowledged[p.rank] > 0 {
+		ep.unacknowledged[p.rank]--
 		ep.end()
 	} else {
 		e.malformed(p, "an acknowledgement of nothing")
@@ -131,6 +143,10 @@ func (ep *Epoch) fail(err *fault.Error, source *peer, shared bool) {
 	e := ep.engine
 	if ep.shared = ep.shared || shared; ep.failure != nil {
 		return
+	}
+	if ep.comm != nil && err.Call == "Epoch" { // said by code that knows no better
+		renamed := *err
+		renamed.Call, err = ep.call, &renamed
 	}
 	ep.failure, ep.giveUp = err, now()+failureGrace
 	e.ended++
@@ -184,16 +200,18 @@ func (c *Comm) Epoch(ctx context.Context, local bool, f func(context.Context) er
 		ep = e.epoch(mix(mix(c.id, epochsOf), c.epochsBegun))
 	}
 	ep.local = local
-	ep.enter(ctx, c)
+	if ep.enter(ctx, c, call); !local {
+		if c.epochsOpen++; c.epochsOpen > 1 {
+			ep.label = fmt.Sprintf("Epoch(at depth %d)", c.epochsOpen)
+		}
+	}
 	defer ep.leave(call)
 
 	var own error
 	e.unlocked(func() { own = f(&ep.main) })
-	var library *fault.Error
-	if own != nil {
-		if errors.As(own, &library) && ep.failure != nil {
-			own = nil // it follows from the epoch's failure, which says more
-		}
+	if own != nil && ep.explains(own) {
+		own = nil
+	} else if own != nil {
 		ep.fail(fault.New(fault.ErrPeerFailed, call, e.self(), "the epoch's function failed on rank %d", e.Rank).Because(own), nil, false)
 	}
 	err := ep.finish(ctx, call)
@@ -203,10 +221,28 @@ func (c *Comm) Epoch(ctx context.Context, local bool, f func(context.Context) er
 	return asError(err)
 }
 
+// explains reports whether an error of the epoch's function follows from a
+// failure of the epoch, which then says more.
+func (ep *Epoch) explains(err error) bool {
+	if _, library := errors.AsType[*fault.Error](err); !library {
+		return false
+	}
+	// The news may be waiting still, if a third rank passed on its effect.
+	e := ep.engine
+	for news, left := e.news-1, burst; ep.failure == nil && news != e.news && left > 0; left-- {
+		news = e.news
+		e.sweep(patient)
+	}
+	return ep.failure != nil
+}
+
 // leave ends an epoch that was cut short, also by a panic. Its record stays, so
 // that messages still under way are dropped.
 func (ep *Epoch) leave(call string) {
 	e := ep.engine
+	if !ep.local {
+		ep.comm.epochsOpen--
+	}
 	if !ep.ended {
 		ep.fail(fault.New(fault.ErrPeerFailed, call, e.self(), "rank %d left the epoch before its end", e.Rank), nil, false)
 		if ep.ended = true; !ep.local {

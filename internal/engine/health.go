@@ -39,7 +39,7 @@ func (c *Comm) past(call uint32) bool {
 func (c *Comm) fail(err *fault.Error, call uint32) {
 	if c.failure == nil && c.team != nil {
 		h := transport.Header{Kind: kindCommFailed, Stream: c.id, Call: call}
-		c.engine.tell(c.team.others(), h, notice{Failure: c.engine.export(err)})
+		c.engine.tell(c.team.others(), h, notice{Failure: c.engine.export(err), Shared: c.stream})
 	}
 	c.condemn(err, call)
 	c.succumb()
@@ -53,7 +53,8 @@ func (c *Comm) condemn(err *fault.Error, call uint32) {
 	if c.doom == nil || int32(call-c.doomedCall) < 0 {
 		c.doom, c.doomedCall = err, call
 	}
-	if !c.stream && (errors.Is(err.Kind, fault.ErrMismatch) || errors.Is(err.Kind, fault.ErrArgument)) {
+	told := c.refusals[call] != nil && c.begun(call) // by the refusal, as that call's error
+	if !c.stream && !told && (errors.Is(err.Kind, fault.ErrMismatch) || errors.Is(err.Kind, fault.ErrArgument)) {
 		c.engine.untold[c] = struct{}{}
 	}
 	if c.begun(c.doomedCall) {
@@ -115,9 +116,6 @@ func (c *Comm) onRefused(err *fault.Error, call uint32) {
 func (c *Comm) disagree(p *peer, call uint32, theirs signature) {
 	if err := c.refusals[call]; err != nil {
 		c.fail(err, call)
-		if c.begun(call) { // this rank's own refusal has told it
-			delete(c.engine.untold, c)
-		}
 		return
 	}
 	c.fail(c.mismatch(p.rank, call, theirs), call)

@@ -16,10 +16,13 @@ type mailbox struct {
 	posted queue[*receive]
 	// The unmatched letters, in order of arrival and by address.
 	oldest, newest *letter
-	byAddress      map[address]*queue[*letter]
+	byAddress      map[address]chain
 
 	lastElement *element
 }
+
+// chain is the unmatched letters with one address, linked by their next.
+type chain struct{ first, last *letter }
 
 // address is a sender's world rank and a tag. In a receive, either may be Any.
 type address struct{ rank, tag int }
@@ -64,7 +67,8 @@ func (e *Engine) onLetter(p *peer, f *transport.Frame, u urgency) bool {
 	if r == nil && !discarded && !e.mayQueue(u) {
 		return false
 	}
-	l := &letter{header: f.Header, from: p, receive: r, discarded: discarded}
+	l := reuse(&e.spareLetters)
+	l.header, l.from, l.receive, l.discarded = f.Header, p, r, discarded
 	if r != nil {
 		r.letter = l
 	} else if !discarded {
@@ -161,6 +165,14 @@ func (r *receive) post() {
 	l.receive, r.letter = r, l
 	r.fill(l.data, 0)
 	c.engine.releaseData(l)
+	c.engine.recycle(l)
+}
+
+// recycle keeps a letter for reuse, if all of it has come and been dealt with.
+func (e *Engine) recycle(l *letter) {
+	if l.discarded && l.arrived == l.size() {
+		spare(&e.spareLetters, l)
+	}
 }
 
 // withdraw ends r before its message has.
@@ -173,10 +185,7 @@ func (r *receive) withdraw(err *fault.Error) {
 
 func (m *mailbox) find(wanted address) *letter {
 	if m.oldest != nil && wanted.rank != Any && wanted.tag != Any {
-		if letters := m.byAddress[wanted]; letters != nil {
-			return *letters.front()
-		}
-		return nil
+		return m.byAddress[wanted].first
 	}
 	l := m.oldest
 	for l != nil && !wanted.accepts(l.address()) {
@@ -193,12 +202,15 @@ func (c *Comm) file(l *letter) {
 	}
 	c.newest = l
 	if c.byAddress == nil {
-		c.byAddress = map[address]*queue[*letter]{}
+		c.byAddress = map[address]chain{}
 	}
-	if c.byAddress[l.address()] == nil {
-		c.byAddress[l.address()] = new(queue[*letter])
+	letters := c.byAddress[l.address()]
+	if letters.first == nil {
+		letters.first = l
+	} else {
+		letters.last.next = l
 	}
-	c.byAddress[l.address()].push(l)
+	c.byAddress[l.address()] = chain{letters.first, l}
 	c.engine.backlog += frameOverhead
 }
 
@@ -214,11 +226,12 @@ func (c *Comm) unfile(l *letter) {
 	} else {
 		c.newest = l.older
 	}
-	l.older, l.newer = nil, nil
-	letters := c.byAddress[l.address()]
-	if letters.pop(); letters.len() == 0 {
+	if l.next == nil {
 		delete(c.byAddress, l.address())
+	} else {
+		c.byAddress[l.address()] = chain{l.next, c.byAddress[l.address()].last}
 	}
+	l.older, l.newer, l.next = nil, nil, nil
 	c.engine.backlog -= frameOverhead
 }
 

@@ -24,7 +24,8 @@ type notice struct {
 	// Ranks are the starved ones, or those that the sender of a status awaits.
 	Ranks   []int          `json:",omitempty"`
 	Failure *exportedError `json:",omitempty"`
-	// Shared says that all members of a failed epoch are being told.
+	// Shared says that all members of a failed epoch are being told or, of a failed
+	// communicator, that it is a stream, whose epoch reports for it.
 	Shared bool `json:",omitempty"`
 
 	// Collective says that a probe asks about the call in its header. The status
@@ -33,6 +34,8 @@ type notice struct {
 	Shape      *shape `json:",omitempty"`
 	Count      int    `json:",omitempty"`
 	Past       bool   `json:",omitempty"`
+	// Refused is how many starts the prober itself had refused before its reduction.
+	Refused int `json:",omitempty"`
 	// Gone says why the sender of a status will make no more calls.
 	Gone string `json:",omitempty"`
 }
@@ -142,7 +145,10 @@ func (e *Engine) onNotice(p *peer, f *transport.Frame) {
 	case kindStatus:
 		e.onStatus(p, n)
 	case kindCommFailed:
-		e.comm(h.Stream).condemn(e.imported(n.Failure), h.Call)
+		c := e.comm(h.Stream)
+		if c.condemn(e.imported(n.Failure), h.Call); n.Shared {
+			delete(e.untold, c)
+		}
 	case kindRefused:
 		e.comm(h.Stream).onRefused(e.imported(n.Failure), h.Call)
 	case kindEpochFailed:

@@ -103,8 +103,8 @@ type letter struct {
 	// discarded says that nobody will want the rest.
 	discarded bool
 
-	// Its place among a communicator's unmatched letters.
-	older, newer *letter
+	// Its place among a communicator's unmatched letters, and the next with its address.
+	older, newer, next *letter
 }
 
 func (l *letter) size() int { return int(l.header.Count) }
@@ -142,6 +142,7 @@ func (e *Engine) absorb(l *letter, payload []byte) {
 	switch {
 	case l.receive != nil:
 		l.receive.fill(payload, before)
+		e.recycle(l)
 	case l.discarded:
 	case l.header.Kind == kindLetter:
 		l.data = e.buffers.extend(l.data, payload, l.size())

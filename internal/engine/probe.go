@@ -28,6 +28,7 @@ type stall struct {
 	probe uint64
 	comm  *Comm
 	call  uint32
+	op    *op
 
 	asked    map[int]bool // and not yet answered
 	statuses map[int]notice
@@ -71,13 +72,13 @@ func (e *Engine) investigate(w *stall, clock, stalledFor time.Duration) *fault.E
 		return nil
 	}
 	s := w.task.subject()
-	if s.comm != nil && (s.comm != w.comm || s.comm.calls != w.call) {
+	if s.comm != nil && (s.comm != w.comm || s.comm.calls != w.call || s.op != w.op) {
 		e.probes++
-		w.probe, w.comm, w.call = e.probes, s.comm, s.comm.calls
+		w.probe, w.comm, w.call, w.op = e.probes, s.comm, s.comm.calls, s.op
 		w.asked, w.statuses = map[int]bool{}, map[int]notice{}
 	}
 	w.news = false
-	if err := e.conclude(w, s, stalledFor); err != nil || clock < w.due {
+	if err := e.conclude(w, s); err != nil || clock < w.due || s.op != nil && s.op.done {
 		return err
 	}
 	w.due = clock + min(stalledFor/4, longestProbeInterval)
@@ -85,7 +86,11 @@ func (e *Engine) investigate(w *stall, clock, stalledFor time.Duration) *fault.E
 		if !w.asked[rank] {
 			w.asked[rank] = true
 			h := transport.Header{Kind: kindProbe, Stream: w.comm.id, Call: w.call}
-			e.tell([]int{rank}, h, notice{Probe: w.probe, Collective: s.op != nil})
+			probe := notice{Probe: w.probe, Collective: s.op != nil}
+			if w.comm.stream {
+				probe.Refused = (*w.comm.reductions.front()).refusedBefore
+			}
+			e.tell([]int{rank}, h, probe)
 		}
 	}
 	if s.warned == nil {
@@ -105,7 +110,7 @@ func (e *Engine) warn(call string, c *Comm, waited time.Duration, what slog.Attr
 
 // conclude judges the answers so far. Frames keep their order, so whatever a
 // rank sent before its answer has been seen.
-func (e *Engine) conclude(w *stall, s subject, stalledFor time.Duration) *fault.Error {
+func (e *Engine) conclude(w *stall, s subject) *fault.Error {
 	var gone []int
 	var why *fault.Error
 	for _, rank := range s.needs {
@@ -119,7 +124,7 @@ func (e *Engine) conclude(w *stall, s subject, stalledFor time.Duration) *fault.
 		case s.op != nil && (n.Past || n.Shape != nil && theirs.difference(s.op.program.signature) != ""):
 			s.comm.disagree(e.peer(rank), w.call, theirs)
 			return nil // the op is done, and its caller reports the failure
-		case n.Gone == "" || s.comm.stream && stalledFor < lateStartLimit:
+		case n.Gone == "" || s.comm.stream && s.comm.mayStartLate():
 			continue
 		default:
 			why = fault.New(fault.ErrPeerFailed, s.call, append(gone, rank),
@@ -135,6 +140,16 @@ func (e *Engine) conclude(w *stall, s subject, stalledFor time.Duration) *fault.
 		return nil
 	}
 	return why
+}
+
+// mayStartLate reports whether a rank that has returned deserves more time to
+// start the stream's first reduction.
+func (c *Comm) mayStartLate() bool {
+	r := *c.reductions.front()
+	if r.deserted == 0 {
+		r.deserted = now()
+	}
+	return now()-r.deserted < lateStartLimit
 }
 
 func (e *Engine) onStatus(p *peer, n notice) {
@@ -171,6 +186,8 @@ func (e *Engine) status(p *peer, h transport.Header, probe notice) notice {
 	}
 	switch {
 	case p.parcels.len() > 0:
+	case opened && c.refused > probe.Refused && c.reductions.len() == 0:
+		n.Failure = e.export(c.refusal)
 	case opened && c.closed && c.background:
 		n.Gone = "returned from its background function"
 	case opened && c.closed:

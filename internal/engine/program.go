@@ -22,6 +22,11 @@ type program struct {
 	kind   uint8
 	weight uint64
 
+	// automatic says that nobody named the algorithm.
+	automatic bool
+	flat      *flat // unless nil, it is tried first
+
+	count  int
 	kernel kernel.Kernel
 	// frame is the most elements in one frame.
 	frame int
@@ -94,7 +99,7 @@ func (c *Comm) program(call *Call) (*program, error) {
 }
 
 func (c *Comm) compile(call *Call) (*program, error) {
-	p := &program{inputs: c.Size(), kind: kindData, weight: 1}
+	p := &program{count: call.Count, inputs: c.Size(), kind: kindData, weight: 1}
 	if call.quiet {
 		p.kind, p.weight = kindData|dataQuiet, 0
 	}
@@ -112,7 +117,7 @@ func (c *Comm) compile(call *Call) (*program, error) {
 		params.Hosts = c.team.hosts
 	}
 	_, dstLen := params.Lengths()
-	p.streaming = dstLen*params.ElemSize > c.engine.machine.sharedCache
+	p.streaming = 2*dstLen*params.ElemSize > c.engine.machine.sharedCache
 	p.frame = transport.MaxPayload / max(p.kernel.ElemSize, p.kernel.AccSize, 1)
 	switch call.Collective {
 	case schedule.Scan:
@@ -142,10 +147,11 @@ func (c *Comm) compile(call *Call) (*program, error) {
 	if p.last = p.whole; call.Count > segment && call.Count%segment != 0 {
 		p.last, err = planFor(call.Count % segment)
 	}
-	p.sprint = c.engine.newSprint(p)
+	p.sprint, p.flat = c.engine.newSprint(p), c.newFlat(call, p)
 	if call.Label == "" {
 		c.engine.Log.Debug("chose an algorithm", slog.String("call", p.signature.String()), slog.String("comm", c.name),
-			slog.String("algorithm", p.algorithm), slog.Int("segment", p.whole.count), slog.Int("hosts", c.team.hostCount))
+			slog.String("algorithm", p.algorithm), slog.Int("segment", p.whole.count), slog.Int("hosts", c.team.hostCount),
+			slog.Bool("in-memory if shared", p.flat != nil))
 	}
 	return p, err
 }
@@ -155,7 +161,7 @@ func (c *Comm) describe(p *program, call *Call) error {
 	if call.Announces != nil {
 		return c.describeAnnounced(p, call)
 	}
-	s := &shape{Call: call.name()}
+	s := &shape{Call: call.name(), Uneven: call.Collective.Uneven()}
 	if call.Type != nil {
 		el, err := c.engine.element(call.Type)
 		if err != nil {

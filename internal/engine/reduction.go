@@ -31,6 +31,10 @@ type reduction struct {
 	epoch  *Epoch
 	stream *Comm
 	index  int // in Engine.reductions
+	// refusedBefore is the stream's count of refusals when the reduction started.
+	refusedBefore int
+	// deserted is when a rank that it waits for was first seen to have returned.
+	deserted time.Duration
 	// cancel is set while Offload runs.
 	cancel context.CancelFunc
 }
@@ -40,9 +44,6 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 	e, call := o.comm.engine, spec.name()
 	e.lock()
 	defer e.unlock()
-	if spec.Invalid != nil {
-		return e.refusal(call, spec.Invalid)
-	}
 	ep, err := o.enter(ctx, call)
 	if err != nil {
 		return err
@@ -51,12 +52,16 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 	if stream.failure != nil {
 		return stream.failure.In(call)
 	}
-	if spec.Offload == nil {
-		if _, err := stream.program(&spec.Call); err != nil {
-			return e.refusal(call, err)
-		}
+	invalid := spec.Invalid
+	if invalid == nil && spec.Offload == nil {
+		_, invalid = stream.program(&spec.Call)
+	}
+	if invalid != nil { // a rank that waits for this start learns of it by its probe
+		stream.refused, stream.refusal = stream.refused+1, e.refusal(call, invalid)
+		return stream.refusal
 	}
 	r := reuse(&e.spareReductions)
+	r.refusedBefore, stream.refused = stream.refused, 0
 	r.Reduction, r.object, r.epoch, r.stream, r.index = *spec, o, ep, stream, len(e.reductions)
 	e.reductions = append(e.reductions, r)
 	ep.node.Begin()
@@ -87,7 +92,7 @@ func (o *Object) stream(method int, key uint64) *Comm {
 }
 
 func (c *Comm) dropIfIdle() {
-	if c.reductions.len() == 0 && c.earlyCount == 0 && c.failure == nil && c.method.stream != c {
+	if c.reductions.len() == 0 && c.earlyCount == 0 && c.failure == nil && c.refused == 0 && c.method.stream != c {
 		delete(c.engine.comms, c.id)
 	}
 }

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -57,25 +57,34 @@ func (c *Comm) Go(ctx context.Context, f func(context.Context, *Comm) error) *Re
 		return r.end(err)
 	}
 	c.copiesMade++
-	own := c.derive(mix(mix(c.id, copiesOf), c.copiesMade), fmt.Sprintf("%s.Go#%d", c.name, c.copiesMade), c.team)
+	own := c.derive(mix(mix(c.id, copiesOf), c.copiesMade), c.name+".Go#"+strconv.FormatUint(c.copiesMade, 10), c.team)
 	own.background = true
 	e.copies++
 	ctx = &scope{Context: ctx, engine: e, role: inBackground}
 	go fault.Guard(func() error { return f(ctx, own) }, func(err error, returned bool) {
-		failure := fault.New(fault.ErrPeerFailed, "Go", e.self(), "a background function failed on rank %d", e.Rank).Because(err)
 		e.lock()
 		defer e.unlock()
-		if !returned {
-			e.failJob(failure)
-		} else if err != nil {
-			own.fail(failure, own.calls+1)
-			delete(e.untold, own)
+		if err != nil {
+			own.failBackground(err, returned)
 		}
 		own.close()
 		e.copies--
 		r.end(err)
 	})
 	return r
+}
+
+// failBackground spreads a background function's error to its communicator, and
+// its panic to the whole job.
+func (c *Comm) failBackground(err error, returned bool) {
+	e := c.engine
+	failure := fault.New(fault.ErrPeerFailed, "Go", e.self(), "a background function failed on rank %d", e.Rank).Because(err)
+	if !returned {
+		e.failJob(failure)
+		return
+	}
+	c.fail(failure, c.calls+1)
+	delete(e.untold, c)
 }
 
 // Start begins a transfer, which then advances whenever the rank does.

@@ -43,7 +43,7 @@ func (e *Engine) reset(ctx context.Context, s Settings) *Comm {
 	world := e.open(mix(0, e.number), "world", e.newTeam(everyone))
 	e.closing = e.open(mix(world.id, closingOf), "world", e.newTeam(everyone))
 	e.root = e.epoch(mix(e.closing.id, epochsOf))
-	e.root.enter(ctx, e.closing)
+	e.root.enter(ctx, e.closing, "Run")
 	e.pump, e.pumpSoon = time.AfterFunc(pumpPeriod, e.runPump), false
 	e.pump.Stop()
 	e.armPump()

@@ -1,6 +1,10 @@
 package engine
 
-import "context"
+import (
+	"context"
+	"reflect"
+	"runtime"
+)
 
 // role says what kind of code a context was given to.
 type role uint8
@@ -39,4 +43,24 @@ func (e *Engine) scopeOf(ctx context.Context) *scope {
 		return &e.root.main
 	}
 	return s
+}
+
+var invokeEntry = reflect.ValueOf((*Engine).invoke).Pointer()
+
+// belowHandler reports whether a handler is among the calling goroutine's
+// callers. A context cannot tell: a handler may use one that it captured, and
+// may hand its own to another goroutine.
+func belowHandler() bool {
+	var callers [32]uintptr
+	for skip := 0; ; skip += len(callers) {
+		n := runtime.Callers(skip, callers[:])
+		for _, pc := range callers[:n] {
+			if f := runtime.FuncForPC(pc - 1); f != nil && f.Entry() == invokeEntry {
+				return true
+			}
+		}
+		if n < len(callers) {
+			return false
+		}
+	}
 }

@@ -62,7 +62,9 @@ func (e *Engine) serve(ctx context.Context, goal server) *fault.Error {
 		e.handleNext()
 		s.polls = 0
 		if handled%burst == 0 {
-			e.sweep(patient)
+			if e.sweep(patient); handled%(burst*burst) == 0 {
+				e.sweep(stalled) // a rank that is never idle must still get past what it has left
+			}
 			if err := e.interruption(ctx, s, nil); err != nil {
 				return err
 			}
@@ -95,7 +97,8 @@ func (s *server) over() bool {
 		if s.deadline == 0 {
 			s.deadline = now() + ep.patience
 		}
-		return s.polls%sweepEvery == 1 && now() > s.deadline
+		s.finished = (s.polls%sweepEvery == 1 || ep.engine.waiters > 0) && now() > s.deadline
+		return s.finished
 	}
 }
 
@@ -114,17 +117,11 @@ func (s *server) poll() bool {
 }
 
 func (s *server) subject() subject {
-	e := s.comm.engine
-	about := subject{comm: s.comm, ranks: s.comm.team.others()}
+	var about subject
 	if s.op != nil && !s.op.done {
 		about = s.op.subject()
-	} else if s.done != nil {
-		for _, r := range e.reductions {
-			if o := r.stream.active; o != nil {
-				about = o.subject()
-				break
-			}
-		}
+	} else {
+		about = s.epoch.awaited(s.comm, s.done != nil)
 	}
 	if about.call = s.call; s.done == nil {
 		about.warned = &s.epoch.warned
@@ -154,7 +151,10 @@ func (c *Comm) Until(ctx context.Context, done func() bool) error {
 			return err
 		}
 	}
-	return asError(ep.failure)
+	if ep.failure != nil {
+		return ep.failure.In(call)
+	}
+	return nil
 }
 
 // mayServe checks a call that is to run handlers.

@@ -23,8 +23,12 @@ type shape struct {
 	Op        string `json:",omitempty"`
 	Root      string `json:",omitempty"`
 	Algorithm string `json:",omitempty"`
+	Uneven    bool   `json:",omitempty"` // the call has no one length
 	// Layout tells apart element types of one name.
 	Layout uint32 `json:",omitempty"`
+	// Device is set for an Announcement, whose length the frames do not carry.
+	Device uint64 `json:",omitempty"`
+	Length int    `json:",omitempty"`
 }
 
 // name is a text that frames refer to by its hash.
@@ -44,13 +48,25 @@ func (s *shape) name() name {
 	return name{hashOf(text), text}
 }
 
+func (s signature) length() int {
+	if s.shape.Device != 0 {
+		return s.shape.Length
+	}
+	return s.count
+}
+
 func (s signature) String() string {
 	if s.shape == nil {
 		return "another collective"
 	}
 	var parts []string
-	if s.shape.Element != "" {
-		parts = append(parts, fmt.Sprintf("%d of %s", s.count, s.shape.Element))
+	if s.shape.Uneven && s.shape.Element != "" {
+		parts = append(parts, s.shape.Element)
+	} else if s.shape.Element != "" {
+		parts = append(parts, fmt.Sprintf("%d of %s", s.length(), s.shape.Element))
+	}
+	if s.shape.Device != 0 && len(parts) > 0 {
+		parts[0] += " on a GPU"
 	}
 	for _, part := range []string{s.shape.Op, s.shape.Root, s.shape.Algorithm} {
 		if part != "" {
@@ -70,7 +86,7 @@ func (s signature) difference(t signature) string {
 		return "collective"
 	case a.Element != b.Element || a.Layout != b.Layout:
 		return "element type"
-	case s.count != t.count:
+	case s.length() != t.length():
 		return "length"
 	case a.Op != b.Op:
 		return "op"
@@ -78,6 +94,8 @@ func (s signature) difference(t signature) string {
 		return "root"
 	case a.Algorithm != b.Algorithm:
 		return "algorithm"
+	case a.Device != b.Device:
+		return "device that holds the buffers"
 	default:
 		return ""
 	}

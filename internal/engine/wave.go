@@ -96,7 +96,34 @@ func (ep *Epoch) outstanding(total uint64) string {
 	if i := slices.IndexFunc(ep.engine.reductions, func(r *reduction) bool { return r.epoch == ep }); i >= 0 {
 		text += ", among them the " + ep.engine.reductions[i].stream.name
 	}
+	if ep.node.Open() > 0 {
+		text += "; this rank's wait for " + fault.Ranks(ep.awaited(ep.comm, false).ranks)
+	}
 	return text
+}
+
+// awaited describes a wait for handlers on c, outside a wave. Unless it is in
+// Until, the waves look after the reductions that involve members only.
+func (ep *Epoch) awaited(c *Comm, until bool) subject {
+	about := subject{comm: c}
+	for rank, messages := range ep.unacknowledged {
+		if messages > 0 && !until {
+			about.ranks = append(about.ranks, rank)
+		}
+	}
+	for _, r := range ep.engine.reductions {
+		if r.stream.active == nil || !until && r.epoch != ep {
+			continue
+		}
+		s := r.stream.active.subject()
+		if about.ranks = append(about.ranks, s.ranks...); about.op == nil && (until || !ep.encloses(r)) {
+			about.comm, about.op, about.needs = s.comm, s.op, s.needs
+		}
+	}
+	if len(about.ranks) == 0 {
+		about.ranks = c.team.others()
+	}
+	return about
 }
 
 // settle runs handlers until this rank has none left for the moment.
@@ -126,14 +153,14 @@ func (ep *Epoch) sum(ctx context.Context, t *tally, op kernel.Op, handles bool) 
 	e.tally = *t
 	memory := MemoryOf(e.tally[:])
 	call := Call{Dst: memory, Src: memory, Spec: Spec{
-		Collective: schedule.Allreduce, Op: op, quiet: true, Count: len(t), Type: reflect.TypeFor[uint64](), Label: e.server.call,
+		Collective: schedule.Allreduce, Op: op, quiet: true, Count: len(t), Type: reflect.TypeFor[uint64](), Label: ep.label,
 	}}
 	if err := c.begin(ctx, &c.own, &call); err != nil {
 		return err
 	}
 	c.inCall = true
 	defer func() { c.inCall = false }()
-	for !c.own.poll() {
+	for !c.own.advance(e.machine.spins) {
 		if ep.failure != nil && now() > ep.giveUp {
 			return c.cutShort(ep.failure)
 		}
@@ -187,11 +214,16 @@ func (e *Engine) frameCounts(chosen func(rank int) bool) (sent, arrived uint64) 
 // members only.
 func (ep *Epoch) enclosedReductions() (enclosed []*reduction) {
 	for _, r := range ep.engine.reductions {
-		if r.epoch == ep && !slices.ContainsFunc(r.stream.team.members, func(rank int) bool { return !ep.has(rank) }) {
+		if r.epoch == ep && ep.encloses(r) {
 			enclosed = append(enclosed, r)
 		}
 	}
 	return enclosed
+}
+
+func (ep *Epoch) encloses(r *reduction) bool {
+	return r.stream.team == ep.comm.team && !ep.local ||
+		!slices.ContainsFunc(r.stream.team.members, func(rank int) bool { return !ep.has(rank) })
 }
 
 // blameAbsent picks one of the stuck reductions and finds the ranks that have
