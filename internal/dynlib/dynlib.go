@@ -1,0 +1,38 @@
+// Package dynlib loads a C library at run time, without cgo.
+package dynlib
+
+import (
+	"fmt"
+	"unsafe"
+)
+
+// Function is a C function that takes integers and pointers.
+type Function struct {
+	Name    string
+	address uintptr
+}
+
+// Load opens a library for good, and fills in the functions of the given names.
+func Load(path string, functions map[string]*Function) error {
+	library, err := open(path)
+	if err != nil {
+		return err
+	}
+	for name, f := range functions {
+		if f.address, err = lookup(library, name); err != nil {
+			return fmt.Errorf("%s is too old, or another library: it has no %s", path, name)
+		}
+		f.Name = name
+	}
+	return nil
+}
+
+// Text copies the C string at an address, which may be zero.
+func Text(address uintptr) string {
+	first := *(**byte)(unsafe.Pointer(&address))
+	n := 0
+	for first != nil && *(*byte)(unsafe.Add(unsafe.Pointer(first), n)) != 0 {
+		n++
+	}
+	return string(unsafe.Slice(first, n))
+}
