@@ -44,5 +44,8 @@ func onHandlers[T any](ctx context.Context, c *runtime.Comm, kind schedule.Colle
 	var call engine.Call
 	aim(&call, kind, root, opts)
 	typed.Handlers(&call, (*engine.Comm)(c), dst, src, typed.Op(op))
+	if run := typed.Offload(&call, (*engine.Comm)(c)); run != nil {
+		return run(ctx, (*engine.Comm)(c))
+	}
 	return (*engine.Comm)(c).Collective(ctx, &call)
 }

@@ -75,6 +75,7 @@ func reduceHandlers[O, T any, H datahandler.Handler[T]](ctx context.Context, p P
 		return err
 	}
 	typed.Handlers[T](&r.Call, (*engine.Comm)(g.comm), dst, src, typed.Op(op))
+	r.Offload = typed.Offload(&r.Call, (*engine.Comm)(g.comm))
 	return g.object.Reduce(ctx, &r)
 }
 

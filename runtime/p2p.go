@@ -53,7 +53,7 @@ func SendRecv[T any](ctx context.Context, c *Comm, to, sendTag int, src []T, fro
 func SendData[T any](ctx context.Context, c *Comm, to, tag int, src datahandler.Handler[T]) error {
 	t := transferOf[T]("Send")
 	sending(&t, to, tag, typed.Memory(src))
-	_, err := c.core().Transfer(ctx, &t)
+	_, err := c.transferData(ctx, &t)
 	return err
 }
 
@@ -61,7 +61,7 @@ func SendData[T any](ctx context.Context, c *Comm, to, tag int, src datahandler.
 func RecvData[T any](ctx context.Context, c *Comm, from, tag int, dst datahandler.Handler[T]) (Status, error) {
 	t := transferOf[T]("Recv")
 	receiving(&t, from, tag, typed.Memory(dst))
-	return c.transfer(ctx, &t)
+	return c.transferData(ctx, &t)
 }
 
 // Probe waits for the message that [Recv] would take, and leaves it.
@@ -102,5 +102,14 @@ func receiving(t *engine.Transfer, from, tag int, dst engine.Memory) {
 
 func (c *Comm) transfer(ctx context.Context, t *engine.Transfer) (Status, error) {
 	status, err := c.core().Transfer(ctx, t)
+	return Status(status), err
+}
+
+func (c *Comm) transferData(ctx context.Context, t *engine.Transfer) (Status, error) {
+	device := engine.DeviceOf(&t.Dst, &t.Src)
+	if device == nil {
+		return c.transfer(ctx, t)
+	}
+	status, err := device.Transfer(ctx, c.core(), *t)
 	return Status(status), err
 }

@@ -1,6 +1,7 @@
 package typed
 
 import (
+	"context"
 	"unsafe"
 
 	"github.com/tutti/tutti/datahandler"
@@ -24,7 +25,41 @@ func Memory[T any](h datahandler.Handler[T]) engine.Memory {
 		}
 	}
 	packer, _ := h.(datahandler.Packer[T])
-	return engine.Memory{Len: n, Scattered: &scattered[T]{h, runs, packer}}
+	var s engine.Scattered = &scattered[T]{h, runs, packer}
+	if extents := extentsOf(h); extents != nil {
+		s = &engine.Resident{Scattered: s, Extents: extents}
+	}
+	return engine.Memory{Len: n, Scattered: s}
+}
+
+// Resident is embedded by a handler that lies in device memory.
+type Resident struct{ Extent engine.Extent }
+
+func (r *Resident) extent() engine.Extent { return r.Extent }
+
+// extentsOf returns nil unless all of h lies in device memory.
+func extentsOf[T any](h datahandler.Handler[T]) (extents []engine.Extent) {
+	parts := []datahandler.Handler[T]{h}
+	if c, ok := h.(*datahandler.Concat[T]); ok {
+		parts = c.Parts()
+	}
+	for _, part := range parts {
+		r, ok := part.(interface{ extent() engine.Extent })
+		if !ok {
+			return nil
+		}
+		extents = append(extents, r.extent())
+	}
+	return extents
+}
+
+// Offload returns the function that runs a call on device memory. It returns nil
+// for a call on host memory, and for one that is, or that it finds, invalid.
+func Offload(call *engine.Call, c *engine.Comm) (run func(context.Context, *engine.Comm) error) {
+	if device := engine.DeviceOf(&call.Dst, &call.Src); device != nil && call.Invalid == nil {
+		run, call.Invalid = device.Prepare(c, *call)
+	}
+	return run
 }
 
 // scattered reaches a handler's elements by the fastest way that it offers.
