@@ -10,13 +10,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/tutti/tutti/internal/dynlib"
 )
 
 //go:embed c/loop.c
 var source []byte
 
 // compiled holds the entry points of c/loop.c.
-type compiled struct{ time, idle uintptr }
+type compiled struct{ time, idle dynlib.Function }
 
 // compile builds the loop with $CC or cc, and loads it.
 func compile(ctx context.Context) (*compiled, error) {
@@ -34,12 +36,9 @@ func compile(ctx context.Context) (*compiled, error) {
 		first, _, _ := strings.Cut(string(output), "\n")
 		return nil, errors.New(cmp.Or(first, err.Error()))
 	}
-	var c compiled
-	if c.time, err = symbol(library, "tutti_time"); err != nil {
+	c := new(compiled)
+	if err := dynlib.Load(library, map[string]*dynlib.Function{"tutti_time": &c.time, "tutti_idle": &c.idle}); err != nil {
 		return nil, err
 	}
-	if c.idle, err = symbol(library, "tutti_idle"); err != nil {
-		return nil, err
-	}
-	return &c, nil
+	return c, nil
 }

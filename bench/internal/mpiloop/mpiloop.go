@@ -12,6 +12,7 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/tutti/tutti/bench/internal/race"
+	"github.com/tutti/tutti/internal/dynlib"
 	"github.com/tutti/tutti/internal/mpi"
 )
 
@@ -155,14 +156,13 @@ type cLoop struct {
 func (l *cLoop) Time(_ context.Context, batch int, ns []float64) error {
 	l.lib.Lock()
 	defer l.lib.Unlock()
-	return l.check(l.run(l.c.time, batch, ns))
+	return l.check(l.run(&l.c.time, batch, ns))
 }
 
-func (l *cLoop) Idle(batch int, ns []float64) { l.run(l.c.idle, batch, ns) }
+func (l *cLoop) Idle(batch int, ns []float64) { l.run(&l.c.idle, batch, ns) }
 
-func (l *cLoop) run(entry uintptr, batch int, ns []float64) uintptr {
-	code, _, _ := purego.SyscallN(entry, uintptr(unsafe.Pointer(l.job)), uintptr(batch), uintptr(unsafe.Pointer(&ns[0])), uintptr(len(ns)))
-	return code
+func (l *cLoop) run(entry *dynlib.Function, batch int, ns []float64) uintptr {
+	return entry.Call(uintptr(unsafe.Pointer(l.job)), uintptr(batch), uintptr(unsafe.Pointer(&ns[0])), uintptr(len(ns)))
 }
 
 func (d *Driver) check(code uintptr) error {
@@ -178,11 +178,11 @@ type goLoop struct {
 }
 
 func (d *Driver) goLoop(j *job, rewrite func() error) (race.Loop, error) {
-	trivial, err := symbol("", "labs")
+	trivial, err := d.resolve(Step{"MPI_Initialized", []Arg{Output}})
 	if err != nil {
 		return nil, err
 	}
-	empty := []call{{fn: trivial}, {fn: trivial}}
+	empty := []call{trivial, trivial}
 	l := &goLoop{race.GoLoop{Meeter: d, Rewrite: rewrite, Call: d.caller(j.calls[:j.steps]), Empty: d.caller(empty[:j.steps])}, d.lib}
 	if d.gate != nil {
 		l.Meeter = d.gate
