@@ -59,6 +59,7 @@ var sections = []section{
 		picture: &picture{"allreduce", 1},
 		rows: []row{
 			{"allreduce", underEachMPI, 2, "allreduce --vs mpi,link --time 60ms"},
+			{"back-to-back", underEachMPI, 2, "allreduce --vs mpi -z 0" + coarse + apart},
 			{"odd-lengths", underEachMPI, 2, "allreduce --vs mpi -b 12 -e 64M -f 3" + brief + apart},
 			{"shared", underEachMPI, 2, "allreduce --via shared --vs mpi,memcpy -b 8M -f 2" + apart},
 			{"handlers", underEachMPI, 2, "allreduce --via slice,handler,strided --vs mpi --sizes 4K,64K,1M,16M" + brief + apart},
