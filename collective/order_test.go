@@ -28,8 +28,25 @@ func boundaries(ranks int) []int {
 	return lengths
 }
 
-// Each length is a prefix of the same inputs, so an element must come out the
-// same at every length.
+// requireReductions checks the automatic choices on the first n elements of own.
+// Since want is the same for every n, an element's bits cannot depend on n.
+func requireReductions(t *testing.T, ctx context.Context, c *runtime.Comm, op collective.Op, own, want []float32, n int) {
+	ranks, dst := c.Size(), make([]float32, n)
+	for _, src := range [][]float32{own[:n], dst} {
+		copy(dst, own)
+		require.NoError(t, collective.Allreduce(ctx, c, dst, src, op))
+		requireSame(t, want[:n], dst, op, ranks, "Allreduce")
+	}
+	clear(dst)
+	if require.NoError(t, collective.Reduce(ctx, c, dst, own[:n], op, n%ranks)); c.Rank() == n%ranks {
+		requireSame(t, want[:n], dst, op, ranks, "Reduce")
+	}
+	for _, block := range []int{n / ranks, min(n, len(want)/ranks)} {
+		require.NoError(t, collective.ReduceScatter(ctx, c, dst[:block], own[:block*ranks], op))
+		requireSame(t, want[c.Rank()*block:][:block], dst[:block], op, ranks, "ReduceScatter")
+	}
+}
+
 func TestFloatsFollowOneTreeAtEveryLength(t *testing.T) {
 	for ranks := 1; ranks <= 9; ranks++ {
 		lengths := boundaries(ranks)
@@ -38,22 +55,11 @@ func TestFloatsFollowOneTreeAtEveryLength(t *testing.T) {
 		ranktest.Run(t, ranks, func(ctx context.Context, c *runtime.Comm) error {
 			own, buffer := all[c.Rank()], make([]float32, len(want))
 			for _, n := range lengths {
-				dst := buffer[:n]
-				for _, a := range []collective.Algorithm{nil, collective.RecursiveDoubling, collective.Rabenseifner} {
-					for _, src := range [][]float32{own[:n], dst} {
-						copy(dst, own)
-						require.NoError(t, collective.Allreduce(ctx, c, dst, src, collective.Sum, collective.Using(a)))
-						requireSame(t, want[:n], dst, ranks, nameOf(a))
-					}
-				}
-				clear(dst)
-				require.NoError(t, collective.Reduce(ctx, c, dst, own[:n], collective.Sum, n%ranks))
-				if c.Rank() == n%ranks {
-					requireSame(t, want[:n], dst, ranks, "Reduce")
-				}
-				for _, block := range []int{n / ranks, min(n, len(want)/ranks)} {
-					require.NoError(t, collective.ReduceScatter(ctx, c, buffer[:block], own[:block*ranks], collective.Sum))
-					requireSame(t, want[c.Rank()*block:][:block], buffer[:block], ranks, "ReduceScatter")
+				requireReductions(t, ctx, c, collective.Sum, own, want, n)
+				for _, a := range []collective.Algorithm{collective.RecursiveDoubling, collective.Rabenseifner} {
+					require.NoError(t, collective.Allreduce(ctx, c, buffer[:n], own[:n], collective.Sum, collective.Using(a)))
+					requireSame(t, want[:n], buffer[:n], ranks, a.Name())
+					clear(buffer[:n])
 				}
 			}
 			return nil

@@ -72,6 +72,10 @@ func configure(opts []Option) (*config, error) {
 	return c, nil
 }
 
+func badSetting(cause error) error {
+	return &Error{Kind: ErrArgument, Call: "Run", Detail: "bad setting", Cause: cause}
+}
+
 func allreduceNamed(name string) (schedule.Algorithm, error) {
 	if name = strings.TrimSpace(name); name == "" {
 		return nil, nil

@@ -40,7 +40,9 @@ func (r *run) claim() (*member, error) {
 	m := process.member
 	if m == nil || r.adopt != nil {
 		job, err := launch.Join(r.ctx, launch.Config{Protocol: engine.Protocol, Log: r.log, Adopt: r.adopt})
-		if job == nil || err != nil {
+		if err != nil && !launch.Launched() {
+			return nil, badSetting(err)
+		} else if job == nil || err != nil {
 			return nil, err
 		}
 		if m, err = newMember(job); err != nil {
@@ -94,8 +96,8 @@ func (r *run) asProcess() (launched bool, err error) {
 		return false, err
 	}
 	defer r.release(m)
-	if launch.Started().Launcher == launch.Tutti && r.adopt == nil {
-		unlock()
+	if !m.job.NeedsThread() {
+		unlock() // a locked goroutine pays two context switches for each wait on another
 	}
 
 	e, s := m.engine, r.settings(m.engine)

@@ -30,7 +30,7 @@ import (
 func Run(ctx context.Context, main func(ctx context.Context, world *Comm) error, opts ...Option) error {
 	cfg, err := configure(opts)
 	if err != nil {
-		return &Error{Kind: ErrArgument, Call: "Run", Detail: "bad setting", Cause: err}
+		return badSetting(err)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

@@ -98,10 +98,15 @@ func (e *Engine) imported(x *exportedError) *fault.Error {
 	return err
 }
 
-// tell sends a notice to world ranks.
-func (e *Engine) tell(ranks []int, h transport.Header, n notice) {
+func (e *Engine) encode(n notice) []byte {
 	n.Run, n.Ranks = e.number, clipRanks(n.Ranks)
 	payload, _ := json.Marshal(n) // numbers and strings always encode
+	return payload
+}
+
+// tell sends a notice to world ranks.
+func (e *Engine) tell(ranks []int, h transport.Header, n notice) {
+	payload := e.encode(n)
 	for _, rank := range ranks {
 		e.notify(e.peer(rank), h, payload)
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"time"
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/fault"
@@ -154,6 +155,9 @@ func (o *Object) Send(ctx context.Context, call string, ranks []int, method, siz
 	e, members := o.comm.engine, o.comm.team.members
 	e.lock()
 	defer e.unlock()
+	if e.Trace != nil {
+		defer o.traceCall(call, time.Now())
+	}
 	for _, rank := range ranks {
 		if rank < 0 || rank >= len(members) {
 			return e.badArgument(call, "rank %d is out of range for the %d ranks of group %q", rank, len(members), o.name)

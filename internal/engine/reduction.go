@@ -44,6 +44,9 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 	e, call := o.comm.engine, spec.name()
 	e.lock()
 	defer e.unlock()
+	if e.Trace != nil {
+		defer o.traceCall("objgroup."+call, time.Now())
+	}
 	ep, err := o.enter(ctx, call)
 	if err != nil {
 		return err
@@ -71,6 +74,12 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 		}
 	}
 	return nil
+}
+
+func (o *Object) traceCall(call string, began time.Time) {
+	if e := o.comm.engine; e.Trace != nil {
+		e.Trace.Add("call", call, o.name, began)
+	}
 }
 
 // stream returns the stream of a method and key. Each method keeps its latest.

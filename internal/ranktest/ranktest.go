@@ -11,12 +11,15 @@ import (
 	"github.com/tutti/tutti/runtime"
 )
 
+// hangLimit is longer than any test takes on a slow machine.
+const hangLimit = 2 * time.Minute
+
 // Main is a rank's function.
 type Main = func(ctx context.Context, world *runtime.Comm) error
 
 // Try runs main, with a deadline that turns a hang into an error.
 func Try(t testing.TB, ranks int, main Main, opts ...runtime.Option) error {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
 	defer cancel()
 	err := runtime.Run(ctx, main, append(opts, runtime.Ranks(ranks))...)
 	require.NoError(t, ctx.Err(), "the ranks hung: %v", err)

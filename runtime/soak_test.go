@@ -1,0 +1,97 @@
+package runtime_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	goruntime "runtime"
+	"runtime/debug"
+	"runtime/pprof"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/internal/ranktest"
+	"github.com/tutti/tutti/runtime"
+)
+
+var (
+	soakSize = flag.Int("soak", 0, "how many operations each rank of the soak makes, instead of a quick number")
+	seeds    = flag.Int("seeds", 1, "how many random workloads to run on each layout of ranks")
+)
+
+func TestRandomWorkloads(t *testing.T) {
+	for seed := range uint64(*seeds) {
+		for i, hosts := range [][]int{{0}, {0, 0}, {0, 0, 0}, {0, 0, 0, 0, 0, 0, 0}, {0, 1}, {0, 1, 0, 2, 1}} {
+			t.Run(fmt.Sprint(seed, hosts), func(t *testing.T) {
+				t.Parallel()
+				main := func(ctx context.Context, c *runtime.Comm) error {
+					w := workload{
+						comm: c, longOdds: 30,
+						random: rand.New(rand.NewPCG(seed, uint64(i))), jitter: rand.New(rand.NewPCG(seed, uint64(100+c.Rank()))),
+					}
+					return w.run(ctx, ranktest.Scale(250, 80))
+				}
+				if len(hosts) > 1 && hosts[1] > 0 {
+					ranktest.RunOnHosts(t, hosts, main)
+				} else {
+					ranktest.Run(t, len(hosts), main)
+				}
+			})
+		}
+	}
+}
+
+// footprint is what the process holds.
+type footprint struct {
+	heapMiB                 float64
+	goroutines, descriptors int
+}
+
+func measureFootprint() footprint {
+	var stats goruntime.MemStats
+	time.Sleep(10 * time.Millisecond) // for goroutines whose requests have ended to exit
+	goruntime.GC()
+	goruntime.ReadMemStats(&stats)
+	open, _ := os.ReadDir("/proc/self/fd") // none where there is no such folder
+	return footprint{float64(stats.HeapAlloc) / (1 << 20), goruntime.NumGoroutine(), len(open)}
+}
+
+func TestSoak(t *testing.T) {
+	const stages = 10
+	operations := *soakSize
+	if operations == 0 {
+		operations = ranktest.Scale(100_000, 10_000)
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(20))
+	if pprof.StartCPUProfile(io.Discard) == nil { // unless the test is being profiled anyway
+		defer pprof.StopCPUProfile()
+	}
+	var history []footprint
+	require.NoError(t, runtime.Run(t.Context(), func(ctx context.Context, c *runtime.Comm) error {
+		w := workload{comm: c, random: rand.New(rand.NewPCG(1, 1)), longOdds: 500}
+		for fewest := []int{0}; fewest[0] < operations; {
+			require.NoError(t, w.run(ctx, 100))
+			stage := fewest[0] * stages / operations
+			require.NoError(t, collective.Allreduce(ctx, c, fewest, []int{w.operations}, collective.Min))
+			if c.Rank() == 0 && fewest[0]*stages/operations > stage {
+				history = append(history, measureFootprint())
+				f := history[len(history)-1]
+				t.Logf("%9d operations: %.1f MiB live, %d goroutines, %d descriptors", fewest[0], f.heapMiB, f.goroutines, f.descriptors)
+			}
+			require.NoError(t, barrier(ctx, c))
+		}
+		return nil
+	}, runtime.Ranks(3)))
+
+	// The bounded caches and pools fill in the first half.
+	middle, last := history[len(history)/2], history[len(history)-1]
+	require.Less(t, last.heapMiB, middle.heapMiB+8)
+	require.LessOrEqual(t, last.goroutines, middle.goroutines+3, "each rank's timer may be running")
+	require.Equal(t, middle.descriptors, last.descriptors)
+}
