@@ -70,7 +70,7 @@ func requireTree(t require.TestingT, want string, report Report, p Params) {
 	}
 }
 
-var canonicalAlgorithms = []Algorithm{RecursiveDoubling, Rabenseifner, Tree, Direct, Star}
+var canonicalAlgorithms = []Algorithm{RecursiveDoubling, Rabenseifner, Tree, Direct, Star, Mesh}
 
 // requireAllreduceCost holds a report to the formulas in docs/algorithms.md.
 func requireAllreduceCost(t *testing.T, a Algorithm, p, c int, got Cost) {
@@ -87,6 +87,8 @@ func requireAllreduceCost(t *testing.T, a Algorithm, p, c int, got Cost) {
 		want.Rounds = min(max(got.Rounds, l+min(l, 1)), 2*ceilLog(p))
 	case Ring:
 		want.Messages, want.Rounds = 2*p*(p-1), 2*(p-1)
+	case Mesh:
+		want = Cost{Messages: p * (p - 1), Elements: c * p * (p - 1), Rounds: min(1, p-1)}
 	case Direct:
 		want.Messages = 2 * p * (p - 1)
 	case Circulant:
@@ -104,7 +106,7 @@ func TestAllreduceOnUpTo130Ranks(t *testing.T) {
 			t.Parallel()
 			for size := 1; size <= upTo(130, 20); size++ {
 				counts := []int{0, 1, 2, size - 1, 1000*size + 3}
-				if (a == Ring || a == Direct || a == Circulant) && size > 33 {
+				if (a == Ring || a == Direct || a == Mesh || a == Circulant) && size > 33 {
 					// Checking these grows with the square of the size: take turns.
 					counts = counts[size%len(counts):][:1]
 				}
@@ -162,6 +164,7 @@ func TestWhatEachAlgorithmServes(t *testing.T) {
 		Ring:              "[allreduce reduce reduce-scatter broadcast allgather allgatherv]",
 		Tree:              "[allreduce reduce reduce-scatter barrier broadcast allgather gather scatter allgatherv]",
 		Star:              "[allreduce reduce reduce-scatter barrier broadcast allgather gather scatter allgatherv]",
+		Mesh:              "[allreduce reduce reduce-scatter barrier broadcast allgather gather scatter allgatherv]",
 		Circulant:         "[allreduce reduce-scatter barrier allgather allgatherv]",
 		Bruck:             "[alltoall]",
 		Direct:            fmt.Sprintf("%v", collectives()),

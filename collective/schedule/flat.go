@@ -129,7 +129,7 @@ func (a *flat) build(g group, p Params, dst, src run) {
 
 // Builtin returns the algorithms of this package, [Hierarchical] aside.
 func Builtin() []Algorithm {
-	return []Algorithm{RecursiveDoubling, Rabenseifner, Ring, Tree, Circulant, Bruck, Direct, Star}
+	return []Algorithm{RecursiveDoubling, Rabenseifner, Ring, Tree, Circulant, Bruck, Direct, Star, Mesh}
 }
 
 // ByName returns the built-in algorithm with the given name, in any letter case.

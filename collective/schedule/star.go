@@ -6,7 +6,9 @@ package schedule
 //
 // It serves allreduce, reduce, reduce-scatter, allgather and barrier. Its
 // broadcast, gather and scatter are [Direct]'s.
-var Star Algorithm = &flat{
+var Star Algorithm = star
+
+var star = &flat{
 	name:          "star",
 	allreduce:     reduceThenBroadcast(starReduce, directBroadcast),
 	reduce:        starReduce,

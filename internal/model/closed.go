@@ -19,6 +19,11 @@ func quadraticStages(j Job) []cost {
 		}
 	case schedule.Direct:
 		return directStages(j)
+	case schedule.Mesh:
+		if j.Collective == schedule.Allreduce || j.Collective == schedule.Barrier {
+			whole := j.share() * float64(j.Ranks)
+			return []cost{j.exchange(whole), compute(float64(j.Ranks-1) * whole)}
+		}
 	case schedule.Bruck:
 		if j.Collective == schedule.Alltoall {
 			return bruckStages(j)
@@ -73,14 +78,14 @@ func (j Job) shift(rounds, distance int, bytes float64) cost {
 	return c
 }
 
-// exchange has every rank send a share to every other.
-func (j Job) exchange() cost {
+// exchange has every rank send as many bytes to every other.
+func (j Job) exchange(bytes float64) cost {
 	onHostOf := func(m Machine, ranks int) float64 {
-		return float64(ranks-1)*m.Within.time(j.share()) + float64(j.Ranks-ranks)*m.Between.time(j.share())
+		return float64(ranks-1)*m.Within.time(bytes) + float64(j.Ranks-ranks)*m.Between.time(bytes)
 	}
 	return cost{
 		path:     func(m Machine) float64 { return max(onHostOf(m, j.RanksPerHost), onHostOf(m, j.lastHostRanks())) },
-		crossing: float64(j.RanksPerHost) * float64(j.Ranks-j.RanksPerHost) * j.share(),
+		crossing: float64(j.RanksPerHost) * float64(j.Ranks-j.RanksPerHost) * bytes,
 	}
 }
 
@@ -100,7 +105,7 @@ func (j Job) halves(move cost) []cost {
 }
 
 func directStages(j Job) []cost {
-	exchange, inputs := j.exchange(), j.Ranks
+	exchange, inputs := j.exchange(j.share()), j.Ranks
 	switch j.Collective {
 	case schedule.Reduce:
 		gather := cost{path: exchange.path, crossing: exchange.crossing / float64(j.RanksPerHost)}

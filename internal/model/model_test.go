@@ -92,6 +92,7 @@ func TestClosedFormsAgreeWithTheirSchedules(t *testing.T) {
 		requireNearPlay(t, schedule.Ring, layout.ranks, layout.ranksPerHost, 1.01, flat)
 		requireNearPlay(t, schedule.Bruck, layout.ranks, layout.ranksPerHost, 1.01, flat)
 		requireNearPlay(t, schedule.Direct, layout.ranks, layout.ranksPerHost, layout.direct, flat)
+		requireNearPlay(t, schedule.Mesh, layout.ranks, layout.ranksPerHost, 2, flat)
 		for _, name := range []string{"direct+rabenseifner", "ring+ring", "tree+direct", "star+ring", "circulant+circulant"} {
 			a, err := schedule.ByName(name)
 			require.NoError(t, err)

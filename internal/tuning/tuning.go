@@ -87,7 +87,7 @@ func resolve(e Entry) (l layout, c choice, err error) {
 
 // sameTree names the algorithms that combine operands as the automatic choice
 // does, where the ranks all share a host or all have their own.
-var sameTree = []string{"recursive-doubling", "rabenseifner", "direct", "star"}
+var sameTree = []string{"recursive-doubling", "rabenseifner", "tree", "direct", "star", "mesh"}
 
 // Admit returns nil if a table may choose the algorithm: it has a schedule for
 // the collective, and cannot change how a reduction rounds.
