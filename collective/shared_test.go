@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/internal/oracle"
 	"github.com/tutti/tutti/internal/ranktest"
 	"github.com/tutti/tutti/runtime"
 )
@@ -69,6 +70,53 @@ func TestCancelledLenderNeverYieldsWrongData(t *testing.T) {
 	})
 	ranktest.RequireError(t, errs[0], context.DeadlineExceeded, "rank 1")
 	ranktest.RequireError(t, errs[1], runtime.ErrCancelled, "rank 0")
+}
+
+func TestAllreduceInMemory(t *testing.T) {
+	// The longer one is written past the caches.
+	for _, shape := range []struct{ ranks, count int }{{2, 9_001}, {3, 100_003}, {7, 20_000}, {2, 5<<20 + 3}} {
+		all := inputs(shape.ranks, shape.count, drawFloat32)
+		want := oracle.Reduce(all, nil, add)
+		ranktest.Run(t, shape.ranks, func(ctx context.Context, c *runtime.Comm) error {
+			src, dst := all[c.Rank()], make([]float32, shape.count)
+			for _, dst := range [][]float32{dst, src} {
+				require.NoError(t, collective.Allreduce(ctx, c, dst, src, collective.Sum))
+				require.Equal(t, "in-memory", collective.LastAlgorithm(c))
+				requireSame(t, want, dst)
+			}
+			return nil
+		})
+	}
+}
+
+// Peers work in a rank's buffers. The race detector sees any that still does after
+// the rank has given up, and the sums show any that used what it then wrote.
+func TestCancelledRankGetsItsBuffersBack(t *testing.T) {
+	for delay := time.Duration(0); delay < 3*time.Millisecond; delay += 100 * time.Microsecond {
+		errs, _ := ranktest.Errors(t, 3, func(ctx context.Context, c *runtime.Comm) error {
+			src, dst := slices.Repeat([]int32{1}, 300_000), make([]int32, 300_000)
+			want := slices.Repeat([]int32{3}, len(dst))
+			require.NoError(t, collective.Barrier(ctx, c))
+			if c.Rank() == 1 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, delay)
+				defer cancel()
+			}
+			for {
+				if err := collective.Allreduce(ctx, c, dst, src, collective.Sum); err != nil {
+					clear(src)
+					clear(dst)
+					time.Sleep(time.Millisecond)
+					requireSame(t, src, dst)
+					return err
+				}
+				requireSame(t, want, dst)
+			}
+		})
+		for _, err := range errs {
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+		}
+	}
 }
 
 func TestAllocatedSlicesAreOrdinary(t *testing.T) {

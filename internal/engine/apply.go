@@ -12,6 +12,10 @@ import (
 // first-level cache.
 const bounceBytes = 8 << 10
 
+// streamBlock is how much is combined before it is streamed out: little enough
+// that the processor overlaps the two.
+const streamBlock = 1 << 10
+
 // The engine's bounce buffers.
 const (
 	bounceFrom = iota
@@ -49,9 +53,9 @@ func (o *op) bounce(which int) unsafe.Pointer {
 // locate turns an index in a segment into one in Src or Dst, and shortens n to
 // what follows it there.
 func (o *op) locate(i, n int) (int, int) {
-	if count := o.plan.count; o.program.blocks && count != int(o.header.Count) {
+	if count := o.plan.count; o.program.blocks && count != o.program.count {
 		block, within := i/count, i%count
-		return block*int(o.header.Count) + o.offset + within, min(n, count-within)
+		return block*o.program.count + o.offset + within, min(n, count-within)
 	}
 	return o.offset + i, n
 }
@@ -131,6 +135,9 @@ func (o *op) apply(s *step, skip, n int, message operand, echo unsafe.Pointer) {
 			message, echo = o.skip(message, length), o.skip(operand{echo, out.partial}, length).at
 		}
 	}
+	if o.program.streaming {
+		kernel.Fence()
+	}
 }
 
 // skip moves an operand, which may be absent, n elements on.
@@ -181,19 +188,21 @@ func (o *op) combine(out operand, echo unsafe.Pointer, left, right operand, n in
 		o.combineInStages(out, echo, left, right, n)
 		return
 	}
-	first := out.at
-	if echo == nil {
-		echo = out.at
-	} else if o.program.streaming && direct && !out.partial {
-		first = echo
-	}
 	if o.combiner != nil {
-		o.combiner.Combine(first, echo, left.at, right.at, n)
-	} else {
-		kernelFor(first, echo, left.at, right.at, n)
+		o.combiner.Combine(out.at, cmp.Or(echo, out.at), left.at, right.at, n)
+		return
 	}
-	if first != out.at {
-		kernel.Stream(out.at, echo, n*k.ElemSize)
+	if !o.program.streaming || !direct || out.partial || k.ElemSize > streamBlock {
+		kernelFor(out.at, cmp.Or(echo, out.at), left.at, right.at, n)
+		return
+	}
+	for at, bytes, block := 0, n*k.ElemSize, streamBlock/k.ElemSize*k.ElemSize; at < bytes; at += block {
+		length, result := min(block, bytes-at), o.bounce(bounceLeft)
+		if echo != nil {
+			result = unsafe.Add(echo, at)
+		}
+		kernelFor(result, result, unsafe.Add(left.at, at), unsafe.Add(right.at, at), length/k.ElemSize)
+		kernel.Stream(unsafe.Add(out.at, at), result, length)
 	}
 }
 

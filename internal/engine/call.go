@@ -76,18 +76,22 @@ func (c *Comm) Collective(ctx context.Context, call *Call) error {
 	if c.inCall {
 		return c.collide(call.name())
 	}
-	o := &c.own
-	if err := c.begin(ctx, o, call); err != nil {
+	p, err := c.admit(ctx, call)
+	if err != nil {
 		return err
 	}
-	c.allowRepeat(call, o.program)
-	return c.await(ctx, o)
+	if p.flat != nil {
+		return c.inMemory(ctx, p, call)
+	}
+	c.own.start(c, p, call)
+	c.allowRepeat(call, p)
+	return c.await(ctx, &c.own)
 }
 
 // await runs a blocking call's op to its end.
 func (c *Comm) await(ctx context.Context, o *op) error {
 	e := c.engine
-	if !o.advance(e.machine.spins * glances) {
+	if !o.advance(e.machine.glances) {
 		c.inCall = true
 		err := e.wait(ctx, o)
 		c.inCall = false
@@ -121,25 +125,41 @@ func (c *Comm) cutShort(err *fault.Error) *fault.Error {
 	return err
 }
 
-// begin numbers a call and makes o its executor.
+// begin admits a call and makes o its executor.
 func (c *Comm) begin(ctx context.Context, o *op, call *Call) *fault.Error {
-	e := c.engine
-	var p *program
+	p, err := c.admit(ctx, call)
+	if err == nil {
+		o.start(c, p, call)
+	}
+	return err
+}
+
+// admit checks and numbers a call, and returns its program.
+func (c *Comm) admit(ctx context.Context, call *Call) (p *program, err *fault.Error) {
 	invalid := call.Invalid
 	if invalid == nil {
 		p, invalid = c.program(call)
 	}
-	if !c.usable() {
-		if invalid != nil {
-			return e.refusal(call.name(), invalid)
-		}
-		return c.unusable(call.name())
+	if invalid == nil {
+		return p, c.number(ctx, p)
+	}
+	if err = c.engine.refusal(call.name(), invalid); !c.usable() {
+		return nil, err
 	}
 	if !c.stream {
 		c.calls++
 	}
-	if invalid != nil {
-		return c.refuse(e.refusal(call.name(), invalid))
+	return nil, c.refuse(err)
+}
+
+// number makes p the communicator's current call, unless that is bound to fail.
+func (c *Comm) number(ctx context.Context, p *program) *fault.Error {
+	e, name := c.engine, p.signature.shape.Call
+	if !c.usable() {
+		return c.unusable(name)
+	}
+	if !c.stream {
+		c.calls++
 	}
 	c.last = p
 	c.history[c.calls%uint32(len(c.history))] = p.signature
@@ -150,16 +170,15 @@ func (c *Comm) begin(ctx context.Context, o *op, call *Call) *fault.Error {
 			c.succumb()
 		}
 		if c.failure != nil {
-			return c.report(call.name())
+			return c.report(name)
 		}
 	}
 	if cause := ctx.Err(); cause != nil {
-		if err := e.unusable(call.name()); err != nil {
+		if err := e.unusable(name); err != nil {
 			return err
 		}
-		return c.cutShort(e.gaveUp(call.name(), c.team.others(), cause))
+		return c.cutShort(e.gaveUp(name, c.team.others(), cause))
 	}
-	o.start(c, p, call)
 	return nil
 }
 

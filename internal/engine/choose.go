@@ -24,6 +24,10 @@ const (
 	// Up to these sizes a message costs its latency more than its bytes.
 	shortWithinHost  = 4 << 10
 	shortAcrossHosts = 64 << 10
+
+	// meshRanks is the most ranks whose messages to all others cost less than the
+	// turn on a core that they save.
+	meshRanks = 12
 )
 
 var (
@@ -53,9 +57,10 @@ func (c *Comm) choose(s *Spec, p *program) (schedule.Algorithm, int) {
 			a = nil
 		}
 	}
-	if a == nil {
+	if p.automatic = a == nil; a == nil {
 		layout := layout{ranks: c.Size(), hosts: t.hostCount, crowded: e.machine.anyCrowded}
 		layout.nested = t.hostCount > 1 && t.hostCount < c.Size() && (s.Op != Custom || slices.IsSorted(t.hosts))
+		layout.cache, layout.rare = e.machine.coreCache, s.Label == "Run" || s.Label == "Split"
 		a = layout.automatic(s.Collective, bytes)
 	}
 	if s.Collective.Uneven() {
@@ -86,6 +91,9 @@ type layout struct {
 	// nested says that hierarchical algorithms apply.
 	nested  bool
 	crowded bool
+	// rare says that the call is too rare to be worth a ring for every pair of ranks.
+	rare  bool
+	cache int // of one core
 }
 
 // automatic chooses, for reductions, only among algorithms that evaluate the
@@ -96,7 +104,7 @@ func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorith
 	}
 	short := bytes <= shortWithinHost || l.hosts > 1 && bytes <= shortAcrossHosts
 	// Where ranks take turns on the cores, each round costs a turn of them all.
-	flat := l.hosts == 1 && l.crowded && l.ranks > 2
+	flat := l.hosts == 1 && l.crowded && l.ranks > 2 && !l.rare
 	switch kind {
 	case schedule.Allreduce, schedule.Reduce, schedule.ReduceScatter, schedule.Barrier, schedule.Broadcast, schedule.Allgather:
 		switch {
@@ -110,7 +118,7 @@ func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorith
 	}
 	switch kind {
 	case schedule.Allreduce, schedule.Barrier:
-		return l.allreduce(short, flat)
+		return l.allreduce(bytes, short, flat)
 	case schedule.Reduce:
 		return pick(short, pick(flat, schedule.Star, schedule.Tree), pick(l.hosts == 1, schedule.Direct, schedule.Rabenseifner))
 	case schedule.Broadcast:
@@ -120,7 +128,7 @@ func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorith
 	}
 	// The rest have a block for each rank. With few ranks, or long blocks, one
 	// message to each rank beats passing blocks along.
-	if l.ranks <= 8 || flat || bytes > 256 {
+	if !l.rare && (l.ranks <= 8 || flat || bytes > 256) {
 		return schedule.Direct
 	}
 	switch kind {
@@ -137,8 +145,13 @@ func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorith
 	}
 }
 
-func (l layout) allreduce(short, flat bool) schedule.Algorithm {
-	if short {
+func (l layout) allreduce(bytes int, short, flat bool) schedule.Algorithm {
+	switch {
+	case flat && l.ranks <= meshRanks && bytes*l.ranks <= l.cache/16:
+		return schedule.Mesh
+	case l.ranks == 2 && bytes <= l.cache/32: // one round, and no more bytes than two
+		return schedule.RecursiveDoubling
+	case short:
 		return pick(flat, schedule.Star, schedule.RecursiveDoubling)
 	}
 	return pick(l.hosts == 1 && l.ranks > 2, schedule.Direct, schedule.Rabenseifner)

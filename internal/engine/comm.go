@@ -71,10 +71,11 @@ type Comm struct {
 	history [8]signature
 	// inCall is set while a goroutine is in a collective, and active is the op
 	// that consumes the communicator's frames.
-	inCall bool
-	active *op
-	own    op
-	last   *program
+	inCall  bool
+	active  *op
+	own     op
+	last    *program
+	flatRun *flatRun
 	// repeatable holds the latest programs that Repeat may run.
 	repeatable [4]*program
 

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"unsafe"
-
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/transport"
@@ -126,7 +124,7 @@ func (e *Engine) contain() {
 // endSegment goes on to the next segment or ends the op, unless peers are still
 // reading its memory.
 func (o *op) endSegment() bool {
-	left := int(o.header.Count) - o.offset - o.plan.count
+	left := o.program.count - o.offset - o.plan.count
 	if left == 0 && o.lending && o.creditor() >= 0 {
 		return false
 	}
@@ -194,21 +192,38 @@ func (o *op) sendFrame(s *step) bool {
 	return ok
 }
 
-// publish sends the reserved frame, which holds the next n elements of s.
+// publish sends the reserved frame, which holds the next n elements of s. If it
+// is a whole message that the next sends repeat, it serves for them too.
 func (o *op) publish(s *step, n int) {
+	sends := 1
+	if len(s.fan) > 0 && n == s.Count && o.fanIsReady(s) && s.peer.shared.Spread(s.fan) {
+		sends += len(s.fan)
+	}
 	e, h := o.comm.engine, o.header
 	if s.From.Buffer == schedule.Work {
 		h.Kind |= dataPartial
 	}
-	s.peer.link.Send(s.peer.addr, h, false)
-	s.peer.sent += o.program.weight
 	e.moves++
 	e.steps++
-	e.traffic.Bytes += int64(n * o.width(s.From.Buffer))
-	if o.sent += n; o.sent == s.Count {
-		o.send, o.sent = o.send+1, 0
-		e.traffic.Messages++
+	for range sends {
+		p := o.plan.sends[o.send].peer
+		p.link.Send(p.addr, h, false)
+		p.sent += o.program.weight
+		e.traffic.Bytes += int64(n * o.width(s.From.Buffer))
+		if o.sent += n; o.sent == s.Count {
+			o.send, o.sent = o.send+1, 0
+			e.traffic.Messages++
+		}
 	}
+}
+
+func (o *op) fanIsReady(s *step) bool {
+	for i, link := range s.fan {
+		if !o.introduce(&o.plan.sends[o.send+1+i]) || !link.HasRoom(s.Count*o.width(s.From.Buffer)) {
+			return false
+		}
+	}
+	return true
 }
 
 // takeStep does the next piece of a step that is not a send, if it can.
@@ -261,6 +276,9 @@ func (o *op) consume(p *peer, f *transport.Frame, fresh bool) bool {
 		o.comm.disagree(p, f.Call, p.signatureOf(f))
 		return false
 	}
+	if fresh && o.step == len(o.plan.steps)-1 && o.turnOver(s, f) {
+		return true
+	}
 	echo := o.relayBuffer(s, p, f, n, fresh)
 	if o.apply(s, o.got, n, message, echo); f.Lent && !o.comm.intact(p, f) {
 		return false
@@ -285,28 +303,6 @@ func (o *op) countIn(bytes int, partial bool, left int) (int, bool) {
 		width = o.program.kernel.AccSize
 	}
 	return n, bytes == n*width
-}
-
-// relayBuffer reserves the frame in which the result of s goes on in the same
-// pass, if the schedule sends it next. It prefers the frame just received,
-// whose lines this core is about to hold.
-func (o *op) relayBuffer(s *step, from *peer, f *transport.Frame, n int, fresh bool) unsafe.Pointer {
-	if s.relay != o.send || o.sent != o.got {
-		return nil
-	}
-	next, bytes := &o.plan.sends[s.relay], n*o.width(s.To.Buffer)
-	if !o.introduce(next) || o.lending && !o.program.streaming && o.lendable(next, n) >= 0 {
-		return nil
-	}
-	to := next.peer
-	if fresh && bytes == len(f.Payload) && to.link == from.link && to.link.Reuse(from.addr, to.addr) {
-		return start(f.Payload)
-	}
-	if bytes == 0 {
-		return nil
-	}
-	payload, _ := to.link.Reserve(to.addr, bytes)
-	return start(payload)
 }
 
 func (o *op) subject() subject {

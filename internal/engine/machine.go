@@ -17,6 +17,8 @@ type machine struct {
 	crowded bool
 	// spins is how often a wait polls before it does anything else.
 	spins int
+	// glances is the same for a sprint.
+	glances int
 	// sharedCache is this machine's last-level cache per rank, in bytes.
 	sharedCache int
 
@@ -91,7 +93,9 @@ func (e *Engine) surveyMachines(ctx context.Context) error {
 		}
 	}
 	if !m.crowded && e.remote == nil {
-		m.spins = spinPolls
+		m.spins, m.glances = spinPolls, spinGlances
+	} else if e.remote == nil {
+		m.glances = crowdedGlances
 	}
 
 	e.lock()

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/transport/shm"
 )
 
 // checkedRanks is the largest communicator on which a program's own algorithm
@@ -33,6 +34,8 @@ type step struct {
 	after int
 	// relay is the index of the send that passes this receive's result on, or -1.
 	relay int
+	// fan holds the links of the sends of the same run that follow this send.
+	fan []*shm.Link
 	// edition is that of the peer's dictionary when it got the program's name.
 	edition uint32
 	// A send's run is overwritten always, or only in place. These are worked out
@@ -116,7 +119,23 @@ func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params, trusted bo
 		}
 		pl.steps = append(pl.steps, next)
 	}
+	pl.findFans()
 	return pl
+}
+
+// findFans marks where one buffer can serve several peers on this host.
+func (pl *plan) findFans() {
+	for i := 0; i < len(pl.sends); {
+		first := &pl.sends[i]
+		for i++; i < len(pl.sends) && first.peer.shared != nil; i++ {
+			s := &pl.sends[i]
+			if s.From != first.From || s.Count != first.Count || s.after != first.after ||
+				s.peer.shared == nil || s.peer == first.peer || slices.Contains(first.fan, s.peer.shared) {
+				break
+			}
+			first.fan = append(first.fan, s.peer.shared)
+		}
+	}
 }
 
 // overlap reports whether a step writes what a send reads.

@@ -40,7 +40,7 @@ func (c *Comm) repeat(ctx context.Context, p *program, dst, src unsafe.Pointer) 
 	}
 	c.calls++
 	bases := [4]unsafe.Pointer{src, dst, start(e.sprintWork)}
-	next, _ := c.sprint(p, &bases, 0, e.machine.spins*glances)
+	next, _ := c.sprint(p, &bases, 0, e.machine.glances)
 	c.last, c.history[c.calls%uint32(len(c.history))] = p, p.signature
 	if next == len(p.sprint) {
 		if e.quickWaits++; e.quickWaits%(sweepEvery*4) == 0 || len(e.runnable) > 0 {
@@ -58,7 +58,7 @@ func (c *Comm) repeat(ctx context.Context, p *program, dst, src unsafe.Pointer) 
 // allowRepeat offers Repeat the program of a call that has just been checked.
 func (c *Comm) allowRepeat(call *Call, p *program) {
 	e := c.engine
-	if p.sprint == nil || p.work > segmentLimit || call.Algorithm != nil || call.Label != "" || call.Op == Custom || call.Collective.Uneven() ||
+	if p.sprint == nil || p.flat != nil || p.work > segmentLimit || call.Algorithm != nil || call.Label != "" || call.Op == Custom || call.Collective.Uneven() ||
 		e.Trace != nil || c.stream || slices.Contains(c.repeatable[:], p) {
 		return
 	}

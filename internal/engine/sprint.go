@@ -13,6 +13,9 @@ import (
 // executor's generality would double that. A sprint runs the same steps with
 // everything worked out beforehand, and leaves all that is unusual to poll.
 
+// longestRepeated is the longest message that a sprint copies for each of several peers.
+const longestRepeated = 1 << 10
+
 // stride is a step of a sprint: one frame at most, between plain memory.
 type stride struct {
 	action         schedule.Action
@@ -38,7 +41,7 @@ func (e *Engine) newSprint(p *program) []stride {
 	if p.sprintCombine, p.sprintIgnores = k.Combine, dataPartial; paired {
 		p.sprintCombine, p.sprintIgnores = k.Pair, 0
 	}
-	if pl.count != p.signature.count || p.streaming || paired && (k.Pair == nil || pl.work > 0) {
+	if pl.count != p.count || p.streaming || paired && (k.Pair == nil || pl.work > 0) {
 		return nil
 	}
 	strides := make([]stride, 0, len(pl.sends)+len(pl.steps))
@@ -67,7 +70,7 @@ func (e *Engine) newSprint(p *program) []stride {
 				return nil
 			}
 		}
-		if s.Count > p.frame {
+		if s.Count > p.frame || len(s.fan) > 0 && next.size > longestRepeated {
 			return nil
 		}
 		p.sprintLends = p.sprintLends || next.size >= sharedheap.Smallest
@@ -97,7 +100,7 @@ func (c *Comm) sprint(p *program, bases *[4]unsafe.Pointer, i, polls int) (next 
 				return i, false
 			}
 			for left := polls; !s.link.Arrived(); left-- {
-				if left == 0 {
+				if left == 0 || c.engine.machine.crowded && !c.engine.giveWay() {
 					return i, true
 				}
 			}

@@ -13,10 +13,10 @@ import (
 // frame that moved.
 const (
 	spinPolls = 256
-	// glances is how many looks at one slot take as long as a poll.
-	glances    = 16
-	yieldAfter = 20 * time.Microsecond
-	sleepAfter = time.Millisecond
+	// A sprint looks this often at one slot, and on a crowded machine yields each time.
+	spinGlances, crowdedGlances = 4096, 16
+	yieldAfter                  = 20 * time.Microsecond
+	sleepAfter                  = time.Millisecond
 
 	// Sleep is cut into naps, between which the context is checked. No wake-up
 	// comes from MPI, so a rank with peers there naps more briefly.
@@ -164,6 +164,19 @@ func (e *Engine) interruption(ctx context.Context, t task, watch *stall) *fault.
 
 func (e *Engine) gaveUp(call string, ranks []int, cause error) *fault.Error {
 	return fault.New(fault.ErrCancelled, call, ranks, "gave up waiting for %s", fault.Ranks(ranks)).Because(cause)
+}
+
+// giveWay yields the core but keeps the lock, unless another goroutine may want that.
+func (e *Engine) giveWay() bool {
+	if e.waiters > 0 || e.copies > 0 || e.contenders.Load() > 0 {
+		return false
+	}
+	if e.Causes != nil {
+		runtime.Gosched()
+	} else {
+		yieldCore()
+	}
+	return true
 }
 
 // pause lets others have the lock and, if they may need it, the core.

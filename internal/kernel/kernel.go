@@ -68,3 +68,9 @@ const (
 	MinLoc
 	MaxLoc
 )
+
+// refill is the portable Refill.
+func refill(dst, src, next unsafe.Pointer, n int) {
+	move(dst, src, n)
+	move(src, next, n)
+}

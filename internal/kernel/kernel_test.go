@@ -207,3 +207,19 @@ func TestCopies(t *testing.T) {
 		}
 	}
 }
+
+func TestRefill(t *testing.T) {
+	content := make([]byte, 10_000)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
+	for _, stream := range []bool{false, true} {
+		for _, n := range []int{0, 1, 255, 256, 257, 4096, 4999} {
+			for misalign := range 66 {
+				dst, src, next := newRun(n, misalign, nil), newRun(n, misalign%3, content), newRun(n, misalign%5, content[5000:])
+				Refill(dst.ptr(), src.ptr(), next.ptr(), n, stream)
+				Fence()
+				require.True(t, dst.fenced() && bytes.Equal(content[:n], dst.data()), "dst: %d bytes at %d", n, misalign)
+				require.True(t, src.fenced() && bytes.Equal(content[5000:][:n], src.data()), "src: %d bytes at %d", n, misalign)
+			}
+		}
+	}
+}

@@ -89,6 +89,9 @@ var routines = []routine{
 }
 
 func prefetchForWrite(line unsafe.Pointer)
+func refillLines(dst, src, next unsafe.Pointer, bytes int)
+func refillStreaming(dst, src, next unsafe.Pointer, bytes int)
+func storeFence()
 func repMove(dst, src unsafe.Pointer, bytes int)
 func streamLines(dst, src unsafe.Pointer, bytes int)
 func andBitsAVX2(out, echo, left, right unsafe.Pointer, bytes int)

@@ -5437,23 +5437,77 @@ TEXT ·repMove(SB), NOSPLIT, $0-24
 	RET
 
 // func streamLines(dst *byte, src *byte, bytes int)
-// Requires: AVX, MMX+
+// Requires: AVX
 TEXT ·streamLines(SB), NOSPLIT, $0-24
-	MOVQ dst+0(FP), DI
-	MOVQ src+8(FP), SI
-	MOVQ bytes+16(FP), CX
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ bytes+16(FP), BX
+	XORQ DX, DX
 
 loop:
-	VMOVUPS  (SI), Y0
-	VMOVNTDQ Y0, (DI)
-	VMOVUPS  32(SI), Y0
-	VMOVNTDQ Y0, 32(DI)
-	ADDQ     $0x40, SI
-	ADDQ     $0x40, DI
-	SUBQ     $0x40, CX
-	JNZ      loop
-	SFENCE
+	VMOVUPS  (CX)(DX*1), Y0
+	VMOVUPS  32(CX)(DX*1), Y1
+	VMOVNTDQ Y0, (AX)(DX*1)
+	VMOVNTDQ Y1, 32(AX)(DX*1)
+	ADDQ     $0x40, DX
+	CMPQ     DX, BX
+	JB       loop
 	VZEROUPPER
+	RET
+
+// func refillLines(dst *byte, src *byte, next *byte, bytes int)
+// Requires: AVX, MMX+
+TEXT ·refillLines(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ next+16(FP), BX
+	MOVQ bytes+24(FP), SI
+	XORQ DX, DX
+
+loop:
+	PREFETCHT0 512(AX)(DX*1)
+	VMOVUPS    (CX)(DX*1), Y0
+	VMOVUPS    32(CX)(DX*1), Y1
+	VMOVUPS    (BX)(DX*1), Y2
+	VMOVUPS    32(BX)(DX*1), Y3
+	VMOVUPS    Y0, (AX)(DX*1)
+	VMOVUPS    Y1, 32(AX)(DX*1)
+	VMOVUPS    Y2, (CX)(DX*1)
+	VMOVUPS    Y3, 32(CX)(DX*1)
+	ADDQ       $0x40, DX
+	CMPQ       DX, SI
+	JB         loop
+	VZEROUPPER
+	RET
+
+// func refillStreaming(dst *byte, src *byte, next *byte, bytes int)
+// Requires: AVX
+TEXT ·refillStreaming(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ next+16(FP), BX
+	MOVQ bytes+24(FP), SI
+	XORQ DX, DX
+
+loop:
+	VMOVUPS  (CX)(DX*1), Y0
+	VMOVUPS  32(CX)(DX*1), Y1
+	VMOVUPS  (BX)(DX*1), Y2
+	VMOVUPS  32(BX)(DX*1), Y3
+	VMOVNTDQ Y0, (AX)(DX*1)
+	VMOVNTDQ Y1, 32(AX)(DX*1)
+	VMOVUPS  Y2, (CX)(DX*1)
+	VMOVUPS  Y3, 32(CX)(DX*1)
+	ADDQ     $0x40, DX
+	CMPQ     DX, SI
+	JB       loop
+	VZEROUPPER
+	RET
+
+// func storeFence()
+// Requires: MMX+
+TEXT ·storeFence(SB), NOSPLIT, $0
+	SFENCE
 	RET
 
 // func prefetchForWrite(line *byte)

@@ -16,3 +16,9 @@ func Stream(dst, src unsafe.Pointer, n int) { move(dst, src, n) }
 
 // Claim is a hint that a cache line will be written soon.
 func Claim(unsafe.Pointer) {}
+
+// Fence orders the stores of [Stream] before all later ones.
+func Fence() {}
+
+// Refill copies src to dst, and next to src, all disjoint.
+func Refill(dst, src, next unsafe.Pointer, n int, _ bool) { refill(dst, src, next, n) }

@@ -153,7 +153,7 @@ func (h *Heap) Offset(first unsafe.Pointer, n int) int {
 	return -1
 }
 
-// View returns n bytes of a rank's arena, for reading until Close.
+// View returns n bytes of a rank's arena, valid until Close.
 func (h *Heap) View(rank, offset, n int) ([]byte, error) {
 	if offset < 0 || n < 0 || offset > ArenaSize-n {
 		return nil, errors.New("a reference outside shared memory")
@@ -166,7 +166,7 @@ func (h *Heap) View(rank, offset, n int) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		view, err := mapForReading(file, arena(rank), min(roundUp(2*(offset+n), 32*hugePage), ArenaSize))
+		view, err := mapView(file, arena(rank), min(roundUp(2*(offset+n), 32*hugePage), ArenaSize))
 		if err != nil {
 			return nil, fmt.Errorf("map a peer's shared memory: %w", err)
 		}

@@ -47,8 +47,8 @@ func unshare(pages []byte) {
 	}
 }
 
-func mapForReading(file *os.File, offset int64, n int) ([]byte, error) {
-	return unix.Mmap(int(file.Fd()), offset, n, unix.PROT_READ, unix.MAP_SHARED)
+func mapView(file *os.File, offset int64, n int) ([]byte, error) {
+	return unix.Mmap(int(file.Fd()), offset, n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 }
 
 func unmap(view []byte) { _ = unix.Munmap(view) }

@@ -16,6 +16,6 @@ func share([]byte, *os.File, int64) error { return errors.ErrUnsupported }
 
 func unshare([]byte) {}
 
-func mapForReading(*os.File, int64, int) ([]byte, error) { return nil, errors.ErrUnsupported }
+func mapView(*os.File, int64, int) ([]byte, error) { return nil, errors.ErrUnsupported }
 
 func unmap([]byte) {}

@@ -74,6 +74,9 @@ var routines = []routine{
 %s}
 
 func prefetchForWrite(line unsafe.Pointer)
+func refillLines(dst, src, next unsafe.Pointer, bytes int)
+func refillStreaming(dst, src, next unsafe.Pointer, bytes int)
+func storeFence()
 func repMove(dst, src unsafe.Pointer, bytes int)
 func streamLines(dst, src unsafe.Pointer, bytes int)
 %s`

@@ -17,6 +17,7 @@ type Endpoint struct {
 	senderLinks  []*Link
 	small, large pool
 	heap         *sharedheap.Heap
+	leasesMade   uint64
 	err          error
 }
 

@@ -60,9 +60,15 @@ type Mailbox struct {
 	_           [linePair - 4]byte
 	senders     [MaxRanks / 64]atomic.Uint64
 
-	// away[i] is set by the owner when its buffer i leaves, and cleared by the
-	// last rank to hold it, after its last access.
+	// away[i] counts the ranks that hold the owner's buffer i. A sender sets it,
+	// and each holder counts down after its last access.
 	away [buffersPerRank]atomic.Uint32
+
+	// pins is odd while the owner is at work in peers' leases.
+	pins atomic.Uint32
+	_    [linePair - 4]byte
+
+	leases [leasesPerRank]lease
 }
 
 // The values of Mailbox.state.
@@ -93,7 +99,11 @@ type slot struct {
 }
 
 // These stand in a stamp for the size of a payload that is not inline.
-const inBuffer, inHeap = 0xff, 0xfe
+const (
+	inBuffer       = 0xff - iota
+	inCommonBuffer // which several peers read
+	inHeap
+)
 
 // lap tells a fresh slot from the one that was there before, and from zero.
 func lap(position uint64) uint8 { return uint8(position/ringSlots + 1) }

@@ -30,6 +30,7 @@ type Link struct {
 	frame transport.Frame
 	// holds says that frame lies in buffer, which Release must recycle.
 	holds  bool
+	common bool // other ranks read the buffer too
 	buffer BufferID
 	// urgent says that the sender may be waiting for this very frame's release.
 	urgent bool
@@ -39,8 +40,8 @@ type Link struct {
 	largeSent uint64
 }
 
-// hasRoom reports whether the ring can take a frame of the given size.
-func (l *Link) hasRoom(size int) bool {
+// HasRoom reports whether the ring can take a frame of the given size.
+func (l *Link) HasRoom(size int) bool {
 	due := max(l.sent+1, ringSlots) - ringSlots
 	if size > smallSize {
 		due = max(due, l.largeEnds[l.largeSent%largeWindow])
@@ -57,7 +58,7 @@ func (l *Link) hasTaken(frames uint64) bool {
 
 // Reserve lends the payload of the next frame, if there is room.
 func (l *Link) Reserve(size int) ([]byte, bool) {
-	if !l.hasRoom(size) {
+	if !l.HasRoom(size) {
 		return nil, false
 	}
 	if l.size = size; size <= inlineSize {
@@ -89,7 +90,7 @@ func (l *Link) Put(stream, shape, count uint64, call uint32, kind uint8, payload
 }
 
 func (l *Link) reuse(source *Link, size int) bool {
-	if !source.holds || !l.hasRoom(size) {
+	if !source.Holds() || !l.HasRoom(size) {
 		return false
 	}
 	source.holds = false
@@ -108,7 +109,22 @@ func (l *Link) Relay(stream, shape, count uint64, call uint32, kind uint8, sourc
 }
 
 // Holds reports whether the payload that Expect returned could be relayed.
-func (l *Link) Holds() bool { return l.holds }
+func (l *Link) Holds() bool { return l.holds && !l.common }
+
+// Spread reserves the buffer that l has reserved for other links too, each of
+// which has room, and reports whether it is a buffer.
+func (l *Link) Spread(others []*Link) bool {
+	if l.where != inBuffer {
+		return false
+	}
+	id := BufferID(l.holder)
+	l.endpoint.memory.Mailbox(id.home()).away[id.index()].Store(uint32(1 + len(others)))
+	l.where = inCommonBuffer
+	for _, other := range others {
+		other.size, other.where, other.holder = l.size, l.where, l.holder
+	}
+	return true
+}
 
 // send publishes the reserved frame.
 func (l *Link) send(stream, shape, count uint64, call uint32, kind uint8) {
@@ -122,7 +138,7 @@ func (l *Link) send(stream, shape, count uint64, call uint32, kind uint8) {
 	l.sent++
 	if l.where > inlineSize {
 		s.data[0], s.data[1] = l.holder, uint64(l.size)
-		if l.where == inBuffer && l.size > smallSize {
+		if l.where != inHeap && l.size > smallSize {
 			l.largeEnds[l.largeSent%largeWindow] = l.sent
 			l.largeSent++
 		}
@@ -146,7 +162,7 @@ func (l *Link) Frame() *transport.Frame {
 	stamp := s.stamp.Load()
 	f.Stream, f.Shape, f.Count, f.Call, f.Kind = s.stream, s.shape, s.count, s.call, uint8(stamp>>8)
 	size := uint8(stamp >> 16)
-	switch l.holds, f.Lent = size == inBuffer, size == inHeap; {
+	switch l.holds, l.common, f.Lent = size >= inCommonBuffer, size == inCommonBuffer, size == inHeap; {
 	case l.holds:
 		l.buffer = BufferID(s.data[0])
 		f.Payload = l.endpoint.memory.Buffer(l.buffer)[:s.data[1]]
@@ -169,7 +185,8 @@ func (l *Link) Expect(stream, shape, count uint64, call uint32, kind, ignored ui
 		return nil
 	}
 	where := uint8(stamp >> 16)
-	if l.holds, l.urgent = where == inBuffer, size > smallSize; l.holds && s.data[1] == uint64(size) {
+	l.holds, l.common, l.urgent = where >= inCommonBuffer, where == inCommonBuffer, size > smallSize
+	if l.holds && s.data[1] == uint64(size) {
 		l.buffer = BufferID(s.data[0])
 		return unsafe.Pointer(unsafe.SliceData(l.endpoint.memory.Buffer(l.buffer)))
 	}
@@ -188,7 +205,7 @@ func (l *Link) Release() {
 
 func (l *Link) report() {
 	if l.holds {
-		l.endpoint.recycle(l.buffer)
+		l.endpoint.recycle(l.buffer, l.common)
 	}
 	l.in.taken.Store(l.taken)
 	l.endpoint.wakeIf(l.peer, l.mailbox, wantsFrameOrRoom)

@@ -23,7 +23,7 @@ func (e *Endpoint) UseHeap(file func() (*os.File, error)) { e.heap = sharedheap.
 func (e *Endpoint) Lend(peer, offset, size int) bool {
 	l := e.Link(peer)
 	l.size, l.where, l.holder = size, inHeap, uint64(offset)
-	return l.hasRoom(0)
+	return l.HasRoom(0)
 }
 
 // Sent returns a mark for the frames sent to peer so far.

@@ -29,16 +29,17 @@ func (e *Endpoint) take(p *pool) (BufferID, bool) {
 }
 
 // recycle keeps a buffer that has been read, or sends it home.
-func (e *Endpoint) recycle(id BufferID) {
+func (e *Endpoint) recycle(id BufferID, common bool) {
 	p := e.poolFor(id.Size())
-	if id.index() < p.first+tradable && p.keptCount < tradable {
+	if !common && id.index() < p.first+tradable && p.keptCount < tradable {
 		p.kept[p.keptCount] = id
 		p.keptCount++
 		return
 	}
 	home := e.memory.Mailbox(id.home())
-	home.away[id.index()].Store(0)
-	e.wakeIf(id.home(), home, wantsFrameOrRoom)
+	if home.away[id.index()].Add(^uint32(0)) == 0 {
+		e.wakeIf(id.home(), home, wantsFrameOrRoom)
+	}
 }
 
 func (e *Endpoint) poolFor(size int) *pool {
