@@ -2,6 +2,7 @@ package objgroup_test
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync/atomic"
 	"testing"
@@ -181,6 +182,27 @@ func TestALocalEpochFollowsItsMessagesToOtherRanks(t *testing.T) {
 			require.NoError(t, c.LocalEpoch(ctx, func(ctx context.Context) error { return groups[c.Rank()].note(ctx, round%5, 6) }))
 			require.EqualValues(t, (round+1)*127, calls[c.Rank()].Load())
 		}
+		return nil
+	})
+}
+
+func TestAHandlerOutsideItsEpochMaySendAfterItsRankWasAcknowledged(t *testing.T) {
+	runActors(t, 2, func(ctx context.Context, c *runtime.Comm, a *actor) error {
+		if c.Rank() == 1 {
+			a.onNote = func(ctx context.Context, n int) error {
+				if n == 2 { // a message that follows the acknowledgement of the first reply
+					r := runtime.StartRecv(ctx, c, 0, 0, []int{})
+					require.NoError(t, r.Wait())
+				}
+				return a.note(ctx, 0, n)
+			}
+			return nil
+		}
+		require.NoError(t, c.LocalEpoch(ctx, func(ctx context.Context) error {
+			return errors.Join(a.note(ctx, 1, 1), a.note(ctx, 1, 2),
+				c.Until(ctx, func() bool { return len(a.notes) == 1 }), runtime.Send(ctx, c, 1, 0, []int{}))
+		}))
+		require.Equal(t, []int{1, 2}, a.notes)
 		return nil
 	})
 }

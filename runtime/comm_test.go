@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -147,7 +148,9 @@ func TestRunWaitsForRequestsAndReturnsTheirUncollectedErrors(t *testing.T) {
 	sums := make([]int, 3)
 	ranktest.Run(t, 3, func(ctx context.Context, world *runtime.Comm) error {
 		world.Go(ctx, func(ctx context.Context, c *runtime.Comm) error {
-			sums[c.Rank()] = sumOf(t, ctx, c, c.Rank())
+			sum := sumOf(t, ctx, c, c.Rank())
+			time.Sleep(time.Duration(c.Rank()) * 30 * time.Millisecond) // rank 0 waits for the end of Run
+			sums[c.Rank()] = sum
 			return nil
 		})
 		return nil

@@ -35,6 +35,9 @@ type Epoch struct {
 
 	main, handlers scope
 	outside        *scope // the handlers' context until the rank enters
+	// visited says that such a handler is running, and so needs the record even
+	// if all that the rank sent before is acknowledged meanwhile.
+	visited bool
 
 	ended    bool
 	warned   bool
@@ -71,11 +74,12 @@ func (ep *Epoch) enter(ctx context.Context, c *Comm, call string) {
 	}
 }
 
+// handlerScope returns the context of a handler that is about to run.
 func (ep *Epoch) handlerScope() *scope {
 	if ep.comm != nil {
 		return &ep.handlers
 	}
-	if ep.outside == nil {
+	if ep.visited = true; ep.outside == nil {
 		ep.outside = &scope{Context: ep.engine.ctx, engine: ep.engine, epoch: ep, role: inHandler}
 	}
 	return ep.outside
@@ -105,7 +109,7 @@ func (ep *Epoch) account(p *peer) uint8 {
 
 // handled records that a message's handler has returned.
 func (ep *Epoch) handled(from *peer, counted bool) {
-	if counted {
+	if ep.visited = false; counted {
 		ep.node.HandledCounted()
 	} else if ep.node.Handled(from.rank) {
 		ep.acknowledge(from.rank)
@@ -122,7 +126,7 @@ func (ep *Epoch) end() {
 
 func (ep *Epoch) acknowledge(rank int) {
 	e := ep.engine
-	if ep.node.Disposable() {
+	if ep.node.Disposable() && !ep.visited {
 		ep.forget()
 	}
 	e.notify(e.peer(rank), transport.Header{Kind: kindAck, Shape: ep.id}, nil)

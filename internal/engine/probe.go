@@ -185,7 +185,7 @@ func (e *Engine) status(p *peer, h transport.Header, probe notice) notice {
 		return n
 	}
 	switch {
-	case p.parcels.len() > 0:
+	case p.parcels.len() > 0, c == e.closing: // on which returned ranks go on calling
 	case opened && c.refused > probe.Refused && c.reductions.len() == 0:
 		n.Failure = e.export(c.refusal)
 	case opened && c.closed && c.background:

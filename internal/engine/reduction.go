@@ -180,6 +180,7 @@ func (r *reduction) deliver() {
 	if err != nil {
 		ep.fail(err, nil, false)
 	}
+	ep.visited = false
 	ep.end()
 	if !r.op.queued {
 		spare(&e.spareReductions, r)
