@@ -29,6 +29,15 @@ func (e *Engine) post(pc *parcel) {
 	}
 }
 
+// elementsPerFrame returns how many elements of a size go in each frame of a long
+// message, given whether it may leave the host.
+func elementsPerFrame(size int, remote bool) int {
+	if remote {
+		return max(transport.NetworkPayload/size, 1)
+	}
+	return transport.MaxPayload / size
+}
+
 // push sends a parcel's frames while there is room, and reports the last.
 func (e *Engine) push(pc *parcel) bool {
 	if pc.memory.Scattered != nil {
@@ -43,8 +52,8 @@ func (e *Engine) push(pc *parcel) bool {
 	}
 	for !pc.done {
 		n := pc.memory.Len - pc.sent
-		if n*pc.size > transport.MaxPayload {
-			n = transport.MaxPayload / pc.size
+		if n*pc.size > transport.NetworkPayload {
+			n = min(n, elementsPerFrame(pc.size, p.link == e.remote))
 		}
 		payload, ok := p.link.Reserve(p.addr, n*pc.size)
 		if !ok {

@@ -5,19 +5,20 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"slices"
 	"strconv"
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/kernel"
-	"github.com/tutti/tutti/internal/transport"
 )
 
 // program is all that can be worked out once for calls with one Spec.
 type program struct {
-	key       programKey
-	signature signature
-	name      name
-	algorithm string
+	key                    programKey
+	sendCounts, recvCounts []int
+	signature              signature
+	name                   name
+	algorithm              string
 	// kind is that of its frames, and weight is 1 if they count and 0 if not.
 	kind   uint8
 	weight uint64
@@ -66,32 +67,33 @@ type programCache struct {
 	all    map[programKey]*program
 }
 
-func (c *Comm) program(call *Call) (*program, error) {
-	if p := c.last; p != nil && p.key.Spec == call.Spec {
-		return p, nil
+func (p *program) serves(call *Call, stream bool) bool {
+	return p != nil && p.key.Spec == call.Spec && p.key.stream == stream &&
+		slices.Equal(p.sendCounts, call.SendCounts) && slices.Equal(p.recvCounts, call.RecvCounts)
+}
+
+// program returns a call's program, from the cache if it can.
+func (c *Comm) program(call *Call) (p *program, err error) {
+	if c.last.serves(call, c.stream) {
+		return c.last, nil
 	}
 	key, cache := programKey{call.Spec, c.stream}, &c.team.programs
 	for _, p := range cache.recent {
-		if p != nil && p.key == key {
+		if p.serves(call, c.stream) {
 			return p, nil
 		}
 	}
-	if call.Collective.Uneven() || call.Algorithm != nil && !reflect.ValueOf(call.Algorithm).Comparable() {
-		p, err := c.compile(call)
-		if err == nil {
-			p.key = programKey{Spec: Spec{Count: -1}} // matches no call
-		}
-		return p, err
+	if call.Algorithm != nil && !reflect.ValueOf(call.Algorithm).Comparable() {
+		return c.compile(call)
 	}
-	p := cache.all[key]
-	if p == nil {
-		var err error
+	if p = cache.all[key]; !p.serves(call, c.stream) {
 		if p, err = c.compile(call); err != nil {
 			return nil, err
 		}
-		if p.key = key; cache.all == nil || len(cache.all) == programCacheLimit {
+		if cache.all == nil || len(cache.all) == programCacheLimit {
 			cache.all = map[programKey]*program{}
 		}
+		p.key, p.sendCounts, p.recvCounts = key, slices.Clone(call.SendCounts), slices.Clone(call.RecvCounts)
 		cache.all[key] = p
 	}
 	cache.recent[cache.next], cache.next = p, (cache.next+1)%len(cache.recent)
@@ -99,7 +101,8 @@ func (c *Comm) program(call *Call) (*program, error) {
 }
 
 func (c *Comm) compile(call *Call) (*program, error) {
-	p := &program{count: call.Count, inputs: c.Size(), kind: kindData, weight: 1}
+	uncached := programKey{Spec: Spec{Count: -1}} // which matches no call
+	p := &program{key: uncached, count: call.Count, inputs: c.Size(), kind: kindData, weight: 1}
 	if call.quiet {
 		p.kind, p.weight = kindData|dataQuiet, 0
 	}
@@ -118,7 +121,7 @@ func (c *Comm) compile(call *Call) (*program, error) {
 	}
 	_, dstLen := params.Lengths()
 	p.streaming = 2*dstLen*params.ElemSize > c.engine.machine.sharedCache
-	p.frame = transport.MaxPayload / max(p.kernel.ElemSize, p.kernel.AccSize, 1)
+	p.frame = elementsPerFrame(max(p.kernel.ElemSize, p.kernel.AccSize, 1), c.team.hostCount > 1)
 	switch call.Collective {
 	case schedule.Scan:
 		p.inputs = c.Rank() + 1

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 
 	"github.com/tutti/tutti/internal/launch/control"
 	"github.com/tutti/tutti/internal/mpi"
@@ -116,6 +117,11 @@ func (j *Job) Begin(context.Context) (transport.Transport, error) {
 		return nil, err
 	}
 	j.runs++
+	if _, chosen := os.LookupEnv("GOMAXPROCS"); !chosen && runtime.GOMAXPROCS(0) == 1 {
+		// With no processor to spare, Go takes the only one away from each MPI call
+		// of over 20 µs, at the cost of two context switches.
+		runtime.GOMAXPROCS(2)
+	}
 	t, err := mpitransport.New(j.comm, j.runs)
 	if err != nil {
 		j.Fail(j.Rank, err)

@@ -6,6 +6,11 @@ package transport
 // transport. The engine cuts longer messages into frames.
 const MaxPayload = 128 << 10
 
+// NetworkPayload is the best size for the frames of a long message to another
+// host. With all headers it stays under 64 KiB, up to which Open MPI sends over
+// TCP without a handshake and Linux handles a send as one packet.
+const NetworkPayload = 64<<10 - 512
+
 // Header is the part of a frame that the engine reads to route and check it.
 // A transport delivers it unchanged and gives it no meaning.
 type Header struct {

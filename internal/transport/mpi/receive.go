@@ -83,16 +83,27 @@ func (p *peer) insert(m *message) {
 
 func (p *peer) readable() bool { return p.inbox != nil && p.inbox.number == p.expected }
 
+// await polls for a frame from p: once, or a few times just after a send, when
+// the answer is often there but MPI takes that many calls to hand it over.
+func (t *Transport) await(p *peer) bool {
+	polls := 1
+	if t.justSent {
+		polls, t.justSent = 4, false
+	}
+	for ; polls > 0 && !p.readable(); polls-- {
+		t.poll()
+	}
+	return p.readable()
+}
+
 // Peek implements [transport.Transport]. It polls MPI if no frame is at hand.
 func (t *Transport) Peek(rank int) *transport.Frame {
 	p := t.peer(rank)
 	if p.decoded {
 		return &p.frame
 	}
-	if !p.readable() {
-		if t.poll(); !p.readable() {
-			return nil
-		}
+	if !p.readable() && !t.await(p) {
+		return nil
 	}
 	if err := decodeFrame(&p.frame, p.inbox.bytes[envelopeSize+p.offset:]); err != nil {
 		t.fail(fmt.Errorf("from rank %d: %w", rank, err))

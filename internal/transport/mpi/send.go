@@ -92,7 +92,7 @@ func (t *Transport) sealHeld() {
 func (t *Transport) sendOpen(rank int) {
 	p := t.peers[rank]
 	t.send(rank, p.open)
-	p.open = nil
+	p.open, t.justSent = nil, true
 }
 
 // send starts to send m, or queues it if this thread may not call MPI.

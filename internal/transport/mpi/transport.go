@@ -15,10 +15,12 @@ import (
 // Credit is counted in small messages.
 const (
 	largeCost = largeMessage/smallMessage + 1
-	window    = 8 * largeCost
+	// window holds the longest message of a segment, which the engine may send
+	// whole before it receives.
+	window = 36 * largeCost
 	// sendBudget bounds the sends under way to all peers together. A peer with
 	// none under way may always have one, so slow peers cannot starve the rest.
-	sendBudget = 6 * window
+	sendBudget = 2 * window
 )
 
 func cost(messageSize int) uint32 {
@@ -46,6 +48,7 @@ type Transport struct {
 	queued   []operation // sends that wait for a turn inside MPI, in order
 	sending  uint32      // the cost of sends that are queued or under way
 
+	justSent  bool  // no Peek has polled since the last send
 	senders   []int // peers that may have frames
 	receiving int   // receives posted
 	idle      int   // polls since one last found anything
