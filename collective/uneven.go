@@ -18,7 +18,10 @@ import (
 // has the capacity, and otherwise in a new one. dst may be nil, and must not
 // overlap src.
 func AllgatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts ...Option) (all []T, counts []int, err error) {
-	u := uneven{kind: schedule.AllgatherV, send: slices.Repeat([]int{len(src)}, c.Size()), recv: make([]int, c.Size())}
+	u := newUneven(c, schedule.AllgatherV, 0)
+	for rank := range u.send {
+		u.send[rank] = len(src)
+	}
 	if err := u.exchangeCounts(ctx, c, schedule.Allgather, u.recv, u.send[:1], nil); err != nil {
 		return nil, nil, err
 	}
@@ -27,11 +30,12 @@ func AllgatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts 
 
 // GatherV is [AllgatherV] with the result on root alone. Elsewhere it is empty.
 func GatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int, opts ...Option) (all []T, counts []int, err error) {
-	u := uneven{kind: schedule.GatherV, root: root, send: make([]int, c.Size()), recv: make([]int, c.Size())}
-	if err := u.exchangeCounts(ctx, c, schedule.Gather, u.recv, []int{len(src)}, nil); err != nil {
+	u := newUneven(c, schedule.GatherV, root)
+	u.send[0] = len(src)
+	if err := u.exchangeCounts(ctx, c, schedule.Gather, u.recv, u.send[:1], nil); err != nil {
 		return nil, nil, err
 	}
-	u.send[root] = len(src)
+	u.send[0], u.send[root] = 0, len(src)
 	if all, counts, err = transfer(ctx, c, u, dst, src, opts); c.Rank() != root {
 		counts = nil
 	}
@@ -41,18 +45,17 @@ func GatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int
 // ScatterV cuts root's src into consecutive blocks of counts[i] elements, and
 // returns block i on rank i. Elsewhere src and counts are ignored.
 func ScatterV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts []int, root int, opts ...Option) ([]T, error) {
-	u := uneven{kind: schedule.ScatterV, root: root, send: counts, recv: make([]int, c.Size())}
+	u := newUneven(c, schedule.ScatterV, root)
 	var invalid error
 	if c.Rank() == root {
-		invalid = checkCounts(counts, c.Size(), len(src))
+		u.send, invalid = counts, checkCounts(counts, c.Size(), len(src))
 	} else {
-		src, u.send = nil, make([]int, c.Size())
+		src = nil
 	}
-	own := make([]int, 1)
-	if err := u.exchangeCounts(ctx, c, schedule.Scatter, own, u.send, invalid); err != nil {
+	if err := u.exchangeCounts(ctx, c, schedule.Scatter, u.recv[:1], u.send, invalid); err != nil {
 		return nil, err
 	}
-	u.recv[root] = own[0]
+	u.recv[0], u.recv[root] = 0, u.recv[0]
 	dst, _, err := transfer(ctx, c, u, dst, src, opts)
 	return dst, err
 }
@@ -61,7 +64,8 @@ func ScatterV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts 
 // block i to rank i. It returns the blocks received in rank order, and their
 // lengths.
 func AlltoallV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts []int, opts ...Option) (received []T, receivedCounts []int, err error) {
-	u := uneven{kind: schedule.AlltoallV, send: counts, recv: make([]int, c.Size())}
+	u := newUneven(c, schedule.AlltoallV, 0)
+	u.send = counts
 	if err := u.exchangeCounts(ctx, c, schedule.Alltoall, u.recv, u.send, checkCounts(counts, c.Size(), len(src))); err != nil {
 		return nil, nil, err
 	}
@@ -73,6 +77,12 @@ type uneven struct {
 	kind       schedule.Collective
 	root       int
 	send, recv []int
+}
+
+func newUneven(c *runtime.Comm, kind schedule.Collective, root int) uneven {
+	size := c.Size()
+	counts := make([]int, 2*size)
+	return uneven{kind: kind, root: root, send: counts[:size], recv: counts[size:]}
 }
 
 func checkCounts(counts []int, ranks, length int) error {

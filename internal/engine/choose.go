@@ -34,9 +34,10 @@ var (
 	leaders        = schedule.Hierarchical(schedule.Tree, schedule.RecursiveDoubling)
 	crowdedLeaders = schedule.Hierarchical(schedule.Star, schedule.RecursiveDoubling)
 	shares         = schedule.Hierarchical(schedule.Direct, schedule.Rabenseifner)
+	sharesOfTwo    = schedule.Hierarchical(schedule.Direct, schedule.RecursiveDoubling)
 
 	// builtin holds the algorithms that the library's own tests have proved.
-	builtin = append(schedule.Builtin(), leaders, crowdedLeaders, shares)
+	builtin = append(schedule.Builtin(), leaders, crowdedLeaders, shares, sharesOfTwo)
 )
 
 func trusted(a schedule.Algorithm) bool { return slices.Contains(builtin, a) }
@@ -74,10 +75,13 @@ func (c *Comm) choose(s *Spec, p *program) (schedule.Algorithm, int) {
 func (c *Comm) segmentBytes(kind schedule.Collective, a schedule.Algorithm, p *program) int {
 	chunk := min(max(c.engine.machine.coreCache/8, 16<<10), transport.MaxPayload)
 	if c.team.hostCount > 1 {
-		chunk = 4 * transport.MaxPayload // several frames in flight hide the network's latency
+		chunk = 8 * transport.NetworkPayload // TCP acknowledges a burst of frames at once
 	}
 	if p.blocks {
 		return min(chunk, max(segmentLimit/c.Size(), 1<<10))
+	}
+	if c.team.hostCount > 1 && a == schedule.RecursiveDoubling {
+		return 17 * transport.NetworkPayload // the least that holds 1 MiB
 	}
 	if c.team.hostCount == 1 && (a == schedule.RecursiveDoubling || a == schedule.Tree || a == schedule.Star || kind == schedule.Broadcast) {
 		return chunk // their messages are the whole segment
@@ -108,6 +112,8 @@ func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorith
 	switch kind {
 	case schedule.Allreduce, schedule.Reduce, schedule.ReduceScatter, schedule.Barrier, schedule.Broadcast, schedule.Allgather:
 		switch {
+		case l.nested && !short && l.hosts == 2 && kind == schedule.Allreduce:
+			return sharesOfTwo
 		case l.nested && !short:
 			return shares
 		case l.nested && l.crowded:
@@ -120,7 +126,7 @@ func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorith
 	case schedule.Allreduce, schedule.Barrier:
 		return l.allreduce(bytes, short, flat)
 	case schedule.Reduce:
-		return pick(short, pick(flat, schedule.Star, schedule.Tree), pick(l.hosts == 1, schedule.Direct, schedule.Rabenseifner))
+		return pick(short || l.ranks == 2 && bytes <= l.cache/64, pick(flat, schedule.Star, schedule.Tree), pick(l.hosts == 1, schedule.Direct, schedule.Rabenseifner))
 	case schedule.Broadcast:
 		return pick(flat || l.ranks == 2, schedule.Direct, pick(short || l.hosts == 1, schedule.Tree, schedule.Rabenseifner))
 	case schedule.Scan, schedule.ExclusiveScan:
@@ -147,12 +153,16 @@ func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorith
 
 func (l layout) allreduce(bytes int, short, flat bool) schedule.Algorithm {
 	switch {
-	case flat && l.ranks <= meshRanks && bytes*l.ranks <= l.cache/16:
+	case flat && l.ranks <= meshRanks && bytes*l.ranks <= l.cache/32:
 		return schedule.Mesh
-	case l.ranks == 2 && bytes <= l.cache/32: // one round, and no more bytes than two
+	case flat && bytes <= l.cache/32:
+		return schedule.Star
+	case flat && l.ranks <= meshRanks && l.ranks&(l.ranks-1) == 0: // most bytes stay between neighbours, and so on one core
+		return schedule.Rabenseifner
+	case l.ranks == 2 && (l.hosts == 2 || bytes <= l.cache/32): // one round, and no more bytes than two
 		return schedule.RecursiveDoubling
 	case short:
-		return pick(flat, schedule.Star, schedule.RecursiveDoubling)
+		return schedule.RecursiveDoubling
 	}
 	return pick(l.hosts == 1 && l.ranks > 2, schedule.Direct, schedule.Rabenseifner)
 }

@@ -174,8 +174,10 @@ func (r *flatRun) reducePiece(begin, end int) bool {
 	}
 
 	steps, block := o.plan.steps, o.plan.count
-	if len(steps) == 1 && !p.streaming { // there are no partial results to keep cached
-		block = end - begin
+	if len(steps) == 1 { // there are no partial results to keep cached
+		if block = end - begin; p.streaming {
+			block = max(streamBlock/size, 1)
+		}
 	}
 	self, next := c.Rank(), (c.Rank()+1)%c.Size()
 	for at := begin; at < end; at += block {

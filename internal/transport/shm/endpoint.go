@@ -28,8 +28,8 @@ func NewEndpoint(memory Memory, rank, ranks int) *Endpoint {
 		rank:    rank,
 		mailbox: memory.Mailbox(rank),
 		links:   make([]*Link, ranks),
-		small:   pool{first: 0, count: smallBuffers},
-		large:   pool{first: smallBuffers, count: largeBuffers},
+		small:   pool{first: 0, count: smallBuffers, batch: stockLimit},
+		large:   pool{first: smallBuffers, count: largeBuffers, batch: 1},
 	}
 }
 

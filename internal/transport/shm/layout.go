@@ -1,14 +1,15 @@
 // Package shm carries frames between ranks that share memory.
 //
-// Each ordered pair of ranks has a ring of one-line slots. A short payload
-// rides in its slot, so that it costs one cache line. A longer one lies in a
-// buffer that is handed over with the slot: the receiver, whose cache then holds
-// its lines, uses it for its own next send.
+// Each ordered pair of ranks has a ring of one-line slots. A short payload rides
+// in its slot and runs on into the next few. A longer one lies in a buffer that
+// is handed over with the slot: the receiver, whose cache then holds its lines,
+// uses it for its own next send.
 package shm
 
 import (
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/tutti/tutti/internal/transport"
 )
@@ -21,8 +22,12 @@ const (
 	// kept this far apart.
 	linePair = 128
 
+	slotSize, headerSize = 64, 32
+	// ringSlots is also the width of a mask with a bit for each slot.
 	ringSlots  = 64
-	inlineSize = 32
+	inlineSize = 256
+	// overhang lets a frame that begins in the last slot run on without wrapping.
+	overhang = inlineSize / slotSize
 
 	smallSize, smallBuffers = 4 << 10, 256
 	largeSize, largeBuffers = transport.MaxPayload, 32
@@ -80,7 +85,7 @@ const (
 
 // Ring is the queue of frames from one rank to another.
 type Ring struct {
-	slots [ringSlots]slot
+	slots [ringSlots + overhang]slot
 	// taken counts released slots. The receiver writes it after its last
 	// access to a slot; the sender reads it only when the ring seems full.
 	taken atomic.Uint64
@@ -90,20 +95,37 @@ type Ring struct {
 // slot is one cache line, written by the sender alone.
 type slot struct {
 	// stamp is written last and publishes the rest, and the buffer if there is
-	// one. Its bytes, from the lowest: lap of the ring, kind, inline size.
+	// one. From the lowest bit: 8 for the lap of the ring, 8 for the kind, 15 for
+	// where the payload is, and the recall of a loan.
 	stamp                atomic.Uint32
 	call                 uint32
 	stream, shape, count uint64
-	// data is the payload, or else its BufferID or heap offset, and its size.
-	data [inlineSize / 8]uint64
+	// data is the start of the payload, or else its BufferID or heap offset, and its size.
+	data [(slotSize - headerSize) / 8]uint64
 }
 
 // These stand in a stamp for the size of a payload that is not inline.
 const (
-	inBuffer       = 0xff - iota
+	inBuffer       = 0x7fff - iota
 	inCommonBuffer // which several peers read
 	inHeap
 )
+
+// where returns the size of a stamp's inline payload, or where else that is.
+func where(stamp uint32) uint32 { return stamp >> 16 & 0x7fff }
+
+// span returns how many slots a frame takes, given where its payload is.
+func span(where uint32) uint64 {
+	if where > inlineSize {
+		return 1
+	}
+	return uint64(headerSize+where+slotSize-1) / slotSize
+}
+
+// inline returns the memory of a payload that begins in a slot of the ring.
+func (r *Ring) inline(position uint64) *[inlineSize]byte {
+	return (*[inlineSize]byte)(unsafe.Pointer(&r.slots[position%ringSlots].data))
+}
 
 // lap tells a fresh slot from the one that was there before, and from zero.
 func lap(position uint64) uint8 { return uint8(position/ringSlots + 1) }

@@ -1,13 +1,17 @@
 package shm
 
 import (
+	"math/bits"
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/transport"
 )
 
-// reportEvery is how many short frames a receiver takes before it says so. A
+// mostSlots is what sending a frame may write: its own slots and the next stamp.
+const mostSlots = 1 + overhang + 1
+
+// reportEvery is how many slots of short frames a receiver takes before it says so. A
 // sender waits only when the whole ring seems full.
 const reportEvery = 8
 
@@ -21,12 +25,15 @@ type Link struct {
 
 	sent      uint64
 	seenTaken uint64 // a past value of out.taken
+	// Slots whose stamp is not that of the last lap, and those that hold loans.
+	overrun, loans uint64
 	// The frame between Reserve and Send.
 	size   int
-	where  uint8  // as in the stamp
+	where  uint32 // as in the stamp
 	holder uint64 // the BufferID or heap offset
 
 	taken uint64
+	span  uint64 // of frame
 	frame transport.Frame
 	// holds says that frame lies in buffer, which Release must recycle.
 	holds  bool
@@ -42,7 +49,7 @@ type Link struct {
 
 // HasRoom reports whether the ring can take a frame of the given size.
 func (l *Link) HasRoom(size int) bool {
-	due := max(l.sent+1, ringSlots) - ringSlots
+	due := max(l.sent+mostSlots, ringSlots) - ringSlots
 	if size > smallSize {
 		due = max(due, l.largeEnds[l.largeSent%largeWindow])
 	}
@@ -62,11 +69,11 @@ func (l *Link) Reserve(size int) ([]byte, bool) {
 		return nil, false
 	}
 	if l.size = size; size <= inlineSize {
-		l.where = uint8(size)
-		return l.out.slots[l.sent%ringSlots].inline()[:size], true
+		l.where = uint32(size)
+		return l.out.inline(l.sent)[:size], true
 	}
 	e := l.endpoint
-	id, ok := e.take(e.poolFor(size))
+	id, ok := e.take(e.poolFor(size), size)
 	if !ok {
 		return nil, false
 	}
@@ -77,9 +84,9 @@ func (l *Link) Reserve(size int) ([]byte, bool) {
 // Put sends a copy of a payload, if there is room. It takes a header's fields one
 // by one, because Go keeps only those in registers.
 func (l *Link) Put(stream, shape, count uint64, call uint32, kind uint8, payload unsafe.Pointer, size int) bool {
-	if size <= inlineSize && l.sent < l.seenTaken+ringSlots {
-		l.where = uint8(size)
-		copy(l.out.slots[l.sent%ringSlots].inline()[:], unsafe.Slice((*byte)(payload), size))
+	if size <= inlineSize && l.sent+mostSlots <= l.seenTaken+ringSlots {
+		l.where = uint32(size)
+		copy(l.out.inline(l.sent)[:], unsafe.Slice((*byte)(payload), size))
 	} else if buffer, ok := l.Reserve(size); ok {
 		kernel.Copy(unsafe.Pointer(unsafe.SliceData(buffer)), payload, size)
 	} else {
@@ -134,8 +141,20 @@ func (l *Link) send(stream, shape, count uint64, call uint32, kind uint8) {
 		l.mailbox.senderCount.Add(1)
 	}
 	s := &l.out.slots[l.sent%ringSlots]
-	stamp := uint32(lap(l.sent)) | uint32(kind)<<8 | uint32(l.where)<<16
-	l.sent++
+	stamp := uint32(lap(l.sent)) | uint32(kind)<<8 | l.where<<16
+	own, slots := uint64(1)<<(l.sent%ringSlots), span(l.where)
+	if l.loans &^= own; l.where == inHeap {
+		l.loans |= own
+	}
+	if l.overrun &^= own; slots > 1 {
+		rest := bits.RotateLeft64(1<<slots-2, int(l.sent%ringSlots))
+		l.overrun, l.loans = l.overrun|rest, l.loans&^rest
+	}
+	l.sent += slots
+	next := &l.out.slots[l.sent%ringSlots]
+	if l.overrun>>(l.sent%ringSlots)&1 != 0 { // old payload must not pass for a stamp
+		next.stamp.Store(uint32(lap(l.sent) - 1))
+	}
 	if l.where > inlineSize {
 		s.data[0], s.data[1] = l.holder, uint64(l.size)
 		if l.where != inHeap && l.size > smallSize {
@@ -147,7 +166,10 @@ func (l *Link) send(stream, shape, count uint64, call uint32, kind uint8) {
 	s.stamp.Store(stamp)
 	// The peer read the next slot a lap ago. Winning its line back now, while this
 	// rank has nothing better to do, halves the time of the next exchange.
-	kernel.Claim(unsafe.Pointer(&l.out.slots[l.sent%ringSlots]))
+	kernel.Claim(unsafe.Pointer(next))
+	for i := uint64(1); slots > 1 && i <= slots && l.sent%ringSlots+i < ringSlots+overhang; i++ {
+		kernel.Claim(unsafe.Add(unsafe.Pointer(next), i*slotSize))
+	}
 	l.endpoint.wakeIf(l.peer, l.mailbox, wantsFrame)
 }
 
@@ -161,7 +183,8 @@ func (l *Link) Frame() *transport.Frame {
 	s, f := &l.in.slots[l.taken%ringSlots], &l.frame
 	stamp := s.stamp.Load()
 	f.Stream, f.Shape, f.Count, f.Call, f.Kind = s.stream, s.shape, s.count, s.call, uint8(stamp>>8)
-	size := uint8(stamp >> 16)
+	size := where(stamp)
+	l.span = span(size)
 	switch l.holds, l.common, f.Lent = size >= inCommonBuffer, size == inCommonBuffer, size == inHeap; {
 	case l.holds:
 		l.buffer = BufferID(s.data[0])
@@ -169,7 +192,7 @@ func (l *Link) Frame() *transport.Frame {
 	case f.Lent:
 		f.Payload = l.endpoint.borrow(l.peer, s)
 	default:
-		f.Payload = s.inline()[:size]
+		f.Payload = l.in.inline(l.taken)[:size]
 	}
 	l.urgent = len(f.Payload) > smallSize || f.Lent
 	return f
@@ -184,7 +207,8 @@ func (l *Link) Expect(stream, shape, count uint64, call uint32, kind, ignored ui
 	if s.stream != stream || s.shape != shape || s.count != count || s.call != call || uint8(stamp>>8)&^ignored != kind {
 		return nil
 	}
-	where := uint8(stamp >> 16)
+	where := where(stamp)
+	l.span = span(where)
 	l.holds, l.common, l.urgent = where >= inCommonBuffer, where == inCommonBuffer, size > smallSize
 	if l.holds && s.data[1] == uint64(size) {
 		l.buffer = BufferID(s.data[0])
@@ -198,7 +222,7 @@ func (l *Link) Expect(stream, shape, count uint64, call uint32, kind, ignored ui
 
 // Release gives the frame back.
 func (l *Link) Release() {
-	if l.taken++; l.holds || l.urgent || l.taken%reportEvery == 0 {
+	if l.taken += l.span; l.holds || l.urgent || l.taken%reportEvery < l.span {
 		l.report()
 	}
 }
@@ -210,6 +234,3 @@ func (l *Link) report() {
 	l.in.taken.Store(l.taken)
 	l.endpoint.wakeIf(l.peer, l.mailbox, wantsFrameOrRoom)
 }
-
-// inline views a slot's data as bytes; they are words for their alignment.
-func (s *slot) inline() *[inlineSize]byte { return (*[inlineSize]byte)(unsafe.Pointer(&s.data)) }

@@ -10,7 +10,7 @@ import (
 // leaves it unchanged until the peer has taken the frame, or else recalls it.
 
 // recalled is set in a loan's stamp, by the sender, before the payload changes.
-const recalled = 1 << 24
+const recalled = 1 << 31
 
 // Heap returns the endpoint's shared heap, or nil.
 func (e *Endpoint) Heap() *sharedheap.Heap { return e.heap }
@@ -36,7 +36,7 @@ func (e *Endpoint) Taken(peer int, mark uint64) bool { return e.Link(peer).hasTa
 func (e *Endpoint) Recall(peer int, stream uint64) {
 	l := e.Link(peer)
 	for position := l.out.taken.Load(); position < l.sent; position++ {
-		if s := &l.out.slots[position%ringSlots]; s.stream == stream && uint8(s.stamp.Load()>>16) == inHeap {
+		if s := &l.out.slots[position%ringSlots]; l.loans>>(position%ringSlots)&1 != 0 && s.stream == stream {
 			s.stamp.Or(recalled)
 		}
 	}

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"math/rand/v2"
 	"os"
 	"testing"
 	"time"
@@ -74,5 +75,22 @@ func TestBusyPeerLeavesBuffersForOthers(t *testing.T) {
 		_, ok := e[0].Reserve(2, size)
 		require.True(t, ok)
 		e[0].Send(2, transport.Header{}, false)
+	}
+}
+
+// A payload that runs on over later slots may look like their stamps a lap later.
+func TestPayloadNeverPassesForAFrame(t *testing.T) {
+	e, random := mapEach(t, 2), rand.New(rand.NewPCG(1, 2))
+	for range 20_000 {
+		payload, ok := e[0].Reserve(1, random.IntN(inlineSize+1))
+		require.True(t, ok)
+		next := lap(e[0].Link(1).sent) + 1
+		for i := range payload {
+			payload[i] = next
+		}
+		e[0].Send(1, transport.Header{}, false)
+		require.Len(t, e[1].Peek(0).Payload, len(payload))
+		e[1].Release(0)
+		require.Nil(t, e[1].Peek(0))
 	}
 }

@@ -41,7 +41,7 @@ type suite struct {
 	rank, size int
 }
 
-var sizes = []int{0, 1, 8, 31, 32, 33, 64, 1000, 4096, 4097, 65536, transport.MaxPayload, 3, 5, 16, 24}
+var sizes = []int{0, 1, 8, 31, 32, 33, 64, 96, 97, 255, 256, 257, 1000, 4096, 4097, 65536, transport.MaxPayload, 3, 5, 16, 24}
 
 // frame returns the nth frame from one rank to another; no two are alike.
 func frame(from, to, n int) transport.Frame {
