@@ -21,16 +21,20 @@ type context struct {
 func (c *context) Do(f func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := c.call(&c.push, c.handle); err != nil {
+	if err := c.check(&c.push, int32(c.push.Quick(c.handle))); err != nil {
 		return err
 	}
-	defer c.pop.Call(uintptr(unsafe.Pointer(&c.popped)))
+	defer c.pop.Quick(uintptr(unsafe.Pointer(&c.popped)))
 	return f()
 }
 
+// run is for arguments that include Go's pointers, and quick for the others.
+//
 //go:uintptrescapes
-func (c *context) run(f *dynlib.Function, args ...uintptr) error {
-	return c.Do(func() error { return c.call(f, args...) })
+func (c *context) run(f *dynlib.Function, args ...uintptr) error { return c.quick(f, args...) }
+
+func (c *context) quick(f *dynlib.Function, args ...uintptr) error {
+	return c.Do(func() error { return c.check(f, int32(f.Quick(args...))) })
 }
 
 // create runs a function that returns its result through its first argument.
@@ -42,7 +46,7 @@ func (c *context) create(f *dynlib.Function, a, b uintptr) (result uintptr, err 
 }
 
 func (c *context) query(f *dynlib.Function, handle uintptr) (bool, error) {
-	err := c.run(f, handle)
+	err := c.quick(f, handle)
 	if errors.Is(err, errNotReady) {
 		return false, nil
 	}
@@ -104,7 +108,7 @@ func (c *context) Download(dst []byte, src Pointer, s Stream) error {
 }
 
 func (c *context) Copy(dst, src Pointer, bytes int, s Stream) error {
-	return c.run(&c.copy, uintptr(dst), uintptr(src), uintptr(bytes), uintptr(s))
+	return c.quick(&c.copy, uintptr(dst), uintptr(src), uintptr(bytes), uintptr(s))
 }
 
 func (c *context) Zero(dst Pointer, bytes int, s Stream) error {
@@ -125,7 +129,7 @@ func (c *context) DestroyStream(s Stream) error { return c.run(&c.destroyStream,
 
 func (c *context) Idle(s Stream) (bool, error) { return c.query(&c.queryStream, uintptr(s)) }
 
-func (c *context) Synchronize(s Stream) error { return c.run(&c.synchronize, uintptr(s)) }
+func (c *context) Synchronize(s Stream) error { return c.quick(&c.synchronize, uintptr(s)) }
 
 func (c *context) NewEvent() (Event, error) {
 	const withoutTiming = 2
@@ -135,7 +139,7 @@ func (c *context) NewEvent() (Event, error) {
 
 func (c *context) DestroyEvent(e Event) error { return c.run(&c.destroyEvent, uintptr(e)) }
 
-func (c *context) Record(e Event, s Stream) error { return c.run(&c.record, uintptr(e), uintptr(s)) }
+func (c *context) Record(e Event, s Stream) error { return c.quick(&c.record, uintptr(e), uintptr(s)) }
 
 func (c *context) Reached(e Event) (bool, error) { return c.query(&c.queryEvent, uintptr(e)) }
 

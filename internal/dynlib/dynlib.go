@@ -3,6 +3,7 @@ package dynlib
 
 import (
 	"fmt"
+	"sync"
 	"unsafe"
 )
 
@@ -25,6 +26,17 @@ func Load(path string, functions map[string]*Function) error {
 		f.Name = name
 	}
 	return nil
+}
+
+var frames = sync.Pool{New: func() any { return new([12]uintptr) }}
+
+// Quick is Call without its allocation, for at most 12 arguments. Any Go memory
+// among them must be on the heap already, and be kept alive by the caller.
+func (f *Function) Quick(args ...uintptr) uintptr {
+	frame := frames.Get().(*[12]uintptr)
+	result := f.Call(frame[:copy(frame[:], args)]...)
+	frames.Put(frame)
+	return result
 }
 
 // Text copies the C string at an address, which may be zero.

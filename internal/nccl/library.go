@@ -85,6 +85,11 @@ func (l *library) Join(id ID, rank, size int) (Comm, error) {
 type comm struct {
 	*library
 	handle uintptr
+	state  int32 // where NCCL reports it
+}
+
+func (c *comm) quick(f *dynlib.Function, args ...uintptr) error {
+	return c.check(f, int32(f.Quick(args...)))
 }
 
 func (c *comm) Collective(call Call, s cuda.Stream) error {
@@ -92,42 +97,41 @@ func (c *comm) Collective(call Call, s cuda.Stream) error {
 	t, op := types[call.Type], ops[call.Op]
 	switch call.Collective {
 	case schedule.Allreduce:
-		return c.call(&c.allreduce, src, dst, n, t, op, c.handle, stream)
+		return c.quick(&c.allreduce, src, dst, n, t, op, c.handle, stream)
 	case schedule.Reduce:
-		return c.call(&c.reduce, src, dst, n, t, op, root, c.handle, stream)
+		return c.quick(&c.reduce, src, dst, n, t, op, root, c.handle, stream)
 	case schedule.ReduceScatter:
-		return c.call(&c.reduceScatter, src, dst, n, t, op, c.handle, stream)
+		return c.quick(&c.reduceScatter, src, dst, n, t, op, c.handle, stream)
 	case schedule.Broadcast:
-		return c.call(&c.broadcast, dst, dst, n, t, root, c.handle, stream)
+		return c.quick(&c.broadcast, dst, dst, n, t, root, c.handle, stream)
 	case schedule.Allgather:
-		return c.call(&c.allgather, src, dst, n, t, c.handle, stream)
+		return c.quick(&c.allgather, src, dst, n, t, c.handle, stream)
 	}
 	return fmt.Errorf("NCCL has no %v", call.Collective)
 }
 
 func (c *comm) Send(src cuda.Pointer, bytes, peer int, s cuda.Stream) error {
-	return c.call(&c.send, uintptr(src), uintptr(bytes), types[kernel.Uint8], uintptr(peer), c.handle, uintptr(s))
+	return c.quick(&c.send, uintptr(src), uintptr(bytes), types[kernel.Uint8], uintptr(peer), c.handle, uintptr(s))
 }
 
 func (c *comm) Recv(dst cuda.Pointer, bytes, peer int, s cuda.Stream) error {
-	return c.call(&c.recv, uintptr(dst), uintptr(bytes), types[kernel.Uint8], uintptr(peer), c.handle, uintptr(s))
+	return c.quick(&c.recv, uintptr(dst), uintptr(bytes), types[kernel.Uint8], uintptr(peer), c.handle, uintptr(s))
 }
 
 func (c *comm) Group(f func() error) error {
-	if err := c.call(&c.groupStart); err != nil {
+	if err := c.quick(&c.groupStart); err != nil {
 		return err
 	}
-	return cmp.Or(f(), c.call(&c.groupEnd))
+	return cmp.Or(f(), c.quick(&c.groupEnd))
 }
 
 func (c *comm) Err() error {
-	var code int32
-	if err := c.call(&c.asyncError, c.handle, uintptr(unsafe.Pointer(&code))); err != nil {
+	if err := c.quick(&c.asyncError, c.handle, uintptr(unsafe.Pointer(&c.state))); err != nil {
 		return err
 	}
-	return c.check(&c.asyncError, code)
+	return c.check(&c.asyncError, c.state)
 }
 
-func (c *comm) Abort() error { return c.call(&c.abort, c.handle) }
+func (c *comm) Abort() error { return c.quick(&c.abort, c.handle) }
 
-func (c *comm) Destroy() error { return c.call(&c.destroy, c.handle) }
+func (c *comm) Destroy() error { return c.quick(&c.destroy, c.handle) }

@@ -24,6 +24,9 @@ func Memory[T any](h datahandler.Handler[T]) engine.Memory {
 			return engine.MemoryOf(run[:n])
 		}
 	}
+	if r, ok := h.(resident); ok {
+		return engine.Memory{Len: n, Scattered: r.resident()}
+	}
 	packer, _ := h.(datahandler.Packer[T])
 	var s engine.Scattered = &scattered[T]{h, runs, packer}
 	if extents := extentsOf(h); extents != nil {
@@ -33,22 +36,29 @@ func Memory[T any](h datahandler.Handler[T]) engine.Memory {
 }
 
 // Resident is embedded by a handler that lies in device memory.
-type Resident struct{ Extent engine.Extent }
+type Resident struct{ memory engine.Resident }
 
-func (r *Resident) extent() engine.Extent { return r.Extent }
+type resident interface{ resident() *engine.Resident }
 
-// extentsOf returns nil unless all of h lies in device memory.
+func (r *Resident) resident() *engine.Resident { return &r.memory }
+
+// Reside returns what h embeds, if it is the given extent.
+func Reside[T any](h datahandler.Packer[T], extent engine.Extent) Resident {
+	return Resident{engine.Resident{Scattered: &scattered[T]{handler: h, packer: h}, Extents: []engine.Extent{extent}}}
+}
+
+// extentsOf returns nil unless h is a concatenation that lies wholly in device memory.
 func extentsOf[T any](h datahandler.Handler[T]) (extents []engine.Extent) {
-	parts := []datahandler.Handler[T]{h}
-	if c, ok := h.(*datahandler.Concat[T]); ok {
-		parts = c.Parts()
+	c, ok := h.(*datahandler.Concat[T])
+	if !ok {
+		return nil
 	}
-	for _, part := range parts {
-		r, ok := part.(interface{ extent() engine.Extent })
+	for _, part := range c.Parts() {
+		r, ok := part.(resident)
 		if !ok {
 			return nil
 		}
-		extents = append(extents, r.extent())
+		extents = append(extents, r.resident().Extents...)
 	}
 	return extents
 }

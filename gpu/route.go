@@ -1,0 +1,184 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/gpu/internal/fused"
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/nccl"
+)
+
+// cacheLimit bounds the teams of a device, and the routes of a team.
+const cacheLimit = 512
+
+// team says how the ranks of a communicator lie on GPUs.
+type team struct {
+	rank  int
+	world []int   // the world rank of each rank
+	gpus  [][]int // the ranks on each GPU; the first is its leader
+	gpuOf []int
+	// leaders holds their world ranks, and key spells them.
+	leaders []int
+	key     string
+	// partners are the leaders of the other GPUs.
+	partners []int
+	// sharing says that some GPU has several ranks, and clash that NCCL would
+	// refuse two leaders.
+	sharing, clash bool
+	// The trees over all ranks, over this GPU's ranks and over the GPUs.
+	whole, within, between *fused.Tree
+
+	routes map[routeKey]*route // guarded by Device.mu
+}
+
+func (t *team) gpu() int          { return t.gpuOf[t.rank] }
+func (t *team) neighbours() []int { return t.gpus[t.gpu()] }
+func (t *team) leads() bool       { return t.neighbours()[0] == t.rank }
+
+func (d *Device) teamOf(c *engine.Comm) (*team, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if t := d.teams[c.Team()]; t != nil {
+		return t, nil
+	}
+	if !c.SameRank(d.comm) {
+		return nil, fmt.Errorf("the GPU buffer is on a device that rank %d opened, or that another Run did", d.rank)
+	}
+	t := &team{rank: c.Rank(), world: c.WorldRanks(), routes: map[routeKey]*route{}}
+	numbers, cards := map[seat]int{}, map[card]bool{}
+	for rank, worldRank := range t.world {
+		s, served := d.seats[worldRank]
+		if !served {
+			return nil, fmt.Errorf("the GPU buffer's device was opened on a communicator without rank %d", worldRank)
+		}
+		seen := s.card
+		if d.path != NCCL { // NCCL_HOSTID splits one GPU only for a program that wants NCCL
+			s.card.hostID = card{}.hostID
+		}
+		if _, known := numbers[s]; !known {
+			numbers[s] = len(t.gpus)
+			t.gpus, t.leaders = append(t.gpus, nil), append(t.leaders, worldRank)
+			t.clash, cards[seen] = t.clash || cards[seen], true
+		}
+		t.gpus[numbers[s]], t.gpuOf = append(t.gpus[numbers[s]], rank), append(t.gpuOf, numbers[s])
+	}
+	t.key, t.sharing = fmt.Sprint(t.leaders), len(t.gpus) < len(t.world)
+	t.partners = without(t.leaders, t.gpu())
+	t.whole = fused.NewTree(c.Hosts())
+	t.within, t.between = fused.NewTree(make([]int, len(t.neighbours()))), fused.NewTree(make([]int, len(t.gpus)))
+	if len(d.teams) == cacheLimit {
+		clear(d.teams)
+	}
+	d.teams[c.Team()] = t
+	return t, nil
+}
+
+type routeKey struct {
+	spec engine.Spec // without its algorithm, which may not be comparable
+	// hostOnly is why no other path can run the call, if so.
+	hostOnly string
+}
+
+// route is all that can be worked out once for calls with one signature. It
+// depends only on what the ranks share.
+type route struct {
+	engine.Announcement
+	name string
+	path Path
+	// block is the bytes in the vector, or in one rank's block.
+	block           int
+	reducer, copier fused.Kernel
+	// native is the call, on one element, that NCCL can be trusted with, or nil.
+	native *nccl.Call
+	// early says that a GPU's ranks may be combined before the GPUs are.
+	early bool
+}
+
+func (d *Device) routeOf(t *team, key routeKey) (*route, error) {
+	d.mu.Lock()
+	r := t.routes[key]
+	d.mu.Unlock()
+	if r != nil {
+		return r, nil
+	}
+	s := key.spec
+	r = &route{
+		Announcement: engine.Announcement{Spec: s, Opened: d.id}, name: engine.CallName(s.Collective),
+		block: s.Count * int(s.Type.Size()), copier: fused.Copier(s.Type),
+		native: &nccl.Call{Collective: s.Collective, Root: s.Root, Type: kernel.Uint8, Count: int(s.Type.Size())},
+	}
+	if s.Root < 0 || s.Root >= len(t.world) {
+		return nil, fmt.Errorf("root %d is out of range for %d ranks", s.Root, len(t.world))
+	}
+	if s.Collective.Reduces() && s.Op != engine.Custom {
+		if _, err := kernel.For(s.Type, s.Op); err != nil {
+			return nil, err
+		}
+		r.chooseArithmetic(d.reproducible)
+	}
+	src, dst := schedule.Params{Collective: s.Collective, Size: len(t.world), Count: r.block}.Lengths()
+	why, err := key.hostOnly, error(nil)
+	if r.path = Host; why == "" {
+		if r.path, why, err = d.choosePath(t, max(src, dst)); err != nil {
+			return nil, err
+		}
+	}
+	d.comm.Log().Debug("chose a GPU path", slog.String("call", r.name), slog.Int("count", s.Count), slog.String("type", s.Type.String()),
+		slog.String("path", r.path.String()), slog.String("because", why), slog.Int("gpus", len(t.gpus)),
+		slog.Bool("nccl_reduces", r.path == NCCL && s.Collective.Reduces() && r.native != nil))
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(t.routes) == cacheLimit {
+		clear(t.routes)
+	}
+	t.routes[key] = r
+	return r, nil
+}
+
+func (d *Device) choosePath(t *team, payload int) (p Path, why string, err error) {
+	switch {
+	case d.path == Shared && len(t.gpus) > 1:
+		return 0, "", fmt.Errorf("the shared path is forced, but the ranks are on %d GPUs", len(t.gpus))
+	case d.path == NCCL && t.clash:
+		return 0, "", errors.New("the nccl path is forced, but NCCL refuses ranks of different hosts on one GPU: give each host its own NCCL_HOSTID")
+	case !t.whole.Fits():
+		return Host, "the kernel cannot combine so many ranks", nil
+	case d.path != Auto:
+		return d.path, "it is forced", nil
+	case len(t.gpus) == 1:
+		return Shared, "all ranks are on one GPU", nil
+	case d.nccl == nil:
+		return Host, "some rank has no NCCL", nil
+	case t.clash:
+		return Host, "NCCL refuses ranks of different hosts on one GPU", nil
+	case t.sharing:
+		return NCCL, "some ranks share a GPU, and combine first", nil
+	case payload < d.threshold:
+		return Host, "the payload is below the threshold", nil
+	}
+	return NCCL, "the payload reaches the threshold", nil
+}
+
+// chooseArithmetic leaves to NCCL what it computes as Go does, rounding aside.
+// Its Min and Max drop NaNs, and its Avg of integers overflows.
+func (r *route) chooseArithmetic(reproducible bool) {
+	element, parts := kernel.TypeOf(r.Type), 1
+	switch {
+	case element == kernel.Complex64 && r.Op != kernel.Prod:
+		element, parts = kernel.Float32, 2
+	case element == kernel.Complex128 && r.Op != kernel.Prod:
+		element, parts = kernel.Float64, 2
+	}
+	integer := element <= kernel.Uint64
+	rounds := !integer && (r.Op == kernel.Sum || r.Op == kernel.Prod || r.Op == kernel.Avg)
+	r.reducer, r.early = fused.For(r.Type, r.Op), r.Op != kernel.Avg && (!rounds || !reproducible)
+	r.native.Type, r.native.Op, r.native.Count = element, r.Op, parts
+	if trusted := integer && r.Op != kernel.Avg || rounds && !reproducible; !trusted || !nccl.Has(element, r.Op) {
+		r.native = nil
+	}
+}

@@ -1,0 +1,69 @@
+package gpu
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+)
+
+// turns lets one call at a time into NCCL, in an order that all ranks agree on,
+// whatever communicators the calls are on and however they overlap.
+//
+// It is Skeen's ordering of multicasts. Each rank proposes a stamp above all that
+// it has seen, the highest proposal is the call's, and a call goes when no other
+// on its rank has, or can still get, a lower one. A call proposes only once all
+// its ranks have made it, so one that waits for a rank holds up no other.
+type turns struct {
+	mu      sync.Mutex
+	clock   uint64
+	waiting []*turn
+	current *turn
+}
+
+type turn struct {
+	stamp   uint64
+	id      uint64 // breaks ties
+	settled bool
+	granted chan struct{} // has room for the grant
+}
+
+// propose enters t, and returns its proposed stamp and whether other calls have turns.
+func (q *turns) propose(t *turn, id uint64) (stamp uint64, contended bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.clock++
+	t.stamp, t.id, t.settled = q.clock, id, false
+	q.waiting = append(q.waiting, t)
+	return q.clock, len(q.waiting) > 1 || q.current != nil
+}
+
+// settle gives t the highest of the ranks' proposals.
+func (q *turns) settle(t *turn, stamp uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	t.stamp, t.settled, q.clock = stamp, true, max(q.clock, stamp)
+	q.grant()
+}
+
+// leave ends a turn, granted or not.
+func (q *turns) leave(t *turn) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.current == t {
+		q.current = nil
+	}
+	q.waiting = slices.DeleteFunc(q.waiting, func(other *turn) bool { return other == t })
+	q.grant()
+}
+
+func (q *turns) grant() {
+	if q.current != nil || len(q.waiting) == 0 {
+		return
+	}
+	first := slices.MinFunc(q.waiting, func(a, b *turn) int { return cmp.Or(cmp.Compare(a.stamp, b.stamp), cmp.Compare(a.id, b.id)) })
+	if first.settled {
+		q.waiting = slices.DeleteFunc(q.waiting, func(other *turn) bool { return other == first })
+		q.current = first
+		first.granted <- struct{}{}
+	}
+}

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Tests and times package gpu on one real GPU. It builds apart from running, so
+# that the machine with the GPU needs no Go.
+#
+#   gpu.sh build DIR      the test binary, tutti and the example
+#   gpu.sh test DIR       the real suite, and the example
+#   gpu.sh sanitize DIR   the kernels under compute-sanitizer
+#   gpu.sh bench DIR      the figures of docs/gpu.md; needs Open MPI's mpirun
+#
+# Set TUTTI_NCCL_LIB unless the loader finds libnccl.so.2. All traffic stays on
+# loopback.
+set -euo pipefail
+dir=$(realpath -m "${2:?usage: gpu.sh build|test|sanitize|bench DIR}")
+scripts=$(realpath "$(dirname "$0")")
+export TUTTI_TEST_GPU=1 NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 NCCL_NET_PLUGIN=none NCCL_RAS_ENABLE=0
+
+# race RANKS ARG...: each rank is a host of its own to NCCL, which would otherwise
+# refuse them.
+race() {
+  echo "== $1 ranks: tutti bench allreduce ${*:2}"
+  # shellcheck disable=SC2016 # Each rank's shell expands them.
+  "$scripts/mpirun.sh" openmpi4 -n "$1" sh -c 'NCCL_HOSTID=$$ exec "$@"' sh "$dir/tutti" bench allreduce --place out "${@:2}"
+}
+
+case $1 in
+build)
+  cd "$scripts/.."
+  export CGO_ENABLED=0
+  go test -c -ldflags='-s -w' -o "$dir/gpu.test" ./gpu
+  go build -ldflags='-s -w' -o "$dir/" ./cmd/tutti ./examples/gpu
+  ;;
+test)
+  "$dir/tutti" info
+  "$dir/gpu.test" -test.run TestReal -test.timeout 8m "${@:3}"
+  "$dir/gpu" -ranks 4
+  "$dir/tutti" run -n 2 "$dir/gpu"
+  ;;
+sanitize)
+  for tool in memcheck initcheck; do
+    compute-sanitizer --tool $tool --error-exitcode 1 "$dir/gpu.test" -test.run TestRealKernels
+  done
+  ;;
+bench)
+  sizes=4K,64K,1M,16M,256M
+  for ranks in 2 4; do
+    race $ranks --gpu --vs staged,nccl,gpu-copy -d float,bfloat16 --sizes $sizes -w 2
+  done
+  race 1 --via gpu-nccl --vs nccl --sizes $sizes
+  race 2 --via gpu-nccl --vs nccl --sizes $sizes -w 2
+  race 1 --via gpu-host,gpu-nccl -b 1K -e 1M -f 2
+  ;;
+*)
+  echo "unknown step $1: choose among build, test, sanitize, bench" >&2
+  exit 2
+  ;;
+esac
