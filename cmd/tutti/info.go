@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tutti/tutti/gpu"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/launch"
 	"github.com/tutti/tutti/internal/mpi"
@@ -70,6 +71,7 @@ func info(ctx context.Context, out io.Writer) error {
 		section{"processor", []string{fmt.Sprintf("%s/%s, %d usable by this process",
 			goruntime.GOOS, goruntime.GOARCH, goruntime.NumCPU())}},
 		section{"SIMD", []string{kernel.Level()}},
+		section{"GPU", gpu.Describe()},
 	)
 
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)

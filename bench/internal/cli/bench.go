@@ -20,7 +20,7 @@ type benchFlags struct {
 	outputs                              outputs
 	types, ops, algorithms, vias, rivals []string
 	root, place                          string
-	nvls                                 bool
+	nvls, gpu                            bool
 }
 
 func benchCommand(known catalogue) *cobra.Command {
@@ -43,6 +43,8 @@ func benchCommand(known catalogue) *cobra.Command {
 	set.StringVar(&f.place, "place", "both", "out, in or both")
 	set.StringSliceVar(&f.algorithms, "algo", []string{automatic}, "algorithms to race, auto or all")
 	set.StringSliceVar(&f.vias, "via", []string{subject.Vias[0].Name}, "ways to call")
+	set.BoolVar(&f.gpu, "gpu", false, "on GPU buffers: short for --via gpu")
+	cmd.MarkFlagsMutuallyExclusive("gpu", "via")
 	set.StringSliceVar(&f.rivals, "vs", nil, "rivals")
 	set.BoolVar(&f.nvls, "nvls", false, "derive allreduce's busbw as for a reduction in the switch: algbw = busbw * p/(p+1)")
 	f.outputs.register(cmd)
@@ -149,6 +151,9 @@ func (f *benchFlags) chooseField(cfg *sweep.Config, spec *subject.Spec, known ca
 		}
 	} else if f.set.Changed("algo") {
 		return fmt.Errorf("%s has no algorithms to choose among", spec.Name)
+	}
+	if f.gpu {
+		f.vias = []string{"gpu"}
 	}
 	vias, err := findWays("way to call", f.vias, subject.Vias)
 	if err != nil {

@@ -15,14 +15,19 @@ func plainCopy(c *Case, name string) (*Case, error) {
 	return moved, err
 }
 
-// byMemcpy times one copy by rank 0, with the memory bus to itself.
-func byMemcpy(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
+// loneCopy returns the case of rank 0 copying c's bytes, while the others rest.
+func loneCopy(c *Case) (*Case, error) {
 	alone := *c
 	alone.Rank, alone.Size, alone.Count = 0, 1, c.Count*c.Blocks(c.Size)
 	if c.Rank > 0 {
 		alone.Count = 0
 	}
-	moved, err := plainCopy(&alone, "sendrecv")
+	return plainCopy(&alone, "sendrecv")
+}
+
+// byMemcpy times one copy by rank 0, with the memory bus to itself.
+func byMemcpy(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
+	moved, err := loneCopy(c)
 	if err != nil {
 		return nil, err
 	}

@@ -18,14 +18,14 @@ func (w *Way) BeforeLaunch() {
 	}
 }
 
-func byMPI(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
+// mpiFor returns the driver, if MPI can run the case.
+func mpiFor(e *Env, c *Case) (*mpiloop.Driver, error) {
 	driver, err := Resource(e, "mpi", func() (*mpiloop.Driver, func() error, error) {
 		d, err := mpiloop.Open(e.Ctx, e.Gate)
 		if err != nil {
 			return nil, nil, err
 		}
 		e.Versions["mpi"] = d.Version()
-		e.Note("mpi is " + d.Method)
 		return d, d.Close, nil
 	})
 	switch {
@@ -40,6 +40,15 @@ func byMPI(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
 	case c.Name == "reduce" && c.InPlace && c.Root > 0 && strings.HasPrefix(driver.Version(), "MPICH 4.0"):
 		return nil, unsupported("MPICH 4.0 crashes in a reduce in place to any root but 0")
 	}
+	return driver, nil
+}
+
+func byMPI(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
+	driver, err := mpiFor(e, c)
+	if err != nil {
+		return nil, err
+	}
+	e.Note("mpi is " + driver.Method)
 	dst, src := e.Buffers().Views(c)
 	call := newMPICall(c, dst, src)
 	if c.InPlace && c.Kind == Collective && c.Collective == schedule.ReduceScatter {
