@@ -155,15 +155,17 @@ func (tr trial) run(t *testing.T) {
 func TestEveryCollectiveAgainstPlainGo(t *testing.T) {
 	for _, kind := range regular {
 		t.Run(kind.String(), func(t *testing.T) {
-			for _, ranks := range []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 12} {
+			for _, ranks := range ranktest.Scale([]int{1, 2, 3, 4, 5, 6, 7, 8, 9, 12}, []int{1, 2, 3, 4, 7}) {
 				for _, count := range []int{0, 1, 2, 5, 33, 513} {
 					trial{kind, ranks, (count + 1) % ranks, count}.run(t)
 				}
 			}
 			// These take several frames and segments, and end in a short one.
 			trial{kind, 2, 1, 70_001}.run(t)
-			trial{kind, 3, 2, 50_003}.run(t)
-			trial{kind, 5, 0, 17_000}.run(t)
+			if !ranktest.Light() {
+				trial{kind, 3, 2, 50_003}.run(t)
+				trial{kind, 5, 0, 17_000}.run(t)
+			}
 		})
 	}
 }

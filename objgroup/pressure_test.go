@@ -2,6 +2,7 @@ package objgroup_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	goruntime "runtime"
 	"sync/atomic"
@@ -37,12 +38,16 @@ func TestAFastSenderCannotExhaustASlowReceiver(t *testing.T) {
 			return nil
 		}
 		goruntime.GC()
-		return c.Epoch(ctx, func(ctx context.Context) (err error) {
+		// A goroutine that waits beside the handlers is no reason to let more in.
+		last := runtime.StartRecv(ctx, c, c.Rank(), 0, []int{})
+		last.Done()
+		err := c.Epoch(ctx, func(ctx context.Context) (err error) {
 			for payload := make([]byte, 64); c.Rank() == 0 && err == nil && sent.Add(1) <= int64(messages); {
 				err = objgroup.Send(ctx, a.Proxy, 1, (*actor).Bytes, payload)
 			}
 			return err
 		})
+		return errors.Join(err, runtime.Send(ctx, c, c.Rank(), 0, []int{}), last.Wait())
 	})
 	t.Logf("%d messages: the sender was at most %d ahead, and both ranks' heap peaked at %.1f MiB", messages, furthestAhead, float64(peak)/(1<<20))
 	require.EqualValues(t, messages, handled)

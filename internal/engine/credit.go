@@ -74,13 +74,13 @@ func (e *Engine) onStarved(p *peer, ranks []int) {
 	p.starved = append(ranks, p.rank)
 }
 
-// relieveStarved lets starved peers go on, if t keeps this rank from running
-// handlers for a reason other than its own want of credit.
-func (e *Engine) relieveStarved(t task) {
+// relieveStarved lets starved peers go on, if the caller's wait keeps this rank
+// from running handlers, for a reason other than its own want of credit.
+func (e *Engine) relieveStarved() {
 	if len(e.starvedPeers) == 0 || e.starving > 0 {
 		return
 	}
-	if e.server.handles && (!e.handling || t.subject().comm.background) {
+	if e.server.handles && (!e.handling || !belowHandler()) {
 		return
 	}
 	for len(e.starvedPeers) > 0 {

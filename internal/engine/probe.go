@@ -83,7 +83,8 @@ func (e *Engine) investigate(w *stall, clock, stalledFor time.Duration) *fault.E
 	}
 	w.due = clock + min(stalledFor/4, longestProbeInterval)
 	for _, rank := range s.needs {
-		if !w.asked[rank] {
+		// A probe would overtake a queued message, which may be what the rank needs.
+		if !w.asked[rank] && e.peer(rank).parcels.len() == 0 {
 			w.asked[rank] = true
 			h := transport.Header{Kind: kindProbe, Stream: w.comm.id, Call: w.call}
 			probe := notice{Probe: w.probe, Collective: s.op != nil}

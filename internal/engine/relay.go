@@ -39,7 +39,7 @@ func (o *op) relayBuffer(s *step, from *peer, f *transport.Frame, n int, fresh b
 func (o *op) turnOver(s *step, f *transport.Frame) bool {
 	p, pl := o.program, o.plan
 	if s.Action != schedule.Recv || s.To.Buffer != schedule.Dst || f.Kind&dataPartial != 0 || s.Count > p.frame ||
-		o.send < len(pl.sends) || len(pl.sends) == 0 || o.offset+2*pl.count > p.count || o.foreign || o.lending {
+		o.send < len(pl.sends) || len(pl.sends) == 0 || pl.count == 0 || o.offset+2*pl.count > p.count || o.foreign || o.lending {
 		return false
 	}
 	next, from := &pl.sends[0], s.peer

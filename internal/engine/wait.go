@@ -119,7 +119,7 @@ func (e *Engine) waitLong(ctx context.Context, t task) *fault.Error {
 		if e.moves != moves {
 			moves, moved = e.moves, clock
 		}
-		e.relieveStarved(t)
+		e.relieveStarved()
 		stalledFor := clock - stepped
 		if clock-began > longestProbeInterval { // the steps may all be other goroutines'
 			stalledFor = clock - began
@@ -163,6 +163,9 @@ func (e *Engine) interruption(ctx context.Context, t task, watch *stall) *fault.
 }
 
 func (e *Engine) gaveUp(call string, ranks []int, cause error) *fault.Error {
+	if len(ranks) == 0 {
+		return fault.New(fault.ErrCancelled, call, nil, "gave up").Because(cause)
+	}
 	return fault.New(fault.ErrCancelled, call, ranks, "gave up waiting for %s", fault.Ranks(ranks)).Because(cause)
 }
 

@@ -28,8 +28,7 @@ func share(pages []byte, file *os.File, offset int64) error {
 	if err := unix.Fallocate(int(file.Fd()), 0, offset, int64(len(pages))); err != nil {
 		return err
 	}
-	if _, err := unix.MmapPtr(int(file.Fd()), offset, unsafe.Pointer(&pages[0]), uintptr(len(pages)),
-		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED|unix.MAP_POPULATE); err != nil {
+	if err := mapOver(pages, int(file.Fd()), offset, unix.MAP_SHARED|unix.MAP_POPULATE); err != nil {
 		return err
 	}
 	if len(pages) >= hugePage {
@@ -40,11 +39,21 @@ func share(pages []byte, file *os.File, offset int64) error {
 
 func unshare(pages []byte) {
 	_ = unix.Madvise(pages, unix.MADV_REMOVE) // fails only if share did
-	if _, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&pages[0]), uintptr(len(pages)),
-		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED); err != nil {
+	if err := mapOver(pages, -1, 0, unix.MAP_PRIVATE|unix.MAP_ANON); err != nil {
 		// Go would reuse memory that a later allocation also maps.
 		panic("tutti: cannot give shared pages back to Go's heap: " + err.Error())
 	}
+}
+
+// mapOver replaces pages of Go's heap. unix.MmapPtr would turn their address back
+// into a pointer, which the race detector's pointer checks forbid.
+func mapOver(pages []byte, fd int, offset int64, flags int) error {
+	_, _, errno := unix.Syscall6(unix.SYS_MMAP, uintptr(unsafe.Pointer(&pages[0])), uintptr(len(pages)),
+		unix.PROT_READ|unix.PROT_WRITE, uintptr(flags|unix.MAP_FIXED), uintptr(fd), uintptr(offset))
+	if errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 func mapView(file *os.File, offset int64, n int) ([]byte, error) {
