@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -29,14 +28,14 @@ func failOneRank(t *testing.T, l launcher, how string) *job {
 }
 
 func TestFailedRankEndsTheJob(t *testing.T) {
-	for _, how := range []string{"error", "panic", "exit", "kill", "return", "early", "stuck", "linger", "ignored"} {
+	const planted = "planted failure"
+	for how, says := range map[string]string{
+		"error": planted, "panic": planted, "stuck": planted, "linger": planted, "ignored": planted,
+		"exit": "exited", "kill": "killed", "return": "returned", "early": "exit",
+	} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
-			each(t, common, func(t *testing.T, l launcher) {
-				if j := failOneRank(t, l, how); strings.Contains("error panic stuck linger ignored", how) {
-					assert.Contains(t, j.String(), "planted failure")
-				}
-			})
+			each(t, common, func(t *testing.T, l launcher) { assert.Contains(t, failOneRank(t, l, how).String(), says) })
 		})
 	}
 }

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -46,9 +45,6 @@ func lifelines() (files []*os.File) {
 	return files
 }
 
-// keptOpen is this process's end of the pipe that abortAtExit's shell reads.
-var keptOpen io.Closer
-
 // abortAtExit makes Hydra fail the job even if the program drops Run's error and
 // every rank exits with 0. Go has no exit handlers, so a shell waits for this
 // process to end and then sends the PMI command behind MPI_Abort.
@@ -61,7 +57,7 @@ func abortAtExit() {
 	shell := exec.Command("/bin/sh", "-c", `trap "" PIPE; read _; echo "cmd=abort exitcode=1" >&3 2>/dev/null`)
 	shell.Stdout, shell.ExtraFiles = files[0], files[2:]
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Hydra kills the rank's group
-	if pipe, err := shell.StdinPipe(); err == nil && shell.Start() == nil {
-		keptOpen = pipe
+	if _, err := shell.StdinPipe(); err == nil && shell.Start() == nil {
+		go func() { _ = shell.Wait() }() // which keeps the pipe from being collected
 	}
 }

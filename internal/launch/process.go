@@ -2,6 +2,7 @@ package launch
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,13 +24,11 @@ func status(pid int) (state string, parent int) {
 // launcher, and that program's path; or 0 and "".
 func launcherProcess(launcher Launcher) (pid int, program string) {
 	for pid := os.Getppid(); pid > 0; _, pid = status(pid) {
-		program, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-		name := filepath.Base(program)
-		if err != nil { // Slurm's daemon is root's
-			comm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
-			name = strings.TrimSpace(string(comm))
-		}
-		if kind, ok := launcherPrograms[name]; ok && kind == launcher {
+		// Either name may be a link, and the path of another user's program is hidden.
+		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
+		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
+		kind := cmp.Or(launcherPrograms[filepath.Base(program)], launcherPrograms[strings.TrimSpace(string(command))])
+		if kind != None && kind == launcher {
 			return pid, program
 		}
 	}

@@ -139,18 +139,15 @@ func (l *Library) query(name string, fn uintptr, args ...uintptr) (int32, error)
 	return l.out[0], err
 }
 
-// escape is never true. The compiler cannot tell, so it moves to the heap
+// escape is always nil. The compiler cannot tell, so it moves to the heap
 // whatever address is given: a stack may move while C holds a pointer into it.
-var (
-	escape  bool
-	escaped unsafe.Pointer
-)
+var escape func(unsafe.Pointer)
 
 // address returns p for use as a C argument. The caller keeps *p reachable for
 // as long as C uses it.
 func address[T any](p *T) uintptr {
-	if escape {
-		escaped = unsafe.Pointer(p)
+	if escape != nil {
+		escape(unsafe.Pointer(p))
 	}
 	return uintptr(unsafe.Pointer(p))
 }

@@ -1,0 +1,92 @@
+package launch
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// environment is os.Getenv for "NAME=value NAME=value".
+func environment(settings string) func(string) string {
+	values := map[string]string{}
+	for setting := range strings.FieldsSeq(settings) {
+		name, value, _ := strings.Cut(setting, "=")
+		values[name] = value
+	}
+	return func(name string) string { return values[name] }
+}
+
+func TestReadOrigin(t *testing.T) {
+	const step = " SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1"
+	for name, c := range map[string]struct {
+		env  string
+		want Origin
+	}{
+		"nothing":              {"", Origin{}},
+		"a batch script":       {"SLURM_JOB_ID=3 SLURM_PROCID=0 SLURM_NTASKS=8", Origin{}},
+		"salloc's shell":       {"SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0", Origin{}},
+		"srun --pty":           {"SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 SLURM_PTY_PORT=9", Origin{}},
+		"srun":                 {"PMIX_RANK=1" + step, Origin{Launcher: Slurm, Rank: 1, Size: 2, pmix: true}},
+		"Open MPI within srun": {"OMPI_COMM_WORLD_SIZE=8 OMPI_COMM_WORLD_RANK=5" + step, Origin{Launcher: OpenMPI, Rank: 5, Size: 8}},
+		"Hydra within srun":    {"MPI_LOCALNRANKS=4 PMI_SIZE=8 PMI_RANK=5" + step, Origin{Launcher: Hydra, Rank: 5, Size: 8, pmi: true}},
+		"tutti run in srun":    {"TUTTI_JOB=@a TUTTI_RANK=2 TUTTI_SIZE=3" + step, Origin{Launcher: Tutti, Rank: 2, Size: 3}},
+		"PMIx alone":           {"PMIX_RANK=4", Origin{Launcher: Other, Rank: 4, pmix: true}},
+	} {
+		got, _ := readOrigin(environment(c.env), 1)
+		assert.Equal(t, c.want, got, name)
+	}
+}
+
+func TestOnlyTheFirstProcessIsTheRank(t *testing.T) {
+	env := "OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=1"
+	_, claim := readOrigin(environment(env), 100)
+	env += " " + envClaim + "=" + claim
+	launcher := func(env string, pid int) Launcher {
+		o, _ := readOrigin(environment(env), pid)
+		return o.Launcher
+	}
+	assert.Equal(t, OpenMPI, launcher(env, 100), "after exec")
+	assert.Equal(t, None, launcher(env, 101), "a child")
+	assert.Equal(t, Tutti, launcher(env+" TUTTI_JOB=@a", 102), "a rank of the child's own job")
+}
+
+func TestInstalls(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("MPI is loaded on Linux only")
+	}
+	prefix, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	for _, file := range []string{"bin/orterun", "bin/mpiexec.hydra", "lib/libmpi.so.40", "lib/release/libmpi.so.12"} {
+		require.NoError(t, os.MkdirAll(filepath.Join(prefix, filepath.Dir(file)), 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(prefix, file), nil, 0o600))
+	}
+	for _, link := range []string{"mpirun", "mpiexec"} {
+		require.NoError(t, os.Symlink("orterun", filepath.Join(prefix, "bin", link)))
+	}
+	t.Setenv("PATH", prefix+"/bin")
+	assert.Equal(t, []Install{
+		{prefix + "/bin/mpirun", prefix + "/bin/orterun", prefix + "/lib/libmpi.so.40"},
+		{prefix + "/bin/mpiexec.hydra", prefix + "/bin/mpiexec.hydra", prefix + "/lib/release/libmpi.so.12"},
+	}, Installs())
+
+	t.Chdir(prefix)
+	assert.Empty(t, existing([]string{"lib", "./lib"}, openMPINames), "relative folders")
+}
+
+func TestJoinWithoutALauncher(t *testing.T) {
+	job, err := Join(t.Context(), Config{})
+	require.NoError(t, err)
+	assert.Nil(t, job)
+
+	_, err = Join(t.Context(), Config{Adopt: new(uintptr)})
+	require.ErrorContains(t, err, "only while the program has MPI initialised")
+
+	t.Setenv("TUTTI_TRANSPORT", "pigeon")
+	_, err = Join(t.Context(), Config{})
+	require.ErrorContains(t, err, "the valid values are auto and mpi")
+}
