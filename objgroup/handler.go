@@ -34,6 +34,8 @@ type handler[O any] struct {
 	call    invoke.Func
 	// refers says that the message has pointers, so it is cleared after the call.
 	refers bool
+
+	results sync.Pool // of *result, for reductions
 }
 
 func (h *handler[O]) codec() (*codec.Codec, error) {
@@ -131,6 +133,9 @@ func (h *handler[O]) Decode(payload []byte) (err error) {
 	}()
 	return c.Decode(payload, h.at, h.group)
 }
+
+// Prepare implements engine.Handler.
+func (h *handler[O]) Prepare() { h.group.stock.Refill() }
 
 // Run implements engine.Handler.
 func (h *handler[O]) Run(ctx context.Context) error {

@@ -44,6 +44,7 @@ type group[O any] struct {
 	object   *engine.Object
 	handlers []*handler[O]
 	everyone []int
+	stock    codec.Stock
 }
 
 // Option adjusts a group.
@@ -132,3 +133,6 @@ func (p Proxy[O]) Destroy(ctx context.Context) error {
 
 // Bind implements codec.Binder, for the proxies inside a message.
 func (g *group[O]) Bind(id uint64) unsafe.Pointer { return g.object.Resolve(id) }
+
+// Stock offers the codec memory for the slices inside a message.
+func (g *group[O]) Stock() *codec.Stock { return &g.stock }

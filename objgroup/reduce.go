@@ -2,6 +2,7 @@ package objgroup
 
 import (
 	"context"
+	"sync"
 
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/collective/schedule"
@@ -50,9 +51,15 @@ type result[O, R any] struct {
 	object  *O
 	handler func(*O, context.Context, R) error
 	dst     R
+	pool    *sync.Pool
 }
 
-func (r *result[O, R]) Run(ctx context.Context) error { return r.handler(r.object, ctx, r.dst) }
+func (r *result[O, R]) Run(ctx context.Context) error {
+	call := *r
+	*r = result[O, R]{}
+	call.pool.Put(r)
+	return call.handler(call.object, ctx, call.dst)
+}
 
 func reduceSlices[O, T any](ctx context.Context, p Proxy[O], kind schedule.Collective, h func(*O, context.Context, []T) error,
 	dst, src []T, op collective.Op, root int, opts []collective.Option,
@@ -91,7 +98,12 @@ func aim[O, R any](r *engine.Reduction, p Proxy[O], kind schedule.Collective, f 
 	r.Collective, r.Root, r.Method = kind, root, h.index
 	r.Algorithm, r.Key = typed.Merge(opts)
 	if kind == schedule.Allreduce || g.comm.Rank() == root {
-		r.Done = &result[O, R]{g.local, f, dst}
+		done, ok := h.results.Get().(*result[O, R])
+		if !ok {
+			done = new(result[O, R])
+		}
+		*done = result[O, R]{g.local, f, dst, &h.results}
+		r.Done = done
 	}
 	return g, nil
 }

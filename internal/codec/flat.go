@@ -199,11 +199,12 @@ func (r *flatReader) slice(c *piece, s *sliceHeader) (ok bool) {
 		*s = sliceHeader{reflect.MakeSlice(c.typ, n, n).UnsafePointer(), n, n}
 		return r.run(c.elem, s.data, n)
 	}
-	// The compiler fuses this make and copy, so the memory is not zeroed first. Go
-	// aligns an allocation for any pointer-free type whose size divides it.
-	src := r.take(int(least))
-	own := make([]byte, len(src))
-	copy(own, src)
-	*s = sliceHeader{unsafe.Pointer(unsafe.SliceData(own)), n, n}
+	var stock *Stock
+	if least >= SmallestStocked {
+		if stocked, ok := r.bind.(interface{ Stock() *Stock }); ok {
+			stock = stocked.Stock()
+		}
+	}
+	*s = sliceHeader{unsafe.Pointer(unsafe.SliceData(stock.clone(r.take(int(least))))), n, n}
 	return true
 }

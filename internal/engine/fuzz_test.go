@@ -35,6 +35,7 @@ const guard = 0xee
 
 type idleHandler struct{}
 
+func (idleHandler) Prepare()                  {}
 func (idleHandler) Decode([]byte) error       { return nil }
 func (idleHandler) Run(context.Context) error { return nil }
 

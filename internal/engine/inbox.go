@@ -24,11 +24,12 @@ type activeState struct {
 
 	// staged is the next message, decoded straight from its frame. The inbox
 	// holds copies of those after it.
-	staged   delivery
-	inbox    queue[batch]
-	handling bool
-	server   server
-	tally    tally // the buffer of the wave in progress
+	staged     delivery
+	inbox      queue[batch]
+	handling   bool
+	unprepared Handler // that had the last long message
+	server     server
+	tally      tally // the buffer of the wave in progress
 
 	window       int
 	starvedPeers []*peer
@@ -38,17 +39,21 @@ type activeState struct {
 	spareReductions []*reduction
 }
 
-// envelope says where an active message comes from and goes.
+// envelope says where an active message comes from and goes. With four fields, Go
+// keeps it in registers.
 type envelope struct {
 	from          *peer
 	object, epoch uint64
-	method        uint32
-	counted       bool
+	route         uint64 // the frame's kind above the method's index
 }
 
-func envelopeOf(p *peer, h transport.Header) envelope {
-	return envelope{from: p, object: h.Stream, epoch: h.Shape, method: h.Call, counted: h.Kind == kindCounted}
+func envelopeOf(p *peer, h *transport.Header) envelope {
+	return envelope{from: p, object: h.Stream, epoch: h.Shape, route: uint64(h.Kind)<<32 | uint64(h.Call)}
 }
+
+func (v envelope) method() int { return int(uint32(v.route)) }
+
+func (v envelope) counted() bool { return uint8(v.route>>32) == kindCounted }
 
 // batch is a run of messages with one envelope and size, or else one reduction
 // whose handler is due.
@@ -81,7 +86,7 @@ func (e *Engine) onActive(p *peer, f *transport.Frame, u urgency) bool {
 		return true
 	}
 	e.moves++
-	v := envelopeOf(p, f.Header)
+	v := envelopeOf(p, &f.Header)
 	if !e.hasMessage() {
 		if e.ended++; !e.handling && u != absent {
 			e.stage(v, f.Payload)
@@ -106,14 +111,17 @@ func (e *Engine) stage(v envelope, payload []byte) {
 		e.lastObject = e.objects[v.object]
 	}
 	d, o := &e.staged, e.lastObject
-	*d = delivery{ready: true, envelope: v, size: len(payload), target: o}
+	d.ready, d.envelope, d.size, d.target, d.err = true, v, len(payload), o, nil
 	switch {
 	case o == nil || o.destroyed:
-	case int(v.method) >= len(o.methods):
+	case v.method() >= len(o.methods):
 		d.target = nil
 		e.malformed(v.from, "a message for a method that does not exist")
 	default:
-		d.err = o.methods[v.method].Handler.Decode(payload)
+		h := o.methods[v.method()].Handler
+		if d.err = h.Decode(payload); len(payload) >= cheapCopy/2 {
+			e.unprepared = h
+		}
 	}
 }
 
@@ -130,14 +138,14 @@ func (e *Engine) handleNext() {
 			e.buffers.put(e.inbox.pop().data)
 		}
 	}
-	d := e.staged
+	v, size := e.staged.envelope, e.staged.size
 	e.staged.ready = false
-	ep := e.epoch(d.epoch)
-	if err := e.deliver(&d, ep); err != nil {
-		ep.fail(err, d.from, false)
+	ep := e.epoch(v.epoch)
+	if err := e.deliver(&e.staged, ep); err != nil {
+		ep.fail(err, v.from, false)
 	}
-	e.repay(d.from, d.size)
-	ep.handled(d.from, d.counted)
+	e.repay(v.from, size)
+	ep.handled(v.from, v.counted())
 }
 
 func (e *Engine) deliver(d *delivery, ep *Epoch) *fault.Error {
@@ -147,9 +155,9 @@ func (e *Engine) deliver(d *delivery, ep *Epoch) *fault.Error {
 	case o == nil || o.destroyed:
 		return e.undeliverable(o, fmt.Sprintf("a message from rank %d", d.from.rank))
 	case d.err != nil:
-		return e.handlerFailed(o, int(d.method), d.err)
+		return e.handlerFailed(o, d.method(), d.err)
 	default:
-		return e.invoke(o, int(d.method), ep, o.methods[d.method].Handler)
+		return e.invoke(o, d.method(), ep, o.methods[d.method()].Handler)
 	}
 }
 

@@ -15,6 +15,9 @@ type Handler interface {
 	// Decode keeps the message for Run. It is called with the rank's lock held.
 	Decode(payload []byte) error
 	Run(ctx context.Context) error
+	// Prepare may use idle time to get ready for more long messages like the
+	// last. It too is called with the lock held.
+	Prepare()
 }
 
 // Method is a handler and its name, such as "solver.Summed".

@@ -159,7 +159,7 @@ func (e *Engine) absorb(l *letter, payload []byte) {
 	default:
 		if l.data = e.buffers.extend(l.data, payload, l.size()); l.arrived == l.size() {
 			e.ended++
-			e.inbox.push(batch{envelope: envelopeOf(l.from, l.header), size: l.size(), count: 1, data: l.data})
+			e.inbox.push(batch{envelope: envelopeOf(l.from, &l.header), size: l.size(), count: 1, data: l.data})
 		}
 	}
 }

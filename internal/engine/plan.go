@@ -47,7 +47,7 @@ type step struct {
 func (c *Comm) schedule(a schedule.Algorithm, params schedule.Params, ordered bool) ([]schedule.Step, error) {
 	s, err := a.Schedule(params)
 	if err != nil {
-		return nil, fmt.Errorf("algorithm %s: %w", a.Name(), err)
+		return nil, fmt.Errorf("cannot use %s: %w", a.Name(), err)
 	}
 	if ordered && !s.RankOrder {
 		return nil, fmt.Errorf("algorithm %s does not combine in rank order, which a Func op needs", a.Name())

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -26,11 +25,12 @@ type Reduction struct {
 // reduction is a Reduction under way.
 type reduction struct {
 	Reduction
-	op     op
-	object *Object
-	epoch  *Epoch
-	stream *Comm
-	index  int // in Engine.reductions
+	op      op
+	program *program
+	object  *Object
+	epoch   *Epoch
+	stream  *Comm
+	index   int // in Engine.reductions
 	// refusedBefore is the stream's count of refusals when the reduction started.
 	refusedBefore int
 	// deserted is when a rank that it waits for was first seen to have returned.
@@ -56,20 +56,22 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 		return stream.failure.In(call)
 	}
 	invalid := spec.Invalid
+	var p *program
 	if invalid == nil && spec.Offload == nil {
-		_, invalid = stream.program(&spec.Call)
+		p, invalid = stream.program(&spec.Call)
 	}
 	if invalid != nil { // a rank that waits for this start learns of it by its probe
 		stream.refused, stream.refusal = stream.refused+1, e.refusal(call, invalid)
 		return stream.refusal
 	}
 	r := reuse(&e.spareReductions)
-	r.refusedBefore, stream.refused = stream.refused, 0
-	r.Reduction, r.object, r.epoch, r.stream, r.index = *spec, o, ep, stream, len(e.reductions)
+	r.refusedBefore, r.deserted, stream.refused = stream.refused, 0, 0
+	r.Reduction = *spec
+	r.program, r.object, r.epoch, r.stream, r.index = p, o, ep, stream, len(e.reductions)
 	e.reductions = append(e.reductions, r)
 	ep.node.Begin()
 	if stream.reductions.push(r); stream.reductions.len() == 1 {
-		if r.begin(); r.op.comm != nil {
+		if r.begin(); stream.active == &r.op {
 			r.op.poll()
 		}
 	}
@@ -112,10 +114,11 @@ func (r *reduction) begin() {
 	e := c.engine
 	if r.Offload == nil {
 		r.op.reduction = r
-		if c.begin(context.Background(), &r.op, &r.Call) == nil {
-			return
+		if err := c.number(context.Background(), r.program); err != nil {
+			c.fail(err, c.calls)
+		} else {
+			r.op.start(c, r.program, &r.Call)
 		}
-		c.fail(cmp.Or(c.unusable(r.name()), e.badArgument(r.name(), "the algorithm changed its answer")), c.calls)
 		return
 	}
 	var ctx context.Context
@@ -182,8 +185,9 @@ func (r *reduction) deliver() {
 	}
 	ep.visited = false
 	ep.end()
-	if !r.op.queued {
-		spare(&e.spareReductions, r)
+	if !r.op.queued && len(e.spareReductions) < spareLimit { // clearing all of it would take too long
+		r.Dst, r.Src, r.Combiner, r.Done, r.Offload, r.object, r.epoch = Memory{}, Memory{}, nil, nil, nil, nil, nil
+		e.spareReductions = append(e.spareReductions, r)
 	}
 }
 

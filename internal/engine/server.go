@@ -106,9 +106,23 @@ func (s *server) ready() bool { return s.handles && s.comm.engine.hasMessage() |
 
 func (s *server) poll() bool {
 	e := s.comm.engine
-	s.polls++
+	if s.polls++; len(e.reductions) == 1 && e.reductions[0].stream.active != nil {
+		e.reductions[0].stream.active.advance(e.machine.spins / 4) // quicker than a sweep's delivery
+		if s.ready() {
+			return true
+		}
+	}
 	if e.sweep(patient); s.ready() {
+		// A short message that was already there is probably one of many, and
+		// taking them together costs less than a sweep for each.
+		if s.polls == 1 && e.staged.ready && e.staged.size <= cheapCopy/16 {
+			e.drain(e.staged.from, patient)
+		}
 		return true
+	}
+	if e.unprepared != nil {
+		e.unprepared.Prepare()
+		e.unprepared = nil
 	}
 	if e.waiters > 0 { // the condition may depend on more than handlers
 		s.ask()
