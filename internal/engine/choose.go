@@ -28,6 +28,9 @@ const (
 	// meshRanks is the most ranks whose messages to all others cost less than the
 	// turn on a core that they save.
 	meshRanks = 12
+	// halvingRanks is the most ranks of a host that do better by halving, where
+	// their number allows it, than by two rounds among all.
+	halvingRanks = 16
 )
 
 var (
@@ -152,19 +155,20 @@ func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorith
 }
 
 func (l layout) allreduce(bytes int, short, flat bool) schedule.Algorithm {
+	// A few copies of a small vector cost less than a round.
+	small := l.cache / 32
 	switch {
-	case flat && l.ranks <= meshRanks && bytes*l.ranks <= l.cache/32:
+	case flat && l.ranks <= meshRanks && bytes*l.ranks <= small:
 		return schedule.Mesh
-	case flat && bytes <= l.cache/32:
+	case flat && bytes <= small:
 		return schedule.Star
-	case flat && l.ranks <= meshRanks && l.ranks&(l.ranks-1) == 0: // most bytes stay between neighbours, and so on one core
+	case short, l.ranks == 2 && (l.hosts == 2 || bytes <= small): // one round, and no more bytes than two
+		return schedule.RecursiveDoubling
+	case l.hosts > 1, bytes <= small, l.ranks <= halvingRanks && l.ranks&(l.ranks-1) == 0:
 		return schedule.Rabenseifner
-	case l.ranks == 2 && (l.hosts == 2 || bytes <= l.cache/32): // one round, and no more bytes than two
-		return schedule.RecursiveDoubling
-	case short:
-		return schedule.RecursiveDoubling
+	default:
+		return schedule.Direct
 	}
-	return pick(l.hosts == 1 && l.ranks > 2, schedule.Direct, schedule.Rabenseifner)
 }
 
 func pick(first bool, a, b schedule.Algorithm) schedule.Algorithm {
