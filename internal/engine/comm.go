@@ -158,7 +158,10 @@ func (c *Comm) close() {
 	}
 	e := c.engine
 	c.closed = true
-	closed := fault.New(fault.ErrClosed, "Close", e.self(), "rank %d closed communicator %s", e.Rank, c.name)
+	var closed *fault.Error
+	if c.active != nil || c.posted.len() > 0 {
+		closed = fault.New(fault.ErrClosed, "Close", e.self(), "rank %d closed communicator %s", e.Rank, c.name)
+	}
 	if c.active != nil {
 		c.fail(closed, c.calls)
 	}

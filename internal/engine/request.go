@@ -61,7 +61,10 @@ func (c *Comm) Go(ctx context.Context, f func(context.Context, *Comm) error) *Re
 	own.background = true
 	e.copies++
 	ctx = &scope{Context: ctx, engine: e, role: inBackground}
-	go fault.Guard(func() error { return f(ctx, own) }, func(err error, returned bool) {
+	go fault.Guard(func() error {
+		growStack(0)
+		return f(ctx, own)
+	}, func(err error, returned bool) {
 		e.lock()
 		defer e.unlock()
 		if err != nil {
@@ -174,4 +177,13 @@ func (e *Engine) collectRequests() error {
 			errs = append(errs, r.Wait())
 		}
 	}
+}
+
+// growStack gives a new goroutine room for a collective. Growing later, with many
+// frames to move and more than once, takes longer than a short collective does.
+//
+//go:noinline
+func growStack(i uint8) byte {
+	var room [6 << 10]byte
+	return room[i]
 }

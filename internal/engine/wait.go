@@ -193,7 +193,7 @@ func (e *Engine) pause(idle time.Duration) {
 	if company || goroutines {
 		runtime.Gosched()
 	}
-	if !goroutines || idle > 2*yieldAfter {
+	if !goroutines && e.machine.crowded || idle > yieldAfter {
 		yieldCore()
 	}
 	e.lock()

@@ -73,7 +73,7 @@ func floatKernel[T float](op Op) *Kernel {
 		return orderedKernel[T](op)
 	}
 	k := plain[T](sum[T])
-	k.Finish, k.Pair = quotient[T, T], midpoint[T, T]
+	k.Finish, k.Pair = quotient[T, T], midpoint[T]
 	return k
 }
 
@@ -86,7 +86,7 @@ func complexKernel[T float](op Op, product Combine) *Kernel {
 		k.Combine = product
 	case Avg:
 		k.Finish = func(elem, acc unsafe.Pointer, n, inputs int) { quotient[T, T](elem, acc, 2*n, inputs) }
-		k.Pair = func(out, echo, left, right unsafe.Pointer, n int) { midpoint[T, T](out, echo, left, right, 2*n) }
+		k.Pair = func(out, echo, left, right unsafe.Pointer, n int) { midpoint[T](out, echo, left, right, 2*n) }
 	default:
 		return nil
 	}

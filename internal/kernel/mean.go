@@ -10,7 +10,7 @@ import (
 func meanKernel[E, A integer]() *Kernel {
 	return &Kernel{
 		ElemSize: sizeOf[E](), AccSize: sizeOf[A](),
-		Widen: extend[E, A], Combine: sum[A], Finish: quotient[E, A], Pair: midpoint[E, A],
+		Widen: extend[E, A], Combine: sum[A], Finish: quotient[E, A], Pair: midpoints[E],
 	}
 }
 
@@ -26,9 +26,10 @@ func quotient[E, A ordered](elem, acc unsafe.Pointer, n, inputs int) {
 	}
 }
 
-func midpoint[E, A ordered](out, echo, left, right unsafe.Pointer, n int) {
+// midpoint is the Pair of the floating-point means.
+func midpoint[E ordered](out, echo, left, right unsafe.Pointer, n int) {
 	for i := range n {
-		v := E((A(*at[E](left, i)) + A(*at[E](right, i))) / 2)
+		v := (*at[E](left, i) + *at[E](right, i)) / 2
 		*at[E](out, i), *at[E](echo, i) = v, v
 	}
 }
@@ -39,7 +40,7 @@ type int128 struct{ lo, hi uint64 }
 func mean128Kernel[E int64 | uint64]() *Kernel {
 	return &Kernel{
 		ElemSize: sizeOf[E](), AccSize: sizeOf[int128](),
-		Widen: extend128[E], Combine: sum128, Finish: quotient128, Pair: midpoint64[E],
+		Widen: extend128[E], Combine: sum128, Finish: quotient128, Pair: midpoints[E],
 	}
 }
 
@@ -72,11 +73,28 @@ func quotient128(elem, acc unsafe.Pointer, n, inputs int) {
 	}
 }
 
-func midpoint64[E int64 | uint64](out, echo, left, right unsafe.Pointer, n int) {
-	for i := range n {
-		a, b := *at[E](left, i), *at[E](right, i)
-		floor := a&b + (a^b)>>1
-		v := floor + (a^b)&1&(floor>>63>>1) // a negative half rounds up
+// midpoints is the Pair of the integer means. It works on all the elements in a
+// word at once.
+func midpoints[E integer](out, echo, left, right unsafe.Pointer, n int) {
+	var zero E
+	size := int(unsafe.Sizeof(zero))
+	high := ^uint64(0) / (^uint64(0) >> (64 - 8*size)) << (8*size - 1) // each element's top bit
+	var bias uint64                                                    // makes signed elements unsigned
+	if ^zero < 0 {
+		bias = high
+	}
+	words := n * size / 8
+	for i := range words {
+		v := meanOfWords(*at[uint64](left, i), *at[uint64](right, i), high, bias, 8*size-1)
+		*at[uint64](out, i), *at[uint64](echo, i) = v, v
+	}
+	for i := words * 8 / size; i < n; i++ {
+		v := E(meanOfWords(uint64(*at[E](left, i)), uint64(*at[E](right, i)), high, bias, 8*size-1))
 		*at[E](out, i), *at[E](echo, i) = v, v
 	}
+}
+
+func meanOfWords(a, b, high, bias uint64, top int) uint64 {
+	floor := (a^bias)&(b^bias) + (a^b)>>1&^high
+	return (floor + (bias&^floor)>>(top&63)&(a^b)) ^ bias // a negative half rounds up
 }
