@@ -153,8 +153,10 @@ func (tr trial) run(t *testing.T) {
 }
 
 func TestEveryCollectiveAgainstPlainGo(t *testing.T) {
+	t.Parallel()
 	for _, kind := range regular {
 		t.Run(kind.String(), func(t *testing.T) {
+			t.Parallel()
 			for _, ranks := range ranktest.Scale([]int{1, 2, 3, 4, 5, 6, 7, 8, 9, 12}, []int{1, 2, 3, 4, 7}) {
 				for _, count := range []int{0, 1, 2, 5, 33, 513} {
 					trial{kind, ranks, (count + 1) % ranks, count}.run(t)

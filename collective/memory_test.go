@@ -138,6 +138,7 @@ func TestMoreElementsThanAnInt32Counts(t *testing.T) {
 	if ranktest.Light() || strconv.IntSize < 64 {
 		t.Skip("needs 4 GiB")
 	}
+	t.Parallel()
 	defer debug.FreeOSMemory()
 	const period = 1 << 20 / 251 * 251
 	tile := func(factor int) []byte {
@@ -149,12 +150,13 @@ func TestMoreElementsThanAnInt32Counts(t *testing.T) {
 	}
 	length := int64(1<<31 + 5)
 	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
-		store, own, want := make([]byte, length), tile(c.Rank()+1), tile(3)
+		store, own, want := make([]byte, length), tile(c.Rank()+1), tile(6)
 		for at := 0; at < len(store); at += period {
 			copy(store[at:], own)
 		}
 		x := unsafe.Slice((*int8)(unsafe.Pointer(&store[0])), len(store)) // bytes compare faster
 		require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Sum))
+		require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Sum, collective.Using(collective.Rabenseifner)))
 		for at := 0; at < len(store); at += period {
 			require.True(t, bytes.HasPrefix(want, store[at:min(at+period, len(store))]), "from element %d", at)
 		}

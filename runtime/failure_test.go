@@ -138,6 +138,24 @@ func TestARankThatClosesGivesThoseWaitingForItAnError(t *testing.T) {
 	})
 }
 
+func TestARankThatClosesFailsACallBeforeTheOneThatItHearsOf(t *testing.T) {
+	ahead := make(chan struct{})
+	errs, _ := ranktest.Errors(t, 3, func(ctx context.Context, c *runtime.Comm) error {
+		if c.Rank() == 1 {
+			<-ahead
+			return c.Close()
+		}
+		// Only rank 2 needs rank 1 in the first call, so rank 0 gets to the second.
+		err := collective.Gather(ctx, c, make([]int, 3), []int{1}, 2)
+		if c.Rank() == 0 {
+			defer close(ahead)
+			err = errors.Join(err, collective.Broadcast(ctx, c, []int{1}, 0))
+		}
+		return err
+	})
+	require.ErrorContains(t, errs[2], "rank 1")
+}
+
 func TestAWaitFindsItsFaultWhileOtherGoroutinesKeepTheRankBusy(t *testing.T) {
 	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
 		if c.Rank() == 1 {

@@ -173,7 +173,8 @@ func TestAnEpochThatCannotEndSaysWhatIsOutstanding(t *testing.T) {
 		}
 		return c.LocalEpoch(ctx, reduce)
 	}, log.option(), runtime.WarnAfter(20*time.Millisecond))
-	require.Regexp(t, `rank=0 call=LocalEpoch .*reduction for tally.Summed of group \\"tallies\\".*rank 1`, log.String())
+	require.Regexp(t, `rank=0 call=LocalEpoch .*for="rank 1"`, log.String())
+	require.Regexp(t, `rank=0 call=LocalEpoch .*reduction for tally.Summed of group \\"tallies`, log.String())
 	require.Equal(t, 1, strings.Count(log.String(), "call=LocalEpoch"))
 }
 

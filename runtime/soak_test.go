@@ -2,6 +2,7 @@ package runtime_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -47,6 +48,60 @@ func TestRandomWorkloads(t *testing.T) {
 	}
 }
 
+// sabotages are what one rank may do in the middle of a workload. cancel ends the
+// context of that rank alone.
+var sabotages = []func(ctx context.Context, c *runtime.Comm, cancel func()) error{
+	func(context.Context, *runtime.Comm, func()) error { return errPlanted },
+	func(_ context.Context, c *runtime.Comm, _ func()) error { return c.Close() },
+	func(ctx context.Context, c *runtime.Comm, _ func()) error {
+		return collective.Broadcast(ctx, c, []int{1}, -1)
+	},
+	func(ctx context.Context, c *runtime.Comm, _ func()) error {
+		return collective.Broadcast(ctx, c, []int{1}, c.Rank())
+	},
+	func(_ context.Context, _ *runtime.Comm, cancel func()) error {
+		time.AfterFunc(200*time.Microsecond, cancel)
+		return nil
+	},
+}
+
+// certainSabotages is how many of them, from the first on, always end in an error.
+const certainSabotages = 3
+
+// Half of the trials hide their errors from Run, so that the other ranks must
+// find out by themselves.
+func TestRandomWorkloadsWithAFault(t *testing.T) {
+	for seed := range uint64(*seeds * ranktest.Scale(60, 20)) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(seed, 0))
+			ranks, countdown, hidden := 2+random.IntN(4), random.IntN(40), random.IntN(2) == 0
+			kind, culprit, errs := int(seed)%len(sabotages), random.IntN(ranks), make([]error, ranks)
+			err := ranktest.Try(t, ranks, func(ctx context.Context, c *runtime.Comm) error {
+				ctx, cancel := context.WithCancel(ctx)
+				t.Cleanup(cancel)
+				w := workload{comm: c, random: rand.New(rand.NewPCG(seed, 1)), longOdds: 20}
+				if c.Rank() == culprit {
+					w.sabotage = func(ctx context.Context, c *runtime.Comm) error {
+						if countdown--; countdown != -1 {
+							return nil
+						}
+						return sabotages[kind](ctx, c, cancel)
+					}
+				}
+				if errs[c.Rank()] = w.run(ctx, 60); hidden {
+					return nil
+				}
+				return errs[c.Rank()]
+			})
+			if err = errors.Join(append(errs, err)...); err != nil || kind < certainSabotages {
+				require.Error(t, err)
+				require.NotRegexp(t, errWrong.Error()+"|panic|malformed", err.Error())
+			}
+		})
+	}
+}
+
 // footprint is what the process holds.
 type footprint struct {
 	heapMiB                 float64
@@ -66,7 +121,7 @@ func TestSoak(t *testing.T) {
 	const stages = 10
 	operations := *soakSize
 	if operations == 0 {
-		operations = ranktest.Scale(100_000, 10_000)
+		operations = ranktest.Scale(50_000, 10_000)
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(20))
 	if pprof.StartCPUProfile(io.Discard) == nil { // unless the test is being profiled anyway

@@ -13,12 +13,16 @@ import (
 	"github.com/tutti/tutti/runtime"
 )
 
+var errWrong = errors.New("wrong result")
+
 // workload is one rank's part in a random mix of everything, each result checked.
 type workload struct {
 	comm   *runtime.Comm
 	random *rand.Rand // draws the same on all ranks of comm
 	// jitter, unless nil, makes the rank dawdle now and then.
 	jitter *rand.Rand
+	// sabotage, unless nil, is called before each step, and may end the workload.
+	sabotage func(ctx context.Context, c *runtime.Comm) error
 	// longOdds is one over the share of vectors that take several frames.
 	longOdds   int
 	depth      int
@@ -46,6 +50,11 @@ func (w *workload) run(ctx context.Context, steps int) (err error) {
 		if w.jitter != nil && w.jitter.IntN(100) == 0 {
 			time.Sleep(time.Duration(1<<w.jitter.IntN(15)) * time.Microsecond) // past each stage of a wait
 		}
+		if w.sabotage != nil {
+			if err := w.sabotage(ctx, w.comm); err != nil {
+				return err
+			}
+		}
 		if err := kinds[w.random.IntN(len(kinds))](ctx); err != nil {
 			return err
 		}
@@ -69,7 +78,7 @@ func (w *workload) length() int {
 func checked(err error, got []int32, first, count int) error {
 	for i := 0; i < len(got) && err == nil; i++ {
 		if want := int32((count*first+count*(count-1)/2)*1_000_003 + count*i); got[i] != want {
-			err = fmt.Errorf("element %d of %d is %d, not %d", i, len(got), got[i], want)
+			err = fmt.Errorf("%w: element %d of %d is %d, not %d", errWrong, i, len(got), got[i], want)
 		}
 	}
 	return err
@@ -134,7 +143,7 @@ func (w *workload) split(ctx context.Context) error {
 	}
 	defer c.Close()
 	child := w.child(c, seed)
-	child.jitter = w.jitter
+	child.jitter, child.sabotage = w.jitter, w.sabotage
 	err = child.run(ctx, 4)
 	w.operations += child.operations
 	return err
@@ -199,7 +208,7 @@ func (w *workload) throw(ctx context.Context, batons int) (err error) {
 func (w *workload) ended(err error, batons, sums int) error {
 	r := w.group.Local()
 	if err == nil && (r.home != batons || r.sums != sums) {
-		err = fmt.Errorf("the epoch ended with %d of %d batons and %d of %d sums", r.home, batons, r.sums, sums)
+		err = fmt.Errorf("%w: the epoch ended with %d of %d batons and %d of %d sums", errWrong, r.home, batons, r.sums, sums)
 	}
 	r.home, r.sums = 0, 0
 	return err

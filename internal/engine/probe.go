@@ -99,14 +99,16 @@ func (e *Engine) investigate(w *stall, clock, stalledFor time.Duration) *fault.E
 	}
 	if stalledFor > e.Patience && !*s.warned {
 		*s.warned = true
-		e.warn(s.call, s.comm, stalledFor, slog.String("for", fault.Ranks(w.blame(s.ranks))))
+		e.warn(s.call, s.comm, stalledFor, w.blame(s.ranks))
 	}
 	return nil
 }
 
-func (e *Engine) warn(call string, c *Comm, waited time.Duration, what slog.Attr) {
-	e.Log.Warn("still waiting", slog.String("call", call), slog.String("comm", c.name), what,
-		slog.Duration("waited", waited.Round(time.Millisecond)))
+func (e *Engine) warn(call string, c *Comm, waited time.Duration, ranks []int, more ...slog.Attr) {
+	e.Log.LogAttrs(e.ctx, slog.LevelWarn, "still waiting", append([]slog.Attr{
+		slog.String("call", call), slog.String("comm", c.name), slog.String("for", fault.Ranks(ranks)),
+		slog.Duration("waited", waited.Round(time.Millisecond)),
+	}, more...)...)
 }
 
 // conclude judges the answers so far. Frames keep their order, so whatever a
@@ -170,9 +172,7 @@ func (e *Engine) status(p *peer, h transport.Header, probe notice) notice {
 	c := e.comms[h.Stream]
 	opened := c != nil && c.team != nil
 	if opened && c.failure != nil {
-		if !probe.Collective || int32(h.Call-c.doomedCall) >= 0 {
-			n.Failure = e.export(c.failure)
-		}
+		n.Failure = e.export(c.failure) // which a prober ignores if it already has its frames
 		return n
 	}
 	if opened && probe.Collective && (c.stream && c.active != nil || !c.stream && c.begun(h.Call)) {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"reflect"
 	"slices"
@@ -86,20 +85,19 @@ func (ep *Epoch) detect(ctx context.Context) *fault.Error {
 			began = now()
 		} else if wave > eagerWaves && !ep.warned && now()-began > e.Patience {
 			ep.warned = true
-			e.warn(e.server.call, ep.comm, now()-began, slog.String("for", ep.outstanding(sum[0]-sum[1])))
+			e.warn(e.server.call, ep.comm, now()-began, ep.awaited(ep.comm, false).ranks, ep.outstanding(sum[0]-sum[1])...)
 		}
 	}
 }
 
-func (ep *Epoch) outstanding(total uint64) string {
-	text := fmt.Sprintf("%d messages and reductions on all ranks", total)
+// outstanding describes, for the log, the work that keeps the epoch open: its
+// count on all ranks, and one of this rank's reductions.
+func (ep *Epoch) outstanding(total uint64) []slog.Attr {
+	attrs := []slog.Attr{slog.Uint64("outstanding", total)}
 	if i := slices.IndexFunc(ep.engine.reductions, func(r *reduction) bool { return r.epoch == ep }); i >= 0 {
-		text += ", among them the " + ep.engine.reductions[i].stream.name
+		attrs = append(attrs, slog.String("including", ep.engine.reductions[i].stream.name))
 	}
-	if ep.node.Open() > 0 {
-		text += "; this rank's wait for " + fault.Ranks(ep.awaited(ep.comm, false).ranks)
-	}
-	return text
+	return attrs
 }
 
 // awaited describes a wait for handlers on c, outside a wave. Unless it is in

@@ -45,7 +45,7 @@ func (e *Error) Because(cause error) *Error {
 
 // In returns e as the error of another call, which failed in its wake.
 func (e *Error) In(call string) *Error {
-	if call == e.Call {
+	if call, _, _ = strings.Cut(call, "("); call == e.Call { // a label may go on to its arguments
 		return e
 	}
 	later := *e
