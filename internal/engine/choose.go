@@ -78,16 +78,17 @@ func (c *Comm) choose(s *Spec, p *program) (schedule.Algorithm, int) {
 func (c *Comm) segmentBytes(kind schedule.Collective, a schedule.Algorithm, p *program) int {
 	chunk := min(max(c.engine.machine.coreCache/8, 16<<10), transport.MaxPayload)
 	if c.team.hostCount > 1 {
-		chunk = 8 * transport.NetworkPayload // TCP acknowledges a burst of frames at once
+		chunk = 9 * transport.NetworkPayload // TCP acknowledges a burst at once; this one holds 512 KiB
 	}
 	if p.blocks {
 		return min(chunk, max(segmentLimit/c.Size(), 1<<10))
 	}
-	if c.team.hostCount > 1 && a == schedule.RecursiveDoubling {
-		return 17 * transport.NetworkPayload // the least that holds 1 MiB
-	}
-	if c.team.hostCount == 1 && (a == schedule.RecursiveDoubling || a == schedule.Tree || a == schedule.Star || kind == schedule.Broadcast) {
+	if a == schedule.RecursiveDoubling || a == crowdedLeaders ||
+		c.team.hostCount == 1 && (a == schedule.Tree || a == schedule.Star || kind == schedule.Broadcast) {
 		return chunk // their messages are the whole segment
+	}
+	if c.team.hostCount > 1 {
+		return min(chunk*c.team.hostCount, segmentLimit)
 	}
 	return min(chunk*c.Size(), segmentLimit)
 }
@@ -116,7 +117,8 @@ func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorith
 	case schedule.Allreduce, schedule.Reduce, schedule.ReduceScatter, schedule.Barrier, schedule.Broadcast, schedule.Allgather:
 		switch {
 		case l.nested && !short && l.hosts == 2 && kind == schedule.Allreduce:
-			return sharesOfTwo
+			// Two ranks that take turns on a core gain nothing by a share each.
+			return pick(l.crowded && l.ranks <= 2*l.hosts, crowdedLeaders, sharesOfTwo)
 		case l.nested && !short:
 			return shares
 		case l.nested && l.crowded:
