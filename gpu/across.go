@@ -30,7 +30,7 @@ func (c *call) acrossGPUs() error {
 	if leads {
 		stamp, unsure = d.turns.propose(&c.turn, c.comm.CallID())
 		defer d.turns.leave(&c.turn)
-		unsure = unsure || d.linkOf(c.team) == nil
+		unsure = unsure || c.team.working() == nil
 	}
 	agreed, err := c.highest(stamp, flag(unsure))
 	if err == nil && leads {
@@ -43,12 +43,12 @@ func (c *call) acrossGPUs() error {
 	if err != nil || !leads {
 		return err
 	}
-	if c.link = d.linkOf(c.team); c.link == nil {
+	if c.link = c.team.working(); c.link == nil {
 		return errAborted
 	}
 	return c.drive(func() error {
 		if asTheyLie {
-			return c.link.use(c.direct)
+			return c.link.use(c.queue)
 		}
 		return c.staged()
 	})
@@ -93,8 +93,8 @@ func (c *call) findPieces() {
 	}
 }
 
-func (c *call) direct(comm nccl.Comm) error {
-	r, pieces := c.route, c.pieces
+func (c *call) direct() error {
+	r, pieces, comm := c.route, c.pieces, c.link.comm
 	switch {
 	case r.Collective == schedule.Alltoall:
 		return nccl.Alltoall(comm, pieces[0].dst, pieces[0].src, r.block, len(c.team.gpus), c.lane.stream)

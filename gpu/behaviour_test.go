@@ -11,6 +11,7 @@ import (
 	goruntime "runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -19,6 +20,7 @@ import (
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/datahandler"
 	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/ranktest"
 	"github.com/tutti/tutti/objgroup"
@@ -41,7 +43,7 @@ var scenarios = append(slices.Clone(valueScenarios), []scenario{
 }...)
 
 // length is above the default threshold.
-const length = 40_000
+const length = 10_000
 
 func (r *rig) ramp(salt int) *Buffer[int32] { return upload(r, ramp(r.world.Rank(), length, salt)) }
 
@@ -230,21 +232,28 @@ func followsTheStream(r *rig) {
 	r.ok(errors.Join(r.cuda.DestroyEvent(written), r.cuda.DestroyStream(other)))
 }
 
-// overlapsLaterKernels finishes a reduction while a kernel queued after it still runs.
+// overlapsLaterKernels finishes reductions while a kernel queued after them still
+// runs: one on an object group, and one in the background that follows an event.
 func overlapsLaterKernels(r *rig) {
 	group, b, brake := r.collectors("overlap"), r.ramp(0), r.brake()
-	r.ok(sum(r.ctx, r.world, b)) // which loads and allocates what the next call needs
+	other := r.ramp(2)
+	written, err := r.cuda.NewEvent()
+	r.ok(err)
+	r.ok(sum(r.ctx, r.world, b)) // which loads and allocates what the next calls need
 	r.ok(b.Upload(ramp(r.world.Rank(), length, 1)))
+	r.ok(r.cuda.Record(written, r.stream))
 	r.ok(r.world.Epoch(r.ctx, func(ctx context.Context) error {
 		defer brake.apply(r.stream)
 		return objgroup.AllreduceData(ctx, group, (*collector).Summed, b, b, collective.Sum)
 	}))
+	r.ok(r.world.Go(r.ctx, func(ctx context.Context, c *runtime.Comm) error { return sum(ctx, c, other.After(Event(written))) }).Wait())
 	idle, err := r.cuda.Idle(r.stream)
 	r.ok(cmp.Or(err, collective.Barrier(r.ctx, r.world)))
 	brake.discard(r.stream)
 	require.False(r.T, idle, "the reduction waited for the later kernel")
 	r.requireSum(b, 1)
-	r.ok(group.Destroy(r.ctx))
+	r.requireSum(other, 2)
+	r.ok(errors.Join(r.cuda.DestroyEvent(written), group.Destroy(r.ctx)))
 }
 
 func mismatches(r *rig) {
@@ -255,13 +264,14 @@ func mismatches(r *rig) {
 	var host datahandler.Slice[int32] = ramp(r.world.Rank(), length, 0)
 	odd := map[string]func(c *runtime.Comm) error{
 		"length|(10 of int32":           func(c *runtime.Comm) error { return sum(r.ctx, c, b.Slice(0, 10)) },
-		"element type|40000 of float32": func(c *runtime.Comm) error { return collective.AllreduceData(r.ctx, c, floats, floats, collective.Sum) },
+		"element type|10000 of float32": func(c *runtime.Comm) error { return collective.AllreduceData(r.ctx, c, floats, floats, collective.Sum) },
 		"op|Max)":                       func(c *runtime.Comm) error { return collective.AllreduceData(r.ctx, c, b, b, collective.Max) },
-		"collective|Reduce(40000":       func(c *runtime.Comm) error { return cmp.Or(reduceTo(r.ctx, c, b, last), sum(r.ctx, c, b)) },
+		"collective|Reduce(10000":       func(c *runtime.Comm) error { return cmp.Or(reduceTo(r.ctx, c, b, last), sum(r.ctx, c, b)) },
 		"device that holds|int32, Sum)": func(c *runtime.Comm) error { return collective.AllreduceData(r.ctx, c, host, host, collective.Sum) },
 	}
 	for _, says := range slices.Sorted(maps.Keys(odd)) {
-		c, err := r.fork(), error(nil)
+		var err error
+		c := r.fork()
 		if c.Rank() == last {
 			err = odd[says](c)
 		} else {
@@ -272,7 +282,7 @@ func mismatches(r *rig) {
 			r.ok(err)
 			continue
 		}
-		ranktest.RequireError(r.T, err, runtime.ErrMismatch, "disagree on the "+field, value, "Allreduce(40000 of int32", fmt.Sprint("rank ", last))
+		ranktest.RequireError(r.T, err, runtime.ErrMismatch, "disagree on the "+field, value, "Allreduce(10000 of int32", fmt.Sprint("rank ", last))
 	}
 	c := r.fork()
 	err := cmp.Or(reduceTo(r.ctx, c, b, c.Rank()/last), collective.Barrier(r.ctx, c))
@@ -309,31 +319,86 @@ func (r *rig) stallLanes() (release func()) {
 	return func() { brake.discard(s) }
 }
 
-// deadlineInside has the deadline pass while NCCL's kernel waits for a rank's.
+// deadlineInside has the deadline pass while NCCL waits for another leader: first
+// in its kernel, and then on the host, for a connection that it makes on demand.
 func deadlineInside(r *rig) {
 	t, err := r.teamOf(r.comm)
 	if r.ok(err); r.nccl == nil || len(t.gpus) == 1 {
 		return
 	}
-	b, c, stalled := r.ramp(0), r.fork(), t.leaders[1]
-	r.ok(sum(r.ctx, c, b))
-	l, ctx := r.linkOf(t), r.ctx
-	if c.Rank() == stalled {
-		release := r.stallLanes()
-		released := make(chan struct{})
-		time.AfterFunc(250*time.Millisecond, func() { release(); close(released) })
-		defer func() { <-released }()
-	}
-	if c.Rank() == 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, 150*time.Millisecond)
-		defer cancel()
-	}
-	ranktest.RequireError(r.T, sum(ctx, c, b), context.DeadlineExceeded, "gave up waiting for rank")
-	require.True(r.T, l == nil || l.aborted.Load(), "the NCCL communicator lives on")
-	require.ErrorIs(r.T, sum(r.ctx, c, b), runtime.ErrCancelled)
+	b := r.ramp(0)
+	blocks := b.Split(0, length/r.world.Size()*r.world.Size())
+	r.ok(sum(r.ctx, r.world, b))
+	// Where ranks share, it is one that has lent its buffers whose deadline passes.
+	expire(r, t, t.gpus[0][len(t.gpus[0])-1], r.stallLanes, func(ctx context.Context, c *runtime.Comm) error { return sum(ctx, c, b) })
+	r.ok(sum(r.ctx, r.world, b))
+	expire(r, t, 0, func() func() { r.watchdog.mu.Lock(); return r.watchdog.mu.Unlock },
+		func(ctx context.Context, c *runtime.Comm) error {
+			return collective.AlltoallData(ctx, c, blocks, blocks)
+		})
 
-	r.ok(b.Upload(ramp(c.Rank(), length, 1)))
+	r.ok(b.Upload(ramp(r.world.Rank(), length, 1)))
 	r.ok(sum(r.ctx, r.world, b))
 	r.requireSum(b, 1)
+}
+
+// releaseOnFailure calls release a little after c has failed.
+func releaseOnFailure(c *runtime.Comm, release func()) (wait func()) {
+	released := make(chan struct{})
+	go func() {
+		defer close(released)
+		for (*engine.Comm)(c).Attend(context.Background(), "", nil, false) == nil {
+			time.Sleep(time.Millisecond)
+		}
+		time.Sleep(50 * time.Millisecond)
+		release()
+	}()
+	return func() { <-released }
+}
+
+// expiring is a context whose deadline passes when the test says so.
+type expiring struct {
+	context.Context
+	expired atomic.Bool
+}
+
+func (c *expiring) Err() error {
+	if c.expired.Load() {
+		return context.DeadlineExceeded
+	}
+	return c.Context.Err()
+}
+
+func (r *rig) callsOfNCCL() uint64 {
+	r.watchdog.mu.Lock()
+	defer r.watchdog.mu.Unlock()
+	return r.watchdog.guards
+}
+
+func expire(r *rig, t *team, impatient int, stall func() (release func()), call func(context.Context, *runtime.Comm) error) {
+	const enteredTag = 9
+	c, l, ctx := r.fork(), t.working(), &expiring{Context: r.ctx}
+	switch c.Rank() {
+	case t.leaders[1]:
+		defer releaseOnFailure(c, stall())()
+	case impatient:
+		go func() {
+			if _, err := runtime.Recv[byte](r.ctx, r.world, 0, enteredTag, nil); err == nil {
+				time.Sleep(100 * time.Millisecond)
+				ctx.expired.Store(true)
+			}
+		}()
+	}
+	if c.Rank() == 0 {
+		before := r.callsOfNCCL()
+		go func() {
+			for r.callsOfNCCL() == before && r.ctx.Err() == nil {
+				time.Sleep(time.Millisecond)
+			}
+			_ = runtime.Send[byte](r.ctx, r.world, impatient, enteredTag, nil) // or else the test hangs
+		}()
+	}
+	ranktest.RequireError(r.T, call(ctx, c), context.DeadlineExceeded, "gave up waiting for rank")
+	require.True(r.T, c.Rank() > 0 || l.aborted.Load(), "the NCCL communicator lives on")
+	require.ErrorIs(r.T, call(r.ctx, c), runtime.ErrCancelled)
 }

@@ -102,7 +102,7 @@ func Wrap[T any](d *Device, p Pointer, n int, s Stream) (*Buffer[T], error) {
 		base, bytes, err := d.cuda.Allocation(v.At)
 		switch align := reflect.TypeFor[T]().Align(); {
 		case err != nil:
-			err = fmt.Errorf("%#x is not device memory: %w", p, err)
+			err = fmt.Errorf("%#x is not memory of this GPU: %w", p, err)
 		case v.Bytes > bytes-int(v.At-base) && !d.mapped(v.At+cuda.Pointer(v.Bytes-1), base):
 			err = fmt.Errorf("%d bytes at %#x run past the end of their allocation", v.Bytes, p)
 		case int(p)%align != 0:

@@ -44,8 +44,9 @@ type call struct {
 // spare is what a call's record keeps for the next call. Fresh memory would cost a
 // small call more than its kernel does.
 type spare struct {
-	// start is the method run.
+	// These are the methods run and direct.
 	start      func(context.Context, *engine.Comm) error
+	queue      func() error
 	turn       turn
 	words      [3]uint64
 	offers     []offer
@@ -62,7 +63,7 @@ func newCall(d *Device, host *engine.Call) *call {
 	c, ok := calls.Get().(*call)
 	if !ok {
 		c = new(call)
-		c.start, c.turn.granted = c.run, make(chan struct{}, 1)
+		c.start, c.queue, c.turn.granted = c.run, c.direct, make(chan struct{}, 1)
 	}
 	c.device, c.name, c.host = d, engine.CallName(host.Collective), *host
 	return c
@@ -83,14 +84,12 @@ func (r *runner) Prepare(comm *engine.Comm, host engine.Call) (func(context.Cont
 	if err != nil {
 		return nil, err
 	}
-	if c.team, err = d.teamOf(comm); err != nil {
-		return nil, err
-	}
 	key := routeKey{host.Spec, c.hostOnly(comm)}
 	key.spec.Algorithm = nil
-	if c.route, err = d.routeOf(c.team, key); err != nil {
+	if c.route, err = d.routeOf(comm, key); err != nil {
 		return nil, err
 	}
+	c.team = c.route.team
 	if err := c.checkOverlap(); err != nil {
 		return nil, err
 	}

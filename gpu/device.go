@@ -35,20 +35,22 @@ type Device struct {
 	inUse  sync.RWMutex
 	closed atomic.Bool
 
-	kernels  fused.Compiled
-	imports  imports
-	spinners atomic.Int32
+	kernels   fused.Compiled
+	imports   imports
+	spinners  atomic.Int32
+	lastRoute atomic.Pointer[route]
 	// deserted says that a rank failed to unmap this one's memory in time.
 	deserted atomic.Bool
 
 	// The call whose turn it is owns transit and the watchdog.
 	turns    turns
+	joining  atomic.Int32 // goroutines inside NCCL, which may outlast their calls
 	transit  room
 	watchdog watchdog
 
 	mu          sync.Mutex
 	teams       map[engine.Team]*team
-	links       map[string]*link
+	links       map[string]*atomic.Pointer[link]
 	allocations map[*allocation]struct{}
 	lanes       []*lane // the idle ones
 	events      []cuda.Event
@@ -58,7 +60,7 @@ type Device struct {
 func newDevice(c *engine.Comm) *Device {
 	return &Device{
 		comm: c, rank: c.WorldRanks()[c.Rank()], seats: map[int]seat{}, boards: map[int]*lease.Board{},
-		teams: map[engine.Team]*team{}, links: map[string]*link{}, allocations: map[*allocation]struct{}{},
+		teams: map[engine.Team]*team{}, links: map[string]*atomic.Pointer[link]{}, allocations: map[*allocation]struct{}{},
 	}
 }
 
@@ -117,7 +119,7 @@ func (d *Device) Close() error {
 	if d.stream != 0 {
 		errs = append(errs, d.cuda.DestroyStream(d.stream))
 	}
-	if linksGone {
+	if linksGone && d.joining.Load() == 0 {
 		errs = append(errs, d.cuda.Close())
 	}
 	return errors.Join(errs...)

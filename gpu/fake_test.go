@@ -38,7 +38,7 @@ func asProcesses(apart bool) Option { return func(c *config) { c.apart = apart }
 // TestOnFakeGPUs plays the scenarios of the real suite, on layouts that one card cannot give too.
 func TestOnFakeGPUs(t *testing.T) {
 	defer func(limit int) { transitLimit = limit }(transitLimit)
-	transitLimit = 32 << 10
+	transitLimit = 8 << 10
 	for _, layout := range []struct {
 		gpus    []int
 		apart   bool
@@ -52,7 +52,7 @@ func TestOnFakeGPUs(t *testing.T) {
 		{make([]int, 7), false, []Option{Reproducible()}, "many share"},
 		{[]int{0, 1}, true, []Option{Force(Host)}, "through the host"},
 		{[]int{0, 1, 2}, true, []Option{Threshold(0)}, "distinct"},
-		{[]int{0, 1, 2, 3}, true, []Option{Threshold(4096), Reproducible()}, "distinct and reproducible"},
+		{[]int{0, 1, 2, 3}, true, []Option{Threshold(64), Reproducible()}, "distinct and reproducible"},
 		{[]int{0, 1, 0}, true, nil, "mixed"},
 		{[]int{0, 1, 1, 2, 1}, true, []Option{Reproducible()}, "mixed and reproducible"},
 	} {
@@ -60,7 +60,7 @@ func TestOnFakeGPUs(t *testing.T) {
 			m := installFake(t, slices.Max(layout.gpus)+1, layout.apart)
 			ranktest.Run(t, len(layout.gpus), func(ctx context.Context, world *runtime.Comm) error {
 				return playAll(ctx, world, rig{
-					T: t, large: 24 << 10,
+					T: t, usual: 48, large: 6 << 10,
 					options: append([]Option{Ordinal(layout.gpus[world.Rank()]), asProcesses(layout.apart)}, layout.options...),
 					pooled: func(r *rig, bytes int) (cuda.Pointer, func()) {
 						p, err := r.cuda.Alloc(bytes)

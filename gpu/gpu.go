@@ -21,11 +21,13 @@ import (
 	"github.com/tutti/tutti/internal/nccl"
 )
 
-// Handles of the CUDA driver, which the CUDA runtime's equal.
 type (
-	Pointer uintptr // a CUdeviceptr
-	Stream  uintptr // a CUstream; zero is the default stream
-	Event   uintptr // a CUevent
+	// Pointer is an address on the GPU: a CUdeviceptr, or what cudaMalloc returns.
+	Pointer uintptr
+	// Stream is a CUstream or cudaStream_t. Zero is the default stream.
+	Stream uintptr
+	// Event is a CUevent or cudaEvent_t.
+	Event uintptr
 )
 
 // ErrNoGPU is wrapped by the error of [Open], on all ranks, if any rank has no

@@ -140,7 +140,7 @@ func (c *call) copyWithin(dst, src fused.Vector) (err error) {
 // borrow is the part of a GPU's leader. It holds the other ranks' tokens until the
 // GPU is done with their buffers.
 func (c *call) borrow() error {
-	c.held, c.spans = c.held[:0], c.spans[:0]
+	c.held, c.spans, c.borrowing = c.held[:0], c.spans[:0], true
 	err := c.exchangeOffers(offer{}, nil)
 	for _, rank := range c.team.neighbours()[1:] {
 		if err == nil {

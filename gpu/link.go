@@ -22,11 +22,12 @@ type link struct {
 	aborted atomic.Bool
 }
 
-func (l *link) use(f func(nccl.Comm) error) error {
+// use calls f, which calls NCCL.
+func (l *link) use(f func() error) error {
 	if l.aborted.Load() {
 		return errAborted
 	}
-	return l.cuda.Do(func() error { return f(l.comm) })
+	return l.cuda.Do(f)
 }
 
 // abort follows a failure, which says more than its own would.
@@ -36,11 +37,9 @@ func (l *link) abort() {
 	}
 }
 
-// linkOf returns the team's working link, or nil.
-func (d *Device) linkOf(t *team) *link {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if l := d.links[t.key]; l != nil && !l.aborted.Load() {
+// working returns the team's link, or nil if it has none or that was aborted.
+func (t *team) working() *link {
+	if l := t.link.Load(); l != nil && !l.aborted.Load() {
 		return l
 	}
 	return nil
@@ -50,7 +49,7 @@ func (d *Device) linkOf(t *team) *link {
 // in their turn.
 func (c *call) relink() error {
 	d, t := c.device, c.team
-	lacking, err := c.highest(flag(t.leads() && d.linkOf(t) == nil))
+	lacking, err := c.highest(flag(t.leads() && t.working() == nil))
 	if err != nil || lacking[0] == 0 {
 		return err
 	}
@@ -64,7 +63,7 @@ func (c *call) relink() error {
 	if err := gather(c, &ids, 1, id); err != nil || !t.leads() {
 		return err
 	}
-	if old := d.linkOf(t); old != nil {
+	if old := t.working(); old != nil {
 		old.abort()
 	}
 	l, err := c.join(ids[0])
@@ -72,9 +71,7 @@ func (c *call) relink() error {
 		return err
 	}
 	d.comm.Log().Debug("made an NCCL communicator", slog.Any("ranks", t.leaders))
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.links[t.key] = l
+	t.link.Store(l)
 	return nil
 }
 
@@ -82,6 +79,7 @@ func (c *call) relink() error {
 func (c *call) join(id nccl.ID) (*link, error) {
 	d, t, l, joined := c.device, c.team, &link{cuda: c.device.cuda}, make(chan struct{})
 	var failure error
+	d.joining.Add(1)
 	go func() {
 		defer close(joined)
 		failure = d.cuda.Do(func() (err error) {
@@ -91,12 +89,14 @@ func (c *call) join(id nccl.ID) (*link, error) {
 	}()
 	if err := c.awaitSignal(joined); err != nil {
 		go func() {
+			defer d.joining.Add(-1)
 			if <-joined; failure == nil {
 				l.abort()
 			}
 		}()
 		return nil, err
 	}
+	d.joining.Add(-1)
 	return l, failure
 }
 
@@ -133,9 +133,6 @@ func (c *call) drive(enqueue func() error) error {
 		// NCCL's failures need no quick answer, and asking would slow the poll.
 		err = c.awaitWhile(c.team.partners, l.comm.Err, func() (bool, error) { return d.cuda.Idle(c.lane.stream) })
 	}
-	if err == nil {
-		err = l.comm.Err()
-	}
 	if err != nil {
 		err = c.abort(err)
 		c.drain()
@@ -169,7 +166,7 @@ func (w *watchdog) guard(c *call, f func() error) error {
 	w.inside = c
 	if w.guards++; !w.running {
 		w.running = true
-		go w.run()
+		go w.run(&c.device.closed)
 	}
 	w.mu.Unlock()
 	defer func() {
@@ -180,9 +177,9 @@ func (w *watchdog) guard(c *call, f func() error) error {
 	return f()
 }
 
-func (w *watchdog) run() {
-	const period = 100 * time.Millisecond
-	for seen, running := uint64(0), true; running; {
+func (w *watchdog) run(closed *atomic.Bool) {
+	const period, idlePeriods = 100 * time.Millisecond, 100
+	for seen, idle, running := uint64(0), 0, true; running; idle++ {
 		time.Sleep(period)
 		w.mu.Lock()
 		if c := w.inside; w.guards == seen && c != nil && c.interruption == nil {
@@ -190,7 +187,10 @@ func (w *watchdog) run() {
 				c.interruption = c.abort(err)
 			}
 		}
-		w.running = w.guards != seen || w.inside != nil
+		if w.guards != seen {
+			idle = 0
+		}
+		w.running = w.inside != nil || idle < idlePeriods && !closed.Load()
 		seen, running = w.guards, w.running
 		w.mu.Unlock()
 	}
@@ -201,8 +201,14 @@ func (w *watchdog) run() {
 func (d *Device) destroyLinks() (gone bool, err error) {
 	const patience = 2 * time.Second
 	results := make(chan error, len(d.links))
-	for _, l := range d.links {
-		go func() { results <- l.use(nccl.Comm.Destroy) }()
+	for _, slot := range d.links {
+		go func() {
+			if l := slot.Load(); l != nil {
+				results <- l.use(l.comm.Destroy)
+			} else {
+				results <- nil
+			}
+		}()
 	}
 	deadline := time.After(patience)
 	for range d.links {

@@ -45,7 +45,7 @@ func needGPU(t *testing.T, withNCCL bool) {
 }
 
 func realRig(t *testing.T, options ...Option) rig {
-	return rig{T: t, options: append(options, Ordinal(0)), large: 17 << 20, pooled: fromPool}
+	return rig{T: t, options: append(options, Ordinal(0)), usual: 1024, large: 17 << 20, pooled: fromPool}
 }
 
 // fromPool allocates as cudaMallocAsync does.
@@ -161,7 +161,7 @@ func TestRankDies(t *testing.T) {
 			r.ok(sum(ctx, world, b))
 			team, err := r.teamOf(r.comm)
 			r.ok(err)
-			l := r.linkOf(team)
+			l := team.working()
 			if world.Rank() == 1 {
 				r.stallLanes()
 				time.AfterFunc(200*time.Millisecond, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL) })

@@ -33,9 +33,9 @@ type rig struct {
 	world *runtime.Comm
 	// options opened the device.
 	options []Option
-	// large is a length at which a kernel's blocks make several passes, if the GPU
-	// is real.
-	large int
+	// On a real GPU, a kernel has several blocks at the usual length, and each makes
+	// several passes at the large one.
+	usual, large int
 	// pooled returns memory that CUDA cannot share.
 	pooled func(r *rig, bytes int) (p cuda.Pointer, free func())
 
@@ -232,7 +232,7 @@ func (f format) random(rng *rand.Rand) uint64 {
 }
 
 func (f format) fill(memory []byte, rank int, seed uint64) {
-	const period = 4099 // elements; a prime, since drawing all of a long vector is slow
+	const period = 1021 // elements; a prime, since drawing all of a long vector is slow
 	rng, drawn := rand.New(rand.NewPCG(seed, uint64(rank))), min(len(memory), period*f.size)
 	var word [8]byte
 	for at := 0; at < drawn; at += f.width {

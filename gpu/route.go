@@ -12,71 +12,6 @@ import (
 	"github.com/tutti/tutti/internal/nccl"
 )
 
-// cacheLimit bounds the teams of a device, and the routes of a team.
-const cacheLimit = 512
-
-// team says how the ranks of a communicator lie on GPUs.
-type team struct {
-	rank  int
-	world []int   // the world rank of each rank
-	gpus  [][]int // the ranks on each GPU; the first is its leader
-	gpuOf []int
-	// leaders holds their world ranks, and key spells them.
-	leaders []int
-	key     string
-	// partners are the leaders of the other GPUs.
-	partners []int
-	// sharing says that some GPU has several ranks, and clash that NCCL would
-	// refuse two leaders.
-	sharing, clash bool
-	// The trees over all ranks, over this GPU's ranks and over the GPUs.
-	whole, within, between *fused.Tree
-
-	routes map[routeKey]*route // guarded by Device.mu
-}
-
-func (t *team) gpu() int          { return t.gpuOf[t.rank] }
-func (t *team) neighbours() []int { return t.gpus[t.gpu()] }
-func (t *team) leads() bool       { return t.neighbours()[0] == t.rank }
-
-func (d *Device) teamOf(c *engine.Comm) (*team, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if t := d.teams[c.Team()]; t != nil {
-		return t, nil
-	}
-	if !c.SameRank(d.comm) {
-		return nil, fmt.Errorf("the GPU buffer is on a device that rank %d opened, or that another Run did", d.rank)
-	}
-	t := &team{rank: c.Rank(), world: c.WorldRanks(), routes: map[routeKey]*route{}}
-	numbers, cards := map[seat]int{}, map[card]bool{}
-	for rank, worldRank := range t.world {
-		s, served := d.seats[worldRank]
-		if !served {
-			return nil, fmt.Errorf("the GPU buffer's device was opened on a communicator without rank %d", worldRank)
-		}
-		seen := s.card
-		if d.path != NCCL { // NCCL_HOSTID splits one GPU only for a program that wants NCCL
-			s.card.hostID = card{}.hostID
-		}
-		if _, known := numbers[s]; !known {
-			numbers[s] = len(t.gpus)
-			t.gpus, t.leaders = append(t.gpus, nil), append(t.leaders, worldRank)
-			t.clash, cards[seen] = t.clash || cards[seen], true
-		}
-		t.gpus[numbers[s]], t.gpuOf = append(t.gpus[numbers[s]], rank), append(t.gpuOf, numbers[s])
-	}
-	t.key, t.sharing = fmt.Sprint(t.leaders), len(t.gpus) < len(t.world)
-	t.partners = without(t.leaders, t.gpu())
-	t.whole = fused.NewTree(c.Hosts())
-	t.within, t.between = fused.NewTree(make([]int, len(t.neighbours()))), fused.NewTree(make([]int, len(t.gpus)))
-	if len(d.teams) == cacheLimit {
-		clear(d.teams)
-	}
-	d.teams[c.Team()] = t
-	return t, nil
-}
-
 type routeKey struct {
 	spec engine.Spec // without its algorithm, which may not be comparable
 	// hostOnly is why no other path can run the call, if so.
@@ -87,7 +22,8 @@ type routeKey struct {
 // depends only on what the ranks share.
 type route struct {
 	engine.Announcement
-	name string
+	team *team
+	key  routeKey
 	path Path
 	// block is the bytes in the vector, or in one rank's block.
 	block           int
@@ -98,16 +34,34 @@ type route struct {
 	early bool
 }
 
-func (d *Device) routeOf(t *team, key routeKey) (*route, error) {
-	d.mu.Lock()
-	r := t.routes[key]
-	d.mu.Unlock()
-	if r != nil {
+func (d *Device) routeOf(c *engine.Comm, key routeKey) (*route, error) {
+	if r := d.lastRoute.Load(); r != nil && r.team.key == c.Team() && r.key == key {
 		return r, nil
 	}
+	t, err := d.teamOf(c)
+	if err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r := t.routes[key]
+	if r == nil {
+		if r, err = d.newRoute(t, key); err != nil {
+			return nil, err
+		}
+		if len(t.routes) == cacheLimit {
+			clear(t.routes)
+		}
+		t.routes[key] = r
+	}
+	d.lastRoute.Store(r)
+	return r, nil
+}
+
+func (d *Device) newRoute(t *team, key routeKey) (*route, error) {
 	s := key.spec
-	r = &route{
-		Announcement: engine.Announcement{Spec: s, Opened: d.id}, name: engine.CallName(s.Collective),
+	r := &route{
+		Announcement: engine.Announcement{Spec: s, Opened: d.id}, team: t, key: key,
 		block: s.Count * int(s.Type.Size()), copier: fused.Copier(s.Type),
 		native: &nccl.Call{Collective: s.Collective, Root: s.Root, Type: kernel.Uint8, Count: int(s.Type.Size())},
 	}
@@ -121,22 +75,16 @@ func (d *Device) routeOf(t *team, key routeKey) (*route, error) {
 		r.chooseArithmetic(d.reproducible)
 	}
 	src, dst := schedule.Params{Collective: s.Collective, Size: len(t.world), Count: r.block}.Lengths()
-	why, err := key.hostOnly, error(nil)
+	why := key.hostOnly
 	if r.path = Host; why == "" {
+		var err error
 		if r.path, why, err = d.choosePath(t, max(src, dst)); err != nil {
 			return nil, err
 		}
 	}
-	d.comm.Log().Debug("chose a GPU path", slog.String("call", r.name), slog.Int("count", s.Count), slog.String("type", s.Type.String()),
+	d.comm.Log().Debug("chose a GPU path", slog.String("call", engine.CallName(s.Collective)), slog.Int("count", s.Count), slog.String("type", s.Type.String()),
 		slog.String("path", r.path.String()), slog.String("because", why), slog.Int("gpus", len(t.gpus)),
 		slog.Bool("nccl_reduces", r.path == NCCL && s.Collective.Reduces() && r.native != nil))
-
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if len(t.routes) == cacheLimit {
-		clear(t.routes)
-	}
-	t.routes[key] = r
 	return r, nil
 }
 

@@ -72,7 +72,7 @@ func (s *stager) chunk(vectors []fused.Vector, block int) []fused.Vector {
 }
 
 func (s *stager) collective(call nccl.Call) error {
-	return s.link.use(func(comm nccl.Comm) error { return comm.Collective(call, s.lane.stream) })
+	return s.link.use(func() error { return s.link.comm.Collective(call, s.lane.stream) })
 }
 
 // gatherSlots gives every leader the n slots of each, which lie from first on.
@@ -243,7 +243,7 @@ func (s *stager) exchange(first int, wanted [][]int, part parter) ([][]fused.Vec
 	if err := s.launch(); err != nil {
 		return nil, err
 	}
-	return arrived, s.link.use(func(comm nccl.Comm) error { return comm.Group(func() error { return s.swap(comm, out, in) }) })
+	return arrived, s.link.use(func() error { return s.link.comm.Group(func() error { return s.swap(s.link.comm, out, in) }) })
 }
 
 func (s *stager) swap(comm nccl.Comm, out, in []int) error {

@@ -19,13 +19,16 @@ import (
 type task struct {
 	device *Device
 	name   string
-	// follows holds the events to wait for, and borrowed those that are the device's.
-	follows, borrowed []cuda.Event
-	markErr           error
+	// follows holds the events to wait for, and pooled those that are the device's.
+	follows, pooled []cuda.Event
+	markErr         error
 
 	ctx  untilClosed
 	comm *engine.Comm
 	lane *lane
+	// borrowing says that other ranks wait, in their next collective, for this one
+	// to be done with their buffers.
+	borrowing bool
 }
 
 // untilClosed lets Close end a wait in the engine, which polls Err.
@@ -71,7 +74,7 @@ func (t *task) markStream(s cuda.Stream) error {
 	if err != nil {
 		return err
 	}
-	t.follows, t.borrowed = append(t.follows, e), append(t.borrowed, e)
+	t.follows, t.pooled = append(t.follows, e), append(t.pooled, e)
 	return d.cuda.Record(e, s)
 }
 
@@ -81,7 +84,7 @@ func (t *task) perform(ctx context.Context, comm *engine.Comm, f func() error) *
 	d := t.device
 	t.ctx, t.comm = untilClosed{ctx, d}, comm
 	err := d.use(func() (err error) {
-		defer d.returnEvents(t.borrowed)
+		defer d.returnEvents(t.pooled)
 		if t.markErr != nil {
 			return t.markErr
 		}
@@ -122,7 +125,7 @@ func (t *task) launch() error {
 // A wait spins, as the driver's own does, and looks up now and then. It takes
 // naps instead once it is long, or if enough others spin.
 const (
-	attendEvery  = 100 * time.Microsecond
+	attendEvery  = 500 * time.Microsecond
 	spinLimit    = 50 * time.Millisecond
 	nap          = 200 * time.Microsecond
 	mostSpinners = 2
@@ -143,7 +146,7 @@ func (t *task) awaitWhile(ranks []int, healthy func() error, done func() (bool, 
 			return err
 		}
 		waited := time.Since(began)
-		if waited < due {
+		if waited < due && (waited < nap || spinners.Load() <= mostSpinners) {
 			continue
 		}
 		if err := cmp.Or(t.attend(ranks), healthy()); err != nil {
@@ -165,7 +168,7 @@ func (t *task) attend(ranks []int) error {
 	if len(ranks) == 0 {
 		ranks = []int{t.device.rank}
 	}
-	return t.comm.Attend(&t.ctx, t.name, ranks)
+	return t.comm.Attend(&t.ctx, t.name, ranks, t.borrowing)
 }
 
 // lane is what one task at a time needs on the GPU.

@@ -27,14 +27,14 @@ var valueScenarios = []scenario{
 
 type (
 	celsius float32
-	pixel   struct{ r, g, b uint8 }
+	pixel   [3]uint8
 )
 
 func everyOp[T any](r *rig) {
 	for op := kernel.Sum; op <= kernel.MaxLoc; op++ {
 		if _, err := kernel.For(reflect.TypeFor[T](), op); err == nil {
-			compare[T](r, r.world, trial{kind: schedule.Allreduce, op: op, count: 1031})
-			compare[T](r, r.world, trial{kind: schedule.ReduceScatter, op: op, count: 77, cutting: shifted})
+			compare[T](r, r.world, trial{kind: schedule.Allreduce, op: op, count: r.usual + 7})
+			compare[T](r, r.world, trial{kind: schedule.ReduceScatter, op: op, count: r.usual/16 + 1, cutting: shifted})
 		}
 	}
 }
@@ -59,8 +59,9 @@ func everyCollective(r *rig) {
 	kinds := []schedule.Collective{
 		schedule.Allreduce, schedule.Reduce, schedule.ReduceScatter, schedule.Broadcast, schedule.Allgather, schedule.Alltoall,
 	}
+	n := r.usual
 	for _, kind := range kinds {
-		for i, count := range []int{0, 1, 4099, 1024, 601, 2050, 333, 1, 4099, 1024, 601, 2050} {
+		for i, count := range []int{0, 1, 4*n + 3, n, n/2 + 9, 2*n + 2, n / 3, 1, 4*n + 3, n, n/2 + 9, 2*n + 2} {
 			t := trial{kind: kind, op: kernel.Sum, count: count, inPlace: i%2 == 1, cutting: cutting(i % 5)}
 			if kind.Rooted() {
 				t.root = i % r.world.Size()

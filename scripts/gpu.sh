@@ -41,13 +41,18 @@ sanitize)
   done
   ;;
 bench)
-  sizes=4K,64K,1M,16M,256M
   for ranks in 2 4; do
-    race $ranks --gpu --vs staged,nccl,gpu-copy -d float,bfloat16 --sizes $sizes -w 2
+    race $ranks --gpu --vs staged -z 0 -n 7500 --sizes 4K,64K,256K,1M
+    race $ranks --gpu --vs gpu-copy -z 0 -n 750 -w 1 -d float,bfloat16 --sizes 16M,256M
+    # These rivals are too slow for long runs, so our time includes a cold start.
+    race $ranks --gpu --vs nccl -z 0 -n 5 -w 1 -m 5 -d float,bfloat16 --sizes 4K,64K,256K,1M
+    race $ranks --gpu --vs staged,nccl -z 0 -n 3 -w 1 -d float,bfloat16 --sizes 16M,256M
   done
-  race 1 --via gpu-nccl --vs nccl --sizes $sizes
-  race 2 --via gpu-nccl --vs nccl --sizes $sizes -w 2
-  race 1 --via gpu-host,gpu-nccl -b 1K -e 1M -f 2
+  race 2 --gpu --vs staged --sizes 4K,64K,1M,16M
+  race 1 --via gpu-nccl --vs nccl -z 0 -n 3000 -w 1 --sizes 4K,1M,16M,256M
+  race 1 --via gpu-nccl --vs nccl --sizes 4K,1M,16M,256M
+  race 2 --via gpu-nccl --vs nccl -z 0 -n 30 -w 1 --sizes 4K,1M,16M
+  race 1 --via gpu-host -z 0 -n 1500 -b 1K -e 1M -f 2
   ;;
 *)
   echo "unknown step $1: choose among build, test, sanitize, bench" >&2

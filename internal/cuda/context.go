@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
 	"sync"
 	"unsafe"
@@ -11,6 +12,7 @@ import (
 
 type context struct {
 	*driver
+	ordinal        int
 	handle, device uintptr
 	popped         uintptr // where the driver writes what nobody reads
 
@@ -45,7 +47,14 @@ func (c *context) create(f *dynlib.Function, a, b uintptr) (result uintptr, err 
 	return result, err
 }
 
+// query is polled, so it first tries without the context, which a stream or event
+// carries unless it is one of the default streams.
 func (c *context) query(f *dynlib.Function, handle uintptr) (bool, error) {
+	if handle > uintptr(PerThreadStream) {
+		if code := int32(f.Quick(handle)); code == success || code == notReady {
+			return code == success, nil
+		}
+	}
 	err := c.quick(f, handle)
 	if errors.Is(err, errNotReady) {
 		return false, nil
@@ -81,6 +90,14 @@ func (c *context) FreePinned(memory []byte) error {
 
 func (c *context) Allocation(p Pointer) (base Pointer, bytes int, err error) {
 	err = c.run(&c.addressRange, uintptr(unsafe.Pointer(&base)), uintptr(unsafe.Pointer(&bytes)), uintptr(p))
+	if err != nil {
+		return 0, 0, err
+	}
+	const deviceOrdinal = 9
+	ordinal, err := c.create(&c.attribute, deviceOrdinal, uintptr(p))
+	if err == nil && int(int32(ordinal)) != c.ordinal {
+		err = fmt.Errorf("it belongs to GPU %d, not GPU %d", int32(ordinal), c.ordinal)
+	}
 	return base, bytes, err
 }
 

@@ -3,11 +3,14 @@ package cuda
 
 import "sync"
 
-// The driver's handles.
 type (
-	Pointer  uintptr
-	Stream   uintptr
-	Event    uintptr
+	// Pointer is a CUdeviceptr.
+	Pointer uintptr
+	// Stream is a CUstream.
+	Stream uintptr
+	// Event is a CUevent.
+	Event uintptr
+	// Function is a CUfunction.
 	Function uintptr
 )
 
@@ -47,7 +50,7 @@ type Context interface {
 	Free(p Pointer) error
 	AllocPinned(bytes int) ([]byte, error)
 	FreePinned(memory []byte) error
-	// Allocation returns the allocation in which p lies.
+	// Allocation returns the allocation in which p lies, if that is on this GPU.
 	Allocation(p Pointer) (base Pointer, bytes int, err error)
 
 	Export(base Pointer) (Handle, error)

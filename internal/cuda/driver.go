@@ -21,7 +21,7 @@ type driver struct {
 	count, get, name, uuid, totalMemory                dynlib.Function
 	retain, release, push, pop                         dynlib.Function
 	alloc, free, allocPinned, freePinned, addressRange dynlib.Function
-	export, openHandle, closeHandle                    dynlib.Function
+	attribute, export, openHandle, closeHandle         dynlib.Function
 	upload, download, copy, set                        dynlib.Function
 	newStream, destroyStream, queryStream, synchronize dynlib.Function
 	newEvent, destroyEvent, record, queryEvent, follow dynlib.Function
@@ -40,7 +40,7 @@ func load() (Driver, error) {
 		"cuDevicePrimaryCtxRetain": &d.retain, "cuDevicePrimaryCtxRelease_v2": &d.release,
 		"cuCtxPushCurrent_v2": &d.push, "cuCtxPopCurrent_v2": &d.pop,
 		"cuMemAlloc_v2": &d.alloc, "cuMemFree_v2": &d.free, "cuMemGetAddressRange_v2": &d.addressRange,
-		"cuMemHostAlloc": &d.allocPinned, "cuMemFreeHost": &d.freePinned,
+		"cuPointerGetAttribute": &d.attribute, "cuMemHostAlloc": &d.allocPinned, "cuMemFreeHost": &d.freePinned,
 		"cuIpcGetMemHandle": &d.export, "cuIpcOpenMemHandle_v2": &d.openHandle, "cuIpcCloseMemHandle": &d.closeHandle,
 		"cuMemcpyHtoDAsync_v2": &d.upload, "cuMemcpyDtoHAsync_v2": &d.download,
 		"cuMemcpyDtoDAsync_v2": &d.copy, "cuMemsetD8Async": &d.set,
@@ -99,12 +99,14 @@ func (d *driver) Version() string { return fmt.Sprintf("%d.%d", d.version/1000, 
 func (d *driver) Devices() []Info { return d.devices }
 
 func (d *driver) Open(ordinal int) (Context, error) {
-	c := &context{driver: d, device: uintptr(d.handles[ordinal])}
+	c := &context{driver: d, ordinal: ordinal, device: uintptr(d.handles[ordinal])}
 	if err := d.call(&d.retain, uintptr(unsafe.Pointer(&c.handle)), c.device); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
+
+const success, notReady = 0, 600
 
 // errNotReady is the answer of a query, and no failure.
 var errNotReady = errors.New("CUDA_ERROR_NOT_READY")
@@ -116,7 +118,6 @@ func (d *driver) call(f *dynlib.Function, args ...uintptr) error {
 
 // check turns a function's result into an error.
 func (d *driver) check(f *dynlib.Function, code int32) error {
-	const success, notReady = 0, 600
 	switch code {
 	case success:
 		return nil

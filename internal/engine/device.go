@@ -110,13 +110,17 @@ func (c *Comm) CallID() uint64 {
 }
 
 // Attend serves the other ranks once, for a call that waits on a device, and
-// returns why the call must end, if so.
-func (c *Comm) Attend(ctx context.Context, call string, awaited []int) error {
+// returns why the call must end, if so. more says that the next collective on c is
+// part of the same call, which therefore ends if that one has failed elsewhere.
+func (c *Comm) Attend(ctx context.Context, call string, awaited []int, more bool) error {
 	e := c.engine
 	e.lock()
 	defer e.unlock()
 	if e.live {
 		e.sweep(patient)
+	}
+	if more && c.doom != nil && c.doomedCall == c.calls+1 {
+		c.succumb()
 	}
 	cause := ctx.Err()
 	if err := c.unusable(call); err != nil || cause == nil {
