@@ -123,7 +123,9 @@ func faultTrial(t *testing.T, l launcher, harm string, seed int) {
 	default:
 		signal(syscall.SIGUSR2, moment)
 	}
-	j.failsNaming(victim)
+	// UCX aborts a rank that is reading the victim's memory, before the kernel
+	// tells anyone of the death. If that was the only witness, UCX has the last word.
+	j.failsNaming(victim, fmt.Sprintf(`process_vm_readv\(pid=%d `, pid))
 }
 
 func TestLongStopIsNoFailure(t *testing.T) {
