@@ -43,7 +43,7 @@ func TestAFailedHandlerFailsItsEpochOnAllRanksAndNoLaterOne(t *testing.T) {
 
 func TestAHandlerThatFailsOutsideAnyEpochFailsRun(t *testing.T) {
 	for _, fail := range waysToFail {
-		err := ranktest.Try(t, 3, withActors(t, func(ctx context.Context, c *runtime.Comm, a *actor) error {
+		err := ranktest.Try(t, 3, withActors(t, func(ctx context.Context, _ *runtime.Comm, a *actor) error {
 			a.onResult = func(context.Context, []int64) error { return fail() }
 			return objgroup.Reduce(ctx, a.Proxy, (*actor).Result, []int64{0}, []int64{1}, collective.Sum, 1)
 		}))

@@ -290,7 +290,7 @@ func TestACallAfterRunIsAnError(t *testing.T) {
 
 func TestAGoroutineLeftInACallIsReleasedWhenRunReturns(t *testing.T) {
 	left := make(chan error, 1)
-	ranktest.Run(t, 1, func(ctx context.Context, c *runtime.Comm) error {
+	ranktest.Run(t, 1, func(_ context.Context, c *runtime.Comm) error {
 		go func() { left <- waitingCalls["Recv"](context.Background(), c, 0) }()
 		return nil
 	})

@@ -185,7 +185,7 @@ func TestTheTraceHasEachRanksCallsHandlersAndWaits(t *testing.T) {
 	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
 		p, err := objgroup.New(ctx, c, name, new(tally))
 		require.NoError(t, err)
-		defer c.Go(ctx, barrier).Wait()
+		c.Go(ctx, barrier)
 		for range 3 {
 			sumOf(t, ctx, c, 1)
 		}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"reflect"
 	goruntime "runtime"
 	"runtime/debug"
 	"runtime/pprof"
@@ -140,6 +141,11 @@ func TestSoak(t *testing.T) {
 				t.Logf("%9d operations: %.1f MiB live, %d goroutines, %d descriptors", fewest[0], f.heapMiB, f.goroutines, f.descriptors)
 			}
 			require.NoError(t, barrier(ctx, c))
+		}
+		// Of all the communicators, streams, groups and epochs, only the latest are remembered.
+		engine := reflect.ValueOf(c).Elem().FieldByName("engine").Elem()
+		for field, limit := range map[string]int{"comms": 512 + 8, "objects": 512, "epochs": 1, "requests": 0} {
+			require.LessOrEqual(t, engine.FieldByName(field).Len(), limit, field)
 		}
 		return nil
 	}, runtime.Ranks(3)))

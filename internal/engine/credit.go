@@ -71,7 +71,7 @@ func (e *Engine) onStarved(p *peer, ranks []int) {
 	if p.starved == nil {
 		e.starvedPeers = append(e.starvedPeers, p)
 	}
-	p.starved = append(ranks, p.rank)
+	p.starved = append([]int{p.rank}, ranks...)
 }
 
 // relieveStarved lets starved peers go on, if the caller's wait keeps this rank
