@@ -31,7 +31,8 @@ type Placement struct {
 	Hosts []int
 	Local *shm.Endpoint
 	// Causes is set when the ranks are goroutines, and is common to them. It
-	// carries the errors themselves, where processes can only send their text.
+	// carries the errors themselves, where processes can only send their text,
+	// and the ranks' one survey of the machine.
 	Causes *sync.Map
 }
 

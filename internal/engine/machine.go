@@ -44,6 +44,7 @@ func firstCores() (cores coreSet) {
 // survey is one rank's account of itself.
 type survey struct {
 	cores     coreSet
+	threads   int64 // GOMAXPROCS
 	coreCache int64
 	tuning    [64]byte
 	tracing   bool
@@ -52,10 +53,16 @@ type survey struct {
 // surveyMachines is collective, and is called without the lock.
 func (e *Engine) surveyMachines(ctx context.Context) error {
 	caches := cache.Sizes()
-	own := survey{cores: usableCores(), coreCache: int64(caches.Core), tracing: e.Trace != nil}
+	own := survey{cores: usableCores(), threads: int64(runtime.GOMAXPROCS(0)), coreCache: int64(caches.Core), tracing: e.Trace != nil}
 	copy(own.tuning[:], e.Tuning.Digest())
+	if e.Causes != nil {
+		// The first goroutine rank speaks for all, since its main function may
+		// change GOMAXPROCS before the last has begun.
+		first, _ := e.Causes.LoadOrStore(survey{}, own)
+		own, _ = first.(survey)
+	}
 	all := slices.Repeat([]survey{own}, len(e.Hosts))
-	if e.Causes == nil { // goroutine ranks would all say the same
+	if e.Causes == nil {
 		if err := exchange(ctx, e.closing, "Run", schedule.Allgather, 0, all, []survey{own}); err != nil {
 			return err
 		}
@@ -85,7 +92,7 @@ func (e *Engine) surveyMachines(ctx context.Context) error {
 			count += bits.OnesCount64(word)
 		}
 		if e.Causes != nil {
-			count = min(count, runtime.GOMAXPROCS(0))
+			count = min(count, int(own.threads))
 		}
 		m.anyCrowded = m.anyCrowded || ranks[id] > count
 		if id == e.Machines[e.Rank] {
