@@ -10,6 +10,7 @@ import (
 // the slice mixes with ordinary ones, outlives the Run and is garbage-collected.
 //
 // T must not contain pointers. Slices under 16 KiB gain nothing and are ordinary.
+// So are those beyond 8,192 live ones in a process, and all on over 64 goroutine ranks.
 func Alloc[T any](c *Comm, n int) ([]T, error) {
 	first, err := c.core().Alloc(reflect.TypeFor[T](), n)
 	if err != nil {

@@ -208,8 +208,8 @@ func (o *op) combine(out operand, echo unsafe.Pointer, left, right operand, n in
 
 func (o *op) combineInStages(out operand, echo unsafe.Pointer, left, right operand, n int) {
 	k := &o.program.kernel
-	for done, length := 0, 0; done < n; done += length {
-		length = min(n-done, o.bounceLen())
+	for done, most := 0, o.bounceLen(); done < n; done += most {
+		length := min(n-done, most)
 		a, b := o.widened(o.skip(left, done), length, bounceLeft), o.widened(o.skip(right, done), length, bounceRight)
 		to, also := o.skip(out, done), o.skip(operand{echo, out.partial}, done).at
 		if out.partial || k.Finish == nil {

@@ -85,20 +85,19 @@ func (e *Engine) dispatchLocal(self *peer, h transport.Header, payload []byte) {
 }
 
 // dispatch acts on a frame or keeps a copy, unless it prefers to leave it.
-func (e *Engine) dispatch(p *peer, f *transport.Frame, u urgency) (taken bool) {
-	kind := f.Kind
+func (e *Engine) dispatch(p *peer, f *transport.Frame, u urgency) bool {
+	kind, taken := f.Kind, true
 	switch {
 	case kind&kindData != 0:
 		taken = e.onData(p, f, u)
 	case kind == kindCounted || kind == kindAcknowledged:
-		taken = e.onActive(p, f, u)
+		e.onActive(p, f, u)
 	case kind == kindLetter:
 		taken = e.onLetter(p, f, u)
 	case kind == kindMore:
 		taken = e.onMore(p, f, u)
 	default:
 		e.onControl(p, f)
-		taken = true
 	}
 	if taken && counts(kind) {
 		p.arrived++
@@ -111,6 +110,7 @@ func (e *Engine) mayQueue(u urgency) bool { return u == stalled || e.backlog < b
 func (e *Engine) onControl(p *peer, f *transport.Frame) {
 	e.news++
 	switch f.Kind {
+	case kindVoid:
 	case kindCut:
 		e.onCut(p)
 	case kindName:

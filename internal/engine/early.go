@@ -53,7 +53,9 @@ func (c *Comm) keepEarly(p *peer, f *transport.Frame, u urgency) bool {
 	}
 	payload := e.buffers.get(len(f.Payload))
 	copy(payload, f.Payload)
-	if !c.intact(p, f) {
+	if e.recalled(p, f) {
+		e.buffers.put(payload)
+		c.abandonedBy(p, f.Call)
 		return true
 	}
 	frames.push(transport.Frame{Header: f.Header, Payload: payload})

@@ -280,7 +280,12 @@ func (o *op) consume(p *peer, f *transport.Frame, fresh bool) bool {
 		return true
 	}
 	echo := o.relayBuffer(s, p, f, n, fresh)
-	if o.apply(s, o.got, n, message, echo); f.Lent && !o.comm.intact(p, f) {
+	if o.apply(s, o.got, n, message, echo); o.comm.engine.recalled(p, f) {
+		if echo != nil { // only a send gives the transport its buffer back
+			to := o.plan.sends[s.relay].peer
+			to.link.Send(to.addr, transport.Header{Kind: kindVoid}, false)
+		}
+		o.comm.abandonedBy(p, f.Call)
 		return false
 	}
 	if echo != nil {

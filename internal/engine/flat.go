@@ -138,19 +138,19 @@ func (r *flatRun) reduceShare(ctx context.Context) *fault.Error {
 		e.buffers.put(o.work)
 		o.work, o.memory = nil, [2]Memory{}
 	}()
-	piece := max(flatPiece/size, 1)
+	piece, name := max(flatPiece/size, 1), p.signature.shape.Call
 	for at, end := cut(c.Rank()), cut(c.Rank()+1); at < end; at += piece {
 		if !r.reducePiece(at, min(at+piece, end)) {
 			if err := e.wait(ctx, r); err != nil {
 				return err
 			}
-			return c.doom.In(r.subject().call)
+			return c.doom.In(name)
 		}
 		e.traffic.Bytes += int64((min(at+piece, end) - at) * size * 2 * (c.Size() - 1))
 		if e.contenders.Load() > 0 {
 			e.pause(0)
 		}
-		if err := cmp.Or(e.interruption(ctx, r, nil), c.unusable(r.subject().call)); err != nil {
+		if err := cmp.Or(e.interruption(ctx, r, nil), c.unusable(name)); err != nil {
 			return err
 		}
 	}
@@ -212,5 +212,5 @@ func (r *flatRun) ready() bool { return r.comm.doom != nil }
 func (r *flatRun) poll() bool { return r.ready() }
 
 func (r *flatRun) subject() subject {
-	return subject{call: r.program.signature.shape.Call, comm: r.comm, ranks: r.comm.team.members}
+	return subject{call: r.program.signature.shape.Call, comm: r.comm, ranks: r.comm.team.others()}
 }

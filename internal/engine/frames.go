@@ -25,6 +25,7 @@ const (
 	kindCredit    // Count is how many bytes of active messages were handled
 	kindOverdraft // the sender is blocked, and will queue more active messages
 	kindAck       // Shape is the epoch
+	kindVoid      // a reserved frame that the sender gave up
 
 	// These have a notice as their payload.
 	kindStarved     // the sender is out of credit

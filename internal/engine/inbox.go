@@ -76,21 +76,21 @@ type delivery struct {
 func (e *Engine) hasMessage() bool { return e.staged.ready || e.inbox.len() > 0 }
 
 // onActive takes every frame: the sender's credit bounds the inbox.
-func (e *Engine) onActive(p *peer, f *transport.Frame, u urgency) bool {
+func (e *Engine) onActive(p *peer, f *transport.Frame, u urgency) {
 	if !e.admit(p, f) {
-		return true
+		return
 	}
 	size := int(f.Count)
 	if len(f.Payload) < size {
 		e.absorb(&letter{header: f.Header, from: p}, f.Payload)
-		return true
+		return
 	}
 	e.moves++
 	v := envelopeOf(p, &f.Header)
 	if !e.hasMessage() {
 		if e.ended++; !e.handling && u != absent {
 			e.stage(v, f.Payload)
-			return true
+			return
 		}
 	}
 	if e.inbox.len() == 0 || !e.inbox.back().admits(v, size) {
@@ -99,7 +99,6 @@ func (e *Engine) onActive(p *peer, f *transport.Frame, u urgency) bool {
 	b := e.inbox.back()
 	b.data = e.buffers.extend(b.data, f.Payload, max(batchLimit, size))
 	b.count++
-	return true
 }
 
 func (b *batch) admits(v envelope, size int) bool {

@@ -14,6 +14,10 @@ import (
 	"github.com/tutti/tutti/internal/transport"
 )
 
+// sharingGoroutines is the most goroutine ranks that share what they allocate. Each
+// pair needs a mapping, and Linux allows their one process about 65,000.
+const sharingGoroutines = 64
+
 // Alloc returns zeroed memory for n elements that this host's ranks can read, or
 // nil if ordinary memory would do as well.
 func (c *Comm) Alloc(t reflect.Type, n int) (unsafe.Pointer, error) {
@@ -30,7 +34,7 @@ func (c *Comm) Alloc(t reflect.Type, n int) (unsafe.Pointer, error) {
 		return nil, e.refusal(call, err)
 	case n < 0 || el.size > 0 && n > min(math.MaxInt, sharedheap.ArenaSize)/el.size:
 		return nil, e.refusal(call, fmt.Errorf("cannot allocate %d elements of %v", n, t))
-	case e.Local.Heap() == nil || n*el.size < sharedheap.Smallest:
+	case e.Local.Heap() == nil, n*el.size < sharedheap.Smallest, e.Causes != nil && len(e.localRanks) > sharingGoroutines:
 		return nil, nil
 	}
 	memory, err := e.Local.Heap().Alloc(n * el.size)
@@ -120,12 +124,12 @@ func (o *op) recallLoans() {
 	o.lending = false
 }
 
-// intact fails c if p recalled a loan while this rank was reading it.
-func (c *Comm) intact(p *peer, f *transport.Frame) bool {
-	if !f.Lent || c.engine.Local.Intact(p.addr) {
-		return true
-	}
+// recalled reports whether f is a loan that p took back while this rank read it.
+func (e *Engine) recalled(p *peer, f *transport.Frame) bool {
+	return f.Lent && !e.Local.Intact(p.addr)
+}
+
+func (c *Comm) abandonedBy(p *peer, call uint32) {
 	c.condemn(fault.New(fault.ErrCancelled, "Run", []int{p.rank},
-		"rank %d abandoned a collective on communicator %s", p.rank, c.name), f.Call)
-	return false
+		"rank %d abandoned a collective on communicator %s", p.rank, c.name), call)
 }

@@ -154,7 +154,8 @@ func (pl *plan) overwrites(send *step, inPlace bool) bool {
 		for i := send.after; i < len(pl.steps); i++ {
 			s := &pl.steps[i]
 			send.overwritten = send.overwritten || pl.overlap(send, s, false)
-			send.overwrittenInPlace = send.overwrittenInPlace || pl.overlap(send, s, true) && !(pl.causal && s.Action == schedule.Recv)
+			afterRead := pl.causal && s.Action == schedule.Recv
+			send.overwrittenInPlace = send.overwrittenInPlace || !afterRead && pl.overlap(send, s, true)
 		}
 	}
 	return send.overwritten || inPlace && send.overwrittenInPlace

@@ -47,7 +47,7 @@ func TestEveryShapeOfMessageArrives(t *testing.T) {
 		c uint16
 		d complex64
 		e [1]bool
-		f [0]int
+		_ [0]int
 		g complex128
 	}
 	type halo struct {
@@ -67,6 +67,16 @@ func TestEveryShapeOfMessageArrives(t *testing.T) {
 	check(t, "text")
 	check[error](t, io.ErrClosedPipe)
 	check(t, mixed{a: -1, b: 2, c: 3, d: 4 + 5i, e: [1]bool{true}, g: 6 + 7i})
+	check(t, struct {
+		a int
+		_ [2]struct{}
+		b int
+	}{a: 1, b: 2})
+	check(t, struct {
+		a int
+		_ struct{ _ [2][0]int }
+	}{a: 1})
+	check(t, [2]struct{}{})
 	check(t, h)
 	check(t, [2]halo{h, h})
 	check(t, struct{ a, b halo }{h, h})

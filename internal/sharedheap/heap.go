@@ -6,12 +6,12 @@
 package sharedheap
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	goruntime "runtime"
 	"slices"
+	"sort"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -25,19 +25,27 @@ const (
 	// is quicker than waiting for the peer to finish reading.
 	Smallest = 16 << 10
 
+	// mostBlocks bounds the live allocations of a process. Each takes two of the
+	// 65,000 or so mappings that Linux allows it, and Go dies when they run out.
+	mostBlocks = 8192
+
 	// Allocations are aligned to one of these, which are multiples of every page
 	// size, and of the usual huge page.
 	page, hugePage = 64 << 10, 2 << 20
 )
+
+// blocks counts the live allocations of all heaps.
+var blocks atomic.Int32
 
 // Heap is one rank's view of the file. Its methods are safe for concurrent use.
 type Heap struct {
 	file func() (*os.File, error)
 	rank int
 
-	live  atomic.Int32 // len(owned)
-	mu    sync.Mutex
-	owned []*block // by offset
+	live atomic.Int32 // how many blocks there are
+	mu   sync.Mutex
+	// Each of these holds all blocks, in its own order.
+	byOffset, byAddress []*block
 	// views maps the start of peers' arenas, the latest and longest view last.
 	views map[int][][]byte
 }
@@ -58,8 +66,8 @@ func arena(rank int) int64 { return int64(rank+1) * ArenaSize }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
-// Alloc returns n zeroed bytes. Where memory cannot be shared, the error is
-// errors.ErrUnsupported.
+// Alloc returns n zeroed bytes. Where memory, or any more of it, cannot be shared,
+// the error is errors.ErrUnsupported.
 func (h *Heap) Alloc(n int) ([]byte, error) {
 	limit, err := memorySize()
 	if err != nil {
@@ -67,6 +75,9 @@ func (h *Heap) Alloc(n int) ([]byte, error) {
 	}
 	if limit = min(limit, ArenaSize); n > limit {
 		return nil, fmt.Errorf("%d bytes are more than the limit of %d", n, limit)
+	}
+	if blocks.Load() >= mostBlocks {
+		return nil, errors.ErrUnsupported
 	}
 	file, err := h.file()
 	if err != nil {
@@ -100,14 +111,16 @@ func (h *Heap) place(at uintptr, size, unit int) (*block, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	b, i := &block{address: at, size: size}, 0
-	for ; i < len(h.owned) && b.offset+size > h.owned[i].offset; i++ {
-		b.offset = roundUp(h.owned[i].offset+h.owned[i].size, unit)
+	for ; i < len(h.byOffset) && b.offset+size > h.byOffset[i].offset; i++ {
+		b.offset = roundUp(h.byOffset[i].offset+h.byOffset[i].size, unit)
 	}
 	if b.offset+size > ArenaSize {
 		return nil, errors.New("the rank's shared memory is used up")
 	}
-	h.owned = slices.Insert(h.owned, i, b)
+	h.byOffset = slices.Insert(h.byOffset, i, b)
+	h.byAddress = slices.Insert(h.byAddress, h.upTo(at), b)
 	h.live.Add(1)
+	blocks.Add(1)
 	return b, nil
 }
 
@@ -115,12 +128,18 @@ func (h *Heap) place(at uintptr, size, unit int) (*block, error) {
 func (h *Heap) release(b *block, pages []byte) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	i, _ := slices.BinarySearchFunc(h.owned, b, func(x, y *block) int { return cmp.Compare(x.offset, y.offset) })
-	if i < len(h.owned) && h.owned[i] == b {
+	if i := slices.Index(h.byOffset, b); i >= 0 {
 		unshare(pages)
-		h.owned = slices.Delete(h.owned, i, i+1)
+		end := h.upTo(b.address)
+		h.byOffset, h.byAddress = slices.Delete(h.byOffset, i, i+1), slices.Delete(h.byAddress, end-1, end)
 		h.live.Add(-1)
+		blocks.Add(-1)
 	}
+}
+
+// upTo returns how many blocks begin at or before an address.
+func (h *Heap) upTo(at uintptr) int {
+	return sort.Search(len(h.byAddress), func(i int) bool { return h.byAddress[i].address > at })
 }
 
 // Free gives back at once the pages of the allocation that begins at first, which
@@ -134,7 +153,8 @@ func (h *Heap) Free(first unsafe.Pointer) {
 func (h *Heap) containing(at uintptr, n int) *block {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, b := range h.owned {
+	if end := h.upTo(at); end > 0 {
+		b := h.byAddress[end-1]
 		if within := at - b.address; within < uintptr(b.size) && n <= b.size-int(within) {
 			return b
 		}
