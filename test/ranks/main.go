@@ -51,6 +51,9 @@ var scenarios = map[string]scenario{
 	"triangle":   inRun(triangle),
 	"confined":   confined,
 	"footprint":  footprint,
+	"shared":     inRun(sharedSlices),
+	"impatient":  inRun(impatientSharer),
+	"sharing":    inRun(keepSharing),
 }
 
 // own is this process's rank, known before Run.
