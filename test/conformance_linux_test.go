@@ -16,6 +16,9 @@ import (
 func TestConformanceOnOneToNineRanks(t *testing.T) {
 	each(t, []launcher{tuttiRun, openMPI, mpich, openMPI.onlyMPI(), mpich.onlyMPI()}, func(t *testing.T, l launcher) {
 		for size := 1; size <= 9; size++ {
+			if testing.Short() && size != 3 {
+				continue
+			}
 			t.Run(strconv.Itoa(size), func(t *testing.T) { play(t, l, size, "conform").succeeds() })
 		}
 	})

@@ -117,9 +117,8 @@ func (j *Job) meet(ctx context.Context, cfg Config, card control.Card) error {
 			j.watch.follow(leader, link)
 		}
 	} else if self.Address != "" {
-		if j.Memory, err = memories.of(card); err == nil {
-			defer memories.closeOthers(card.Host)
-		}
+		j.Memory, err = memories.of(card)
+		defer memories.closeExcept(j.Memory)
 		go j.lead(listener, memories)
 	}
 	if err != nil {
@@ -153,6 +152,8 @@ func (j *Job) lead(listener *control.Listener, memories *memories) {
 	// If accepting fails, closing turns away the ranks that still wait.
 	defer listener.Close()
 	_ = listener.Serve(func(link *control.Link, hello control.Message) {
+		memories.Lock()
+		defer memories.Unlock()
 		memory, err := memories.of(hello.Card)
 		if err != nil {
 			link.Send(control.Message{Kind: control.Refused, Text: err.Error()})
@@ -208,16 +209,15 @@ func number[K comparable](ranks int, key func(rank int) K) []int {
 	return numbers
 }
 
-// memories holds the shared memory of each host name in a circle.
+// memories holds the shared memory of each host name in a circle. Once ranks are
+// being welcomed, its lock is held while a memory is used.
 type memories struct {
-	mu     sync.Mutex
+	sync.Mutex
 	byHost map[string]*os.File
 }
 
 // of returns the memory for the rank with this card: nil if it is to share none.
 func (m *memories) of(card control.Card) (*os.File, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	if m.byHost[card.Host] != nil || card.OnlyMPI() {
 		return m.byHost[card.Host], nil
 	}
@@ -228,11 +228,11 @@ func (m *memories) of(card control.Card) (*os.File, error) {
 	return memory, err
 }
 
-func (m *memories) closeOthers(host string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for name, memory := range m.byHost {
-		if name != host {
+func (m *memories) closeExcept(own *os.File) {
+	m.Lock()
+	defer m.Unlock()
+	for _, memory := range m.byHost {
+		if memory != own {
 			memory.Close()
 		}
 	}

@@ -23,15 +23,19 @@ var checks = []check{
 
 // conform runs every check on lengths from nothing to several frames.
 func conform(ctx context.Context, world *runtime.Comm) error {
-	for _, n := range []int{0, 1, 7, 1500, 100_003} {
+	// The longest takes more than a window of the MPI transport, and several segments.
+	long, longest := 100_003, 1_000_003
+	if racing { // which makes the plain Go sums far slower
+		long, longest = 17_003, 150_003
+	}
+	for _, n := range []int{0, 1, 7, 1500, long} {
 		for i, check := range checks {
 			if err := check(ctx, world, n); err != nil {
 				return fmt.Errorf("check %d, length %d: %w", i, n, err)
 			}
 		}
 	}
-	// More than a window of the MPI transport, and several segments.
-	return allreduce(ctx, world, 1_000_003)
+	return allreduce(ctx, world, longest)
 }
 
 func sumRanks(ctx context.Context, c *runtime.Comm) error { return allreduce(ctx, c, 100) }

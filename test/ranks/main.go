@@ -59,6 +59,9 @@ var scenarios = map[string]scenario{
 // own is this process's rank, known before Run.
 var own = launch.Started().Rank
 
+// racing says that the tests built this program with the race detector.
+var racing = os.Getenv("GORACE") != ""
+
 func main() {
 	log.SetFlags(0)
 	flag.Func("hosts", "the TUTTI_HOST of each rank", func(names string) error {

@@ -50,7 +50,8 @@ func transportSuite([]string) error {
 
 // allocations checks that a warm exchange between ranks 0 and 1 makes none.
 func allocations(t transport.Transport, job *launch.Job) error {
-	if job.Rank > 1 {
+	// The race detector makes the sync.Pool within purego drop what it is given.
+	if job.Rank > 1 || racing {
 		return nil
 	}
 	peer := job.Rank ^ 1
