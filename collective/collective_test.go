@@ -99,28 +99,28 @@ func (tr trial) buffersFrom(rank int, input []int64, inPlace bool, clone func([]
 	}
 }
 
-func (tr trial) call(ctx context.Context, c *runtime.Comm, dst, src []int64, using collective.Option) error {
+func (tr trial) call(ctx context.Context, c *runtime.Comm, dst, src []int64, using ...collective.Option) error {
 	switch tr.kind {
 	case schedule.Allreduce:
-		return collective.Allreduce(ctx, c, dst, src, collective.Sum, using)
+		return collective.Allreduce(ctx, c, dst, src, collective.Sum, using...)
 	case schedule.Reduce:
-		return collective.Reduce(ctx, c, dst, src, collective.Sum, tr.root, using)
+		return collective.Reduce(ctx, c, dst, src, collective.Sum, tr.root, using...)
 	case schedule.ReduceScatter:
-		return collective.ReduceScatter(ctx, c, dst, src, collective.Sum, using)
+		return collective.ReduceScatter(ctx, c, dst, src, collective.Sum, using...)
 	case schedule.Scan:
-		return collective.Scan(ctx, c, dst, src, collective.Sum, using)
+		return collective.Scan(ctx, c, dst, src, collective.Sum, using...)
 	case schedule.ExclusiveScan:
-		return collective.ExclusiveScan(ctx, c, dst, src, collective.Sum, using)
+		return collective.ExclusiveScan(ctx, c, dst, src, collective.Sum, using...)
 	case schedule.Broadcast:
-		return collective.Broadcast(ctx, c, dst, tr.root, using)
+		return collective.Broadcast(ctx, c, dst, tr.root, using...)
 	case schedule.Allgather:
-		return collective.Allgather(ctx, c, dst, src, using)
+		return collective.Allgather(ctx, c, dst, src, using...)
 	case schedule.Gather:
-		return collective.Gather(ctx, c, dst, src, tr.root, using)
+		return collective.Gather(ctx, c, dst, src, tr.root, using...)
 	case schedule.Scatter:
-		return collective.Scatter(ctx, c, dst, src, tr.root, using)
+		return collective.Scatter(ctx, c, dst, src, tr.root, using...)
 	default:
-		return collective.Alltoall(ctx, c, dst, src, using)
+		return collective.Alltoall(ctx, c, dst, src, using...)
 	}
 }
 
