@@ -33,10 +33,14 @@ func Repeat[T any](ctx context.Context, c *Comm, kind schedule.Collective, op ke
 func (c *Comm) repeat(ctx context.Context, p *program, dst, src unsafe.Pointer) (ran bool, err error) {
 	e, size := c.engine, p.kernel.ElemSize
 	gap := int(uintptr(dst) - uintptr(src))
-	if gap < p.srcLen*size && -gap < p.dstLen*size && gap != p.whole.shift*-size && p.srcLen > 0 ||
-		c.inCall || c.closed || c.doom != nil || c.refusals != nil || e.handling || e.fatal.Load() != nil || ctx.Err() != nil ||
-		p.sprintLends && e.Local.Heap().InUse() {
-		return false, nil
+	if gap < p.srcLen*size && -gap < p.dstLen*size && gap != p.whole.shift*-size && p.srcLen > 0 {
+		return false, nil // the slices overlap, other than in place
+	}
+	if c.inCall || c.closed || c.doom != nil || c.refusals != nil || e.handling || e.fatal.Load() != nil || ctx.Err() != nil {
+		return false, nil // the call may have to fail
+	}
+	if p.sprintLends && e.Local.Heap().InUse() {
+		return false, nil // a loan may be quicker
 	}
 	c.calls++
 	bases := [4]unsafe.Pointer{src, dst, start(e.sprintWork)}
@@ -58,8 +62,9 @@ func (c *Comm) repeat(ctx context.Context, p *program, dst, src unsafe.Pointer) 
 // allowRepeat offers Repeat the program of a call that has just been checked.
 func (c *Comm) allowRepeat(call *Call, p *program) {
 	e := c.engine
-	if p.sprint == nil || p.flat != nil || p.work > segmentLimit || call.Algorithm != nil || call.Label != "" || call.Op == Custom || call.Collective.Uneven() ||
-		e.Trace != nil || c.stream || slices.Contains(c.repeatable[:], p) {
+	short := p.sprint != nil && p.flat == nil && p.work <= segmentLimit
+	plain := call.Algorithm == nil && call.Label == "" && call.Op != Custom && !call.Collective.Uneven()
+	if !short || !plain || e.Trace != nil || c.stream || slices.Contains(c.repeatable[:], p) {
 		return
 	}
 	if len(e.sprintWork) < p.work {

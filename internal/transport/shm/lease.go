@@ -27,21 +27,26 @@ type Lease uint64
 // Offer opens two runs of the given size to peers, or returns zero if they could
 // not reach them. sameProcess says that any address is valid for peers.
 func (e *Endpoint) Offer(runs [2]unsafe.Pointer, size int, sameProcess bool) Lease {
+	var offsets [2]int
+	if !sameProcess {
+		if !e.heap.InUse() {
+			return 0
+		}
+		for i, run := range runs {
+			if offsets[i] = e.heap.Offset(run, size); offsets[i] < 0 {
+				return 0
+			}
+		}
+		runs = [2]unsafe.Pointer{}
+	}
 	for i := range e.mailbox.leases {
-		l := &e.mailbox.leases[i]
-		if l.id.Load() != 0 {
-			continue
+		if l := &e.mailbox.leases[i]; l.id.Load() == 0 {
+			e.leasesMade++
+			id := e.leasesMade*leasesPerRank + uint64(i)
+			l.addresses, l.offsets = runs, offsets
+			l.id.Store(id)
+			return Lease(id)
 		}
-		if sameProcess {
-			l.addresses = runs
-		} else if !e.heap.InUse() {
-			break
-		} else if l.offsets = [2]int{e.heap.Offset(runs[0], size), e.heap.Offset(runs[1], size)}; min(l.offsets[0], l.offsets[1]) < 0 {
-			break
-		}
-		e.leasesMade++
-		l.id.Store(e.leasesMade*leasesPerRank + uint64(i))
-		return Lease(l.id.Load())
 	}
 	return 0
 }
