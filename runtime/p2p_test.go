@@ -2,8 +2,10 @@ package runtime_test
 
 import (
 	"context"
+	"log/slog"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -274,4 +276,15 @@ func TestASendCutShortFailsItsReceiveAndNoOther(t *testing.T) {
 		require.Equal(t, 7, got)
 		return nil
 	})
+}
+
+func TestAnUnreceivedMessageIsLogged(t *testing.T) {
+	var log strings.Builder
+	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		if c.Rank() == 1 {
+			return runtime.Send(ctx, c, 0, 7, []int{1})
+		}
+		return nil
+	}, runtime.Logger(slog.New(slog.NewTextHandler(&log, nil))))
+	require.Contains(t, log.String(), `"a message was never received" rank=0 comm=world from=1 tag=7`)
 }

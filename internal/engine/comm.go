@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 
 	"github.com/tutti/tutti/internal/fault"
@@ -165,7 +166,10 @@ func (c *Comm) close() {
 	if c.active != nil {
 		c.fail(closed, c.calls)
 	}
-	c.rejectEarly()
+	if c.rejectEarly(); c.oldest != nil && e.fatal.Load() == nil {
+		e.Log.Warn("a message was never received", slog.String("comm", c.name),
+			slog.Int("from", c.oldest.address().rank), slog.Int("tag", c.oldest.address().tag))
+	}
 	c.clearMailbox(closed)
 	if c.team.programs.owner == c {
 		c.team.programs = programCache{}
