@@ -25,8 +25,11 @@ func memorySize() (int, error) {
 // share commits the file's pages first, so that a shortage is an error here and
 // not a signal later.
 func share(pages []byte, file *os.File, offset int64) error {
-	if err := unix.Fallocate(int(file.Fd()), 0, offset, int64(len(pages))); err != nil {
-		return err
+	// The hole zeroes what an earlier block left where MADV_REMOVE does nothing, as under qemu.
+	for _, mode := range []uint32{unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE, 0} {
+		if err := unix.Fallocate(int(file.Fd()), mode, offset, int64(len(pages))); err != nil {
+			return err
+		}
 	}
 	if err := mapOver(pages, int(file.Fd()), offset, unix.MAP_SHARED|unix.MAP_POPULATE); err != nil {
 		return err
