@@ -17,7 +17,7 @@ func AllreduceData[T any](ctx context.Context, c *runtime.Comm, dst, src datahan
 
 // ReduceData is [Reduce] for any container.
 func ReduceData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], op Op, root int, opts ...Option) error {
-	return onHandlers(ctx, c, schedule.Reduce, dst, src, op, root, opts)
+	return onHandlers(ctx, c, schedule.Reduce, onRoot(c, root, dst), src, op, root, opts)
 }
 
 // ReduceScatterData is [ReduceScatter] for any container.
@@ -41,6 +41,11 @@ func AlltoallData[T any](ctx context.Context, c *runtime.Comm, dst, src datahand
 }
 
 func onHandlers[T any](ctx context.Context, c *runtime.Comm, kind schedule.Collective, dst, src datahandler.Handler[T], op Op, root int, opts []Option) error {
+	if dst, ok := typed.Contiguous(dst); ok {
+		if src, ok := typed.Contiguous(src); ok {
+			return onSlices(ctx, c, kind, dst, src, op, root, opts)
+		}
+	}
 	var call engine.Call
 	aim(&call, kind, root, opts)
 	typed.Handlers(&call, (*engine.Comm)(c), dst, src, typed.Op(op))

@@ -59,6 +59,9 @@ func (v *View[T]) Run(i int) []T {
 		return nil
 	}
 	row := v.loops[0]
+	if end := v.start + v.n; row.stride == 1 && end <= row.n { // all in one row, so nothing to divide
+		return v.data[v.start:end:end][i:]
+	}
 	if (row.stride == 1 && row.n*sizeOf[T]() >= longRun) || len(v.adjacent(0)) == v.n {
 		return v.adjacent(i)
 	}

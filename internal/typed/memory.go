@@ -8,22 +8,34 @@ import (
 	"github.com/tutti/tutti/internal/engine"
 )
 
+// Contiguous returns a handler's own memory, if that is one run. A nil handler is
+// an empty one.
+func Contiguous[T any](h datahandler.Handler[T]) (run []T, ok bool) {
+	switch h := h.(type) {
+	case nil:
+		return nil, true
+	case datahandler.Slice[T]:
+		return h, true
+	case datahandler.Runs[T]:
+		if n := h.Len(); n == 0 {
+			return nil, true
+		} else if run = h.Run(0); len(run) >= n {
+			return run[:n], true
+		}
+	}
+	return nil, false
+}
+
 // Memory presents a handler to the engine, as plain memory if it is contiguous.
-// A nil handler is empty.
 func Memory[T any](h datahandler.Handler[T]) engine.Memory {
-	if s, ok := h.(datahandler.Slice[T]); ok || h == nil {
-		return engine.MemoryOf(s)
+	if run, ok := Contiguous(h); ok {
+		return engine.MemoryOf(run)
 	}
 	n := h.Len()
 	if n == 0 {
 		return engine.Memory{}
 	}
 	runs, _ := h.(datahandler.Runs[T])
-	if runs != nil {
-		if run := runs.Run(0); len(run) >= n {
-			return engine.MemoryOf(run[:n])
-		}
-	}
 	if r, ok := h.(resident); ok {
 		return engine.Memory{Len: n, Scattered: r.resident()}
 	}
