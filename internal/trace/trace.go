@@ -84,7 +84,7 @@ func (t *tracks) place(s span) int {
 			open = open[:len(open)-1]
 		}
 		if len(open) == 0 || !open[len(open)-1].Before(s.end) {
-			(*t)[i] = append(open, s.end) //nolint:gocritic // open is (*t)[i], shortened
+			(*t)[i] = append(open, s.end)
 			return i
 		}
 	}
