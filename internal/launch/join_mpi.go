@@ -52,7 +52,7 @@ func (j *Job) joinMPI(ctx context.Context, cfg Config, card control.Card) error 
 		err = j.meet(ctx, cfg, card)
 	}
 	if lib != nil && lib.Owned() {
-		unlinkMPIMemory()
+		unlinkMPIMemory("/proc/self")
 	}
 	if lost, ok := errors.AsType[*LostError](err); ok {
 		j.watch.witness(lost)

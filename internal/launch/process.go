@@ -43,14 +43,17 @@ func mpiProgram(launcher Launcher) string {
 	return ""
 }
 
-// unlinkMPIMemory removes the names of this process's MPI shared memory, which a
+// unlinkMPIMemory removes the names of some processes' MPI shared memory, which a
 // job that is killed would leave behind: MPICH 5 keeps them until MPI_Finalize,
 // and Intel MPI throughout MPI_Init. It is called once every rank has mapped that
-// memory, or never will.
-func unlinkMPIMemory() {
-	maps, _ := os.ReadFile("/proc/self/maps")
-	for _, path := range regexp.MustCompile(`(?m)/dev/shm/(mpich|Intel_MPI)_\w+$`).FindAll(maps, -1) {
-		os.Remove(string(path))
+// memory, or never will. The processes are given by their folders in /proc.
+func unlinkMPIMemory(processes ...string) {
+	name := regexp.MustCompile(`(?m)/dev/shm/(mpich|Intel_MPI)_\w+$`)
+	for _, folder := range processes {
+		maps, _ := os.ReadFile(filepath.Join(folder, "maps"))
+		for _, path := range name.FindAll(maps, -1) {
+			os.Remove(string(path))
+		}
 	}
 }
 

@@ -53,6 +53,8 @@ func (o Origin) watchSiblings(ctx context.Context) (context.Context, func()) {
 				most, same = ranks, 0
 			}
 			if same >= periods && slices.Contains(most, o.Rank) {
+				// The first rank to give up gets the others killed before they can do this.
+				unlinkMPIMemory(children(daemon)...)
 				cancel(o.absent(most, local))
 			}
 		}
@@ -73,12 +75,7 @@ func (o Origin) absent(alive []int, local int) error {
 // childRanks returns the sorted values of a variable in a process's living
 // children, or nil if one of them cannot be examined.
 func childRanks(parent int, variable string) (ranks []int) {
-	folders, _ := filepath.Glob("/proc/[0-9]*")
-	for _, folder := range folders {
-		pid, _ := strconv.Atoi(filepath.Base(folder))
-		if state, itsParent := status(pid); itsParent != parent || state == "Z" {
-			continue
-		}
+	for _, folder := range children(parent) {
 		environ, err := os.ReadFile(filepath.Join(folder, "environ"))
 		if err != nil {
 			return nil
@@ -92,4 +89,14 @@ func childRanks(parent int, variable string) (ranks []int) {
 	}
 	slices.Sort(ranks)
 	return ranks
+}
+
+// children returns the folders in /proc of a process's living children.
+func children(parent int) []string {
+	folders, _ := filepath.Glob("/proc/[0-9]*")
+	return slices.DeleteFunc(folders, func(folder string) bool {
+		pid, _ := strconv.Atoi(filepath.Base(folder))
+		state, itsParent := status(pid)
+		return itsParent != parent || state == "Z"
+	})
 }
