@@ -84,7 +84,7 @@ func (o *op) load(p schedule.Place, skip, n, bounce int) (operand, int) {
 }
 
 // gather copies n elements, skip past a place, into a frame.
-func (o *op) gather(frame unsafe.Pointer, p schedule.Place, skip, n int) {
+func (o *op) gather(frame unsafe.Pointer, p schedule.Place, skip, n int, stream bool) {
 	size := o.width(p.Buffer)
 	if n*size == 0 {
 		return
@@ -95,7 +95,7 @@ func (o *op) gather(frame unsafe.Pointer, p schedule.Place, skip, n int) {
 	}
 	for done := 0; done < n; {
 		index, length := o.locate(p.Offset+skip+done, n-done)
-		o.memory[p.Buffer].read(unsafe.Add(frame, done*size), index, length, size)
+		o.memory[p.Buffer].read(unsafe.Add(frame, done*size), index, length, size, stream)
 		done += length
 	}
 }

@@ -21,6 +21,9 @@ const (
 	// them the scratch memory of a call.
 	segmentLimit = 2 << 20
 
+	// pipelineChunk is the least that a long message is cut into.
+	pipelineChunk = 32 << 10
+
 	// Up to these sizes a message costs its latency more than its bytes.
 	shortWithinHost  = 4 << 10
 	shortAcrossHosts = 64 << 10
@@ -73,10 +76,22 @@ func (c *Comm) choose(s *Spec, p *program) (schedule.Algorithm, int) {
 	return a, max(c.segmentBytes(s.Collective, a, p)/max(p.kernel.ElemSize, p.kernel.AccSize, 1), 1)
 }
 
+// chunk returns the size of the frames in which the given bytes flow one way
+// within a host. The receiver idles during the first, so a short flow has short ones.
+func (m *machine) chunk(bytes int) int {
+	if bytes <= 8*pipelineChunk {
+		return pipelineChunk
+	}
+	return min(max(m.coreCache/8, pipelineChunk), transport.MaxPayload)
+}
+
 // segmentBytes makes each message about one chunk: large enough to hide the cost
 // of a frame, and small enough that it is still cached when it is passed on.
 func (c *Comm) segmentBytes(kind schedule.Collective, a schedule.Algorithm, p *program) int {
-	chunk := min(max(c.engine.machine.coreCache/8, 16<<10), transport.MaxPayload)
+	chunk := c.engine.machine.chunk(math.MaxInt)
+	if kind != schedule.Allreduce && (kind.Rooted() || kind.Reduces() && !p.blocks) && !c.engine.machine.anyCrowded {
+		chunk = c.engine.machine.chunk(p.count * p.kernel.ElemSize)
+	}
 	if c.team.hostCount > 1 {
 		chunk = 9 * transport.NetworkPayload // TCP acknowledges a burst at once; this one holds 512 KiB
 	}

@@ -63,11 +63,11 @@ func (m *Memory) run(i, n, size int) (unsafe.Pointer, int) {
 }
 
 // read copies n elements, from element i on, to dst.
-func (m *Memory) read(dst unsafe.Pointer, i, n, size int) {
+func (m *Memory) read(dst unsafe.Pointer, i, n, size int, stream bool) {
 	for done := 0; done < n; {
 		at, length := m.run(i+done, n-done, size)
 		if to := unsafe.Add(dst, done*size); at != nil {
-			move(to, at, length*size)
+			moveOrStream(to, at, length*size, stream)
 		} else {
 			m.Scattered.Pack(to, i+done, length)
 		}
@@ -76,11 +76,11 @@ func (m *Memory) read(dst unsafe.Pointer, i, n, size int) {
 }
 
 // write copies n elements from src over those from element i on.
-func (m *Memory) write(src unsafe.Pointer, i, n, size int) {
+func (m *Memory) write(src unsafe.Pointer, i, n, size int, stream bool) {
 	for done := 0; done < n; {
 		at, length := m.run(i+done, n-done, size)
 		if from := unsafe.Add(src, done*size); at != nil {
-			move(at, from, length*size)
+			moveOrStream(at, from, length*size, stream)
 		} else {
 			m.Scattered.Unpack(from, i+done, length)
 		}
@@ -93,6 +93,16 @@ func move(dst, src unsafe.Pointer, bytes int) {
 	if dst != src {
 		kernel.Copy(dst, src, bytes)
 	}
+}
+
+// moveOrStream is move, which if stream is set writes past the caches.
+func moveOrStream(dst, src unsafe.Pointer, bytes int, stream bool) {
+	if !stream {
+		move(dst, src, bytes)
+		return
+	}
+	kernel.Stream(dst, src, bytes)
+	kernel.Fence()
 }
 
 // Combiner is a program's own op.

@@ -186,7 +186,7 @@ func (o *op) sendFrame(s *step) bool {
 	}
 	payload, ok := s.peer.link.Reserve(s.peer.addr, n*o.width(s.From.Buffer))
 	if ok {
-		o.gather(start(payload), s.From, o.sent, n)
+		o.gather(start(payload), s.From, o.sent, n, o.plan.outflows() && o.comm.engine.streamsTo(s.peer, len(payload)))
 		o.publish(s, n)
 	}
 	return ok

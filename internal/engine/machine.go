@@ -27,6 +27,10 @@ type machine struct {
 	coreCache  int // the smallest private cache, in bytes
 }
 
+// outgrowsCache reports whether a destination of this size, with its source,
+// would only flush the caches.
+func (m *machine) outgrowsCache(bytes int) bool { return 2*bytes >= m.sharedCache }
+
 // unsurveyed is safe on any machine.
 var unsurveyed = machine{crowded: true, anyCrowded: true, coreCache: 256 << 10, sharedCache: 1 << 20}
 

@@ -124,7 +124,7 @@ func (r *receive) fill(payload []byte, offset int) {
 		defer e.contain()
 	}
 	if size := r.element.size; len(payload) > 0 {
-		r.memory.write(start(payload), offset/size, len(payload)/size, size)
+		r.memory.write(start(payload), offset/size, len(payload)/size, size, e.machine.outgrowsCache(r.size))
 	}
 	e.steps++
 	if offset+len(payload) == r.size {

@@ -52,7 +52,9 @@ func (e *Engine) push(pc *parcel) bool {
 	}
 	for !pc.done {
 		n := pc.memory.Len - pc.sent
-		if n*pc.size > transport.NetworkPayload {
+		if p.shared != nil && n*pc.size > pipelineChunk {
+			n = min(n, max(e.machine.chunk(pc.memory.Len*pc.size)/pc.size, 1))
+		} else if n*pc.size > transport.NetworkPayload {
 			n = min(n, elementsPerFrame(pc.size, p.link == e.remote))
 		}
 		payload, ok := p.link.Reserve(p.addr, n*pc.size)
@@ -60,7 +62,7 @@ func (e *Engine) push(pc *parcel) bool {
 			return false
 		}
 		if len(payload) > 0 {
-			pc.memory.read(start(payload), pc.sent, n, pc.size)
+			pc.memory.read(start(payload), pc.sent, n, pc.size, e.streamsTo(p, len(payload)))
 		}
 		h := pc.header
 		if pc.started {

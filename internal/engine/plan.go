@@ -19,6 +19,8 @@ type plan struct {
 	sends, steps []step
 	work         int // elements of Work
 
+	// surplus is how many more elements the rank sends than it receives.
+	surplus int
 	// aliased says that the call may be in place, with Src beginning at shift in Dst.
 	aliased bool
 	shift   int
@@ -100,7 +102,7 @@ func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params, trusted bo
 		}
 		if s.Action == schedule.Send {
 			next.after = len(pl.steps)
-			pl.sends = append(pl.sends, next)
+			pl.sends, pl.surplus = append(pl.sends, next), pl.surplus+s.Count
 			continue
 		}
 		for j := len(pl.sends); j > sendsDue; j-- {
@@ -108,7 +110,9 @@ func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params, trusted bo
 				sendsDue = j
 			}
 		}
-		next.after = sendsDue
+		if next.after = sendsDue; next.peer != nil {
+			pl.surplus -= s.Count
+		}
 		if i+1 < len(steps) && next.peer != nil && s.Count > 0 {
 			if then := steps[i+1]; then.Action == schedule.Send && then.From == s.To && then.Count == s.Count {
 				next.relay = len(pl.sends)
@@ -137,6 +141,9 @@ func (pl *plan) findFans() {
 		}
 	}
 }
+
+// outflows reports whether the rank sends clearly more than it receives.
+func (pl *plan) outflows() bool { return 4*pl.surplus >= pl.count }
 
 // overlap reports whether a step writes what a send reads.
 func (pl *plan) overlap(send, s *step, inPlace bool) bool {

@@ -120,7 +120,7 @@ func (c *Comm) compile(call *Call) (*program, error) {
 		params.Hosts = c.team.hosts
 	}
 	_, dstLen := params.Lengths()
-	p.streaming = 2*dstLen*params.ElemSize >= c.engine.machine.sharedCache
+	p.streaming = c.engine.machine.outgrowsCache(dstLen * params.ElemSize)
 	p.frame = elementsPerFrame(max(p.kernel.ElemSize, p.kernel.AccSize, 1), c.team.hostCount > 1)
 	switch call.Collective {
 	case schedule.Scan:

@@ -9,7 +9,14 @@ import (
 )
 
 // Within a host, a long call costs what its cache lines take to cross between
-// cores. These are the two ways in which a receive and the next send share a pass.
+// cores. So a receive and the next send share a pass where they can.
+
+// streamsTo reports whether to fill the frame reserved for p past the caches. When
+// bytes flow one way, no buffer comes back warm, and winning a cold one's lines
+// back from a distant core takes over twice as long as going through memory.
+func (e *Engine) streamsTo(p *peer, bytes int) bool {
+	return bytes >= pipelineChunk && p.shared != nil && p.shared.Cold() && !e.machine.crowded
+}
 
 // relayBuffer reserves the frame in which the result of s goes on in the same
 // pass, if the schedule sends it next. It prefers the frame just received,

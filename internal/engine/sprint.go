@@ -70,7 +70,7 @@ func (e *Engine) newSprint(p *program) []stride {
 				return nil
 			}
 		}
-		if s.Count > p.frame || len(s.fan) > 0 && next.size > longestRepeated {
+		if s.Count > p.frame || pl.outflows() && next.size >= pipelineChunk || len(s.fan) > 0 && next.size > longestRepeated {
 			return nil
 		}
 		p.sprintLends = p.sprintLends || next.size >= sharedheap.Smallest

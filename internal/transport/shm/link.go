@@ -27,7 +27,9 @@ type Link struct {
 	seenTaken uint64 // a past value of out.taken
 	// Slots whose stamp is not that of the last lap, and those that hold loans.
 	overrun, loans uint64
+	takenAtSend    uint64 // the value of taken at the last send
 	// The frame between Reserve and Send.
+	cold   bool
 	size   int
 	where  uint32 // as in the stamp
 	holder uint64 // the BufferID or heap offset
@@ -63,16 +65,26 @@ func (l *Link) hasTaken(frames uint64) bool {
 	return l.seenTaken >= frames
 }
 
+// ridesInline prefers a buffer for all but the shortest payloads while frames go
+// both ways, since the buffer then comes back with its lines.
+func (l *Link) ridesInline(size int) bool {
+	return size <= 2*slotSize-headerSize || size <= inlineSize && l.taken == l.takenAtSend
+}
+
+// Cold reports whether the reserved buffer's lines were last read by a peer.
+func (l *Link) Cold() bool { return l.cold }
+
 // Reserve lends the payload of the next frame, if there is room.
 func (l *Link) Reserve(size int) ([]byte, bool) {
 	if !l.HasRoom(size) {
 		return nil, false
 	}
-	if l.size = size; size <= inlineSize {
+	if l.size = size; l.ridesInline(size) {
 		l.where = uint32(size)
 		return l.out.inline(l.sent)[:size], true
 	}
 	e := l.endpoint
+	l.cold = e.poolFor(size).keptCount == 0
 	id, ok := e.take(e.poolFor(size), size)
 	if !ok {
 		return nil, false
@@ -84,7 +96,7 @@ func (l *Link) Reserve(size int) ([]byte, bool) {
 // Put sends a copy of a payload, if there is room. It takes a header's fields one
 // by one, because Go keeps only those in registers.
 func (l *Link) Put(stream, shape, count uint64, call uint32, kind uint8, payload unsafe.Pointer, size int) bool {
-	if size <= inlineSize && l.sent+mostSlots <= l.seenTaken+ringSlots {
+	if l.ridesInline(size) && l.sent+mostSlots <= l.seenTaken+ringSlots {
 		l.where = uint32(size)
 		copy(l.out.inline(l.sent)[:], unsafe.Slice((*byte)(payload), size))
 	} else if buffer, ok := l.Reserve(size); ok {
@@ -150,7 +162,7 @@ func (l *Link) send(stream, shape, count uint64, call uint32, kind uint8) {
 		rest := bits.RotateLeft64(1<<slots-2, int(l.sent%ringSlots))
 		l.overrun, l.loans = l.overrun|rest, l.loans&^rest
 	}
-	l.sent += slots
+	l.sent, l.takenAtSend = l.sent+slots, l.taken
 	next := &l.out.slots[l.sent%ringSlots]
 	if l.overrun>>(l.sent%ringSlots)&1 != 0 { // old payload must not pass for a stamp
 		next.stamp.Store(uint32(lap(l.sent) - 1))
