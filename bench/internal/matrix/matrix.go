@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,7 +58,10 @@ func (m *Matrix) launches(r row) (all []launch) {
 		asGoroutines:  {{Name: "goroutines"}},
 	}[r.start]
 	for _, library := range libraries {
-		all = append(all, launch{r, library})
+		// MPICH spins, so with more ranks than cores one of its long calls takes a minute.
+		if r.ranks <= max(runtime.NumCPU(), 2) || !strings.HasPrefix(library.Name, "mpich") {
+			all = append(all, launch{r, library})
+		}
 	}
 	return all
 }
