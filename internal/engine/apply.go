@@ -135,7 +135,7 @@ func (o *op) apply(s *step, skip, n int, message operand, echo unsafe.Pointer) {
 			message, echo = o.skip(message, length), o.skip(operand{echo, out.partial}, length).at
 		}
 	}
-	if o.program.streaming {
+	if o.streaming {
 		kernel.Fence()
 	}
 }
@@ -164,7 +164,7 @@ func (o *op) convert(out operand, echo unsafe.Pointer, in operand, n int, direct
 		k.Widen(out.at, in.at, n)
 	case in.partial && !out.partial && k.Finish != nil:
 		k.Finish(out.at, in.at, n, o.program.inputs)
-	case o.program.streaming && direct && !out.partial && out.at != in.at:
+	case o.streaming && direct && !out.partial && out.at != in.at:
 		kernel.Stream(out.at, in.at, bytes)
 		result = in.at
 	default:
@@ -192,7 +192,7 @@ func (o *op) combine(out operand, echo unsafe.Pointer, left, right operand, n in
 		o.combiner.Combine(out.at, cmp.Or(echo, out.at), left.at, right.at, n)
 		return
 	}
-	if !o.program.streaming || !direct || out.partial || k.ElemSize > streamBlock {
+	if !o.streaming || !direct || out.partial || k.ElemSize > streamBlock {
 		kernelFor(out.at, cmp.Or(echo, out.at), left.at, right.at, n)
 		return
 	}

@@ -18,6 +18,8 @@ type op struct {
 	combiner Combiner
 	// foreign says that the program's code runs, and may panic.
 	foreign bool
+	// streaming says that Dst is written past the caches.
+	streaming bool
 
 	plan   *plan
 	offset int // where the segment begins in the vector, or in each block
@@ -39,6 +41,7 @@ func (o *op) start(c *Comm, p *program, call *Call) {
 	h.Kind, h.Stream, h.Call, h.Shape, h.Count = p.kind, c.id, c.calls, p.name.hash, uint64(p.signature.count)
 	o.memory[schedule.Src], o.memory[schedule.Dst], o.combiner = call.Src, call.Dst, call.Combiner
 	o.foreign = call.Combiner != nil || call.Src.Scattered != nil || call.Dst.Scattered != nil
+	o.streaming = p.streams(call.Dst.Base, call.Src.Base)
 	if p.work > 0 {
 		o.work = c.engine.buffers.get(p.work)
 	}

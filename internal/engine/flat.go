@@ -174,8 +174,9 @@ func (r *flatRun) reducePiece(begin, end int) bool {
 	}
 
 	steps, block := o.plan.steps, o.plan.count
+	streaming := p.streams(r.runs[c.Rank()][schedule.Dst], r.runs[c.Rank()][schedule.Src])
 	if len(steps) == 1 { // there are no partial results to keep cached
-		if block = end - begin; p.streaming {
+		if block = end - begin; streaming {
 			block = max(streamBlock/size, 1)
 		}
 	}
@@ -184,7 +185,7 @@ func (r *flatRun) reducePiece(begin, end int) bool {
 		n := min(block, end-at)
 		place := func(rank int, b schedule.Buffer) unsafe.Pointer { return unsafe.Add(r.runs[rank][b], at*size) }
 		result, echo := place(self, schedule.Dst), place(next, schedule.Dst)
-		if p.streaming {
+		if streaming {
 			result, echo = unsafe.Pointer(&o.work[o.program.work]), nil
 		}
 		o.memory[schedule.Src].Base, o.memory[schedule.Dst].Base = place(self, schedule.Src), result
@@ -194,7 +195,7 @@ func (r *flatRun) reducePiece(begin, end int) bool {
 		last := &steps[len(steps)-1]
 		o.apply(last, 0, n, operand{at: place(last.Peer, schedule.Src)}, echo)
 		for rank := range r.runs {
-			if p.streaming {
+			if streaming {
 				kernel.Stream(place(rank, schedule.Dst), result, n*size)
 			} else if rank != self && rank != next {
 				kernel.Copy(place(rank, schedule.Dst), result, n*size)

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"unsafe"
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/kernel"
@@ -51,6 +52,10 @@ type program struct {
 	witness        any
 	dstLen, srcLen int
 }
+
+// streams reports whether to write dst past the caches. In place that never pays:
+// reading the input has just fetched its lines.
+func (p *program) streams(dst, src unsafe.Pointer) bool { return p.streaming && dst != src }
 
 type programKey struct {
 	Spec

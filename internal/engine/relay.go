@@ -62,7 +62,7 @@ func (o *op) turnOver(s *step, f *transport.Frame) bool {
 		o.offset -= pl.count
 		return false
 	}
-	kernel.Refill(to, start(f.Payload), source, len(f.Payload), p.streaming)
+	kernel.Refill(to, start(f.Payload), source, len(f.Payload), o.streaming)
 	kernel.Fence()
 	o.send, o.step = 0, 0
 	o.publish(next, s.Count)
