@@ -38,7 +38,7 @@ type picture struct {
 }
 
 // Rows that are not the headline take fewer sizes or less time at each, so that
-// the whole matrix fits a quarter of an hour on two cores.
+// the whole matrix takes minutes on two cores.
 const (
 	brief  = " --time 30ms"
 	coarse = " --sizes 8,64,512,4K,16K,64K,256K,1M,4M,16M,64M" + brief
