@@ -131,7 +131,17 @@ func (r *run) asProcess() (launched bool, err error) {
 	if s.Trace != nil { // the other ranks cannot be asked any more
 		err = r.outcome(writeTrace(fmt.Sprintf("%s.rank%d", r.tracePath, e.Rank), [][]byte{s.Trace.Encode(e.Rank, began)}))
 	}
+	exitUnderSlurm(err)
 	return true, err
+}
+
+// exitUnderSlurm fails the job for certain: srun knows only exit statuses, and the
+// program might drop the error.
+func exitUnderSlurm(err error) {
+	if launch.Started().Launcher == launch.Slurm {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
 }
 
 // watch fails the run if another process of the job dies.

@@ -24,7 +24,8 @@ import (
 //
 // An error or panic on one rank cancels the context of all, and Run returns that
 // first error. Under a launcher the job then ends, with a non-zero status, within
-// a few seconds, whatever the program does.
+// a few seconds, whatever the program does. To that end, under srun a failed Run
+// prints its error and exits instead of returning.
 //
 // Without a launcher, any number of Runs may be live in one process.
 func Run(ctx context.Context, main func(ctx context.Context, world *Comm) error, opts ...Option) error {

@@ -62,7 +62,7 @@ func TestSlurm(t *testing.T) {
 	bringUp(t, "slurm.sh")
 	each(t, []launcher{srun("pmix", "openmpi4"), srun("pmi2", "mpich4")}, func(t *testing.T, l launcher) {
 		play(t, l, 4, "-hosts", "a,a,a,b", "conform").succeeds()
-		for _, how := range []string{"error", "exit", "kill", "stuck", "early"} {
+		for _, how := range []string{"error", "ignored", "exit", "kill", "stuck", "early"} {
 			t.Run(how, func(t *testing.T) { failOneRank(t, l, how) })
 		}
 	})
