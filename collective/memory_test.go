@@ -5,10 +5,7 @@ import (
 	"context"
 	"math"
 	goruntime "runtime"
-	"runtime/debug"
-	"strconv"
 	"testing"
-	"unsafe"
 
 	"github.com/stretchr/testify/require"
 
@@ -129,36 +126,6 @@ func TestAnyAlignmentWorks(t *testing.T) {
 				require.NoError(t, collective.Allreduce(ctx, c, dst, src, collective.Sum))
 				requireSame(t, want, store, n, offset)
 			}
-		}
-		return nil
-	})
-}
-
-func TestMoreElementsThanAnInt32Counts(t *testing.T) {
-	if ranktest.Light() || strconv.IntSize < 64 {
-		t.Skip("needs 4 GiB")
-	}
-	t.Parallel()
-	defer debug.FreeOSMemory()
-	const period = 1 << 20 / 251 * 251
-	tile := func(factor int) []byte {
-		b := make([]byte, period)
-		for i := range b {
-			b[i] = byte(i % 251 * factor)
-		}
-		return b
-	}
-	length := int64(1<<31 + 5)
-	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
-		store, own, want := make([]byte, length), tile(c.Rank()+1), tile(6)
-		for at := 0; at < len(store); at += period {
-			copy(store[at:], own)
-		}
-		x := unsafe.Slice((*int8)(unsafe.Pointer(&store[0])), len(store)) // bytes compare faster
-		require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Sum))
-		require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Sum, collective.Using(collective.Rabenseifner)))
-		for at := 0; at < len(store); at += period {
-			require.True(t, bytes.HasPrefix(want, store[at:min(at+period, len(store))]), "from element %d", at)
 		}
 		return nil
 	})

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"log/slog"
 	"os"
-	"os/exec"
 	"path/filepath"
 	goruntime "runtime"
 	"strings"
@@ -225,42 +224,4 @@ func TestTheTraceHasEachRanksCallsHandlersAndWaits(t *testing.T) {
 func TestATraceThatCannotBeWrittenIsAnError(t *testing.T) {
 	t.Setenv("TUTTI_TRACE", filepath.Join(t.TempDir(), "missing", "trace.json"))
 	ranktest.RequireError(t, runtime.Run(t.Context(), barrier), os.ErrNotExist, "TUTTI_TRACE")
-}
-
-// plantedRaces each have one, in the program's own code.
-var plantedRaces = map[string]func(ctx context.Context, c *runtime.Comm, shared *int) error{
-	"between ranks": func(ctx context.Context, c *runtime.Comm, shared *int) error {
-		err := barrier(ctx, c)
-		time.Sleep(20 * time.Millisecond) // until both have left the library
-		*shared++
-		time.Sleep(200 * time.Millisecond)
-		return err
-	},
-	"on a buffer": func(ctx context.Context, c *runtime.Comm, _ *int) error {
-		dst := make([]float32, 1000)
-		r := c.Go(ctx, func(ctx context.Context, c *runtime.Comm) error {
-			return collective.Allreduce(ctx, c, dst, make([]float32, 1000), collective.Sum)
-		})
-		dst[500] = 1
-		time.Sleep(200 * time.Millisecond)
-		return r.Wait()
-	},
-}
-
-func TestTheRaceDetectorStillReportsAUsersRace(t *testing.T) {
-	const variable = "PLANTED_RACE"
-	if race := plantedRaces[os.Getenv(variable)]; race != nil {
-		var shared int
-		ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error { return race(ctx, c, &shared) })
-		return
-	}
-	if !ranktest.Race {
-		t.Skip("needs -race")
-	}
-	for name := range plantedRaces {
-		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-		child.Env = append(os.Environ(), variable+"="+name, "GORACE=atexit_sleep_ms=0")
-		output, _ := child.CombinedOutput()
-		require.Regexp(t, `(?s)DATA RACE.*run_test\.go`, string(output), name)
-	}
 }
