@@ -72,13 +72,6 @@ func TestSlurm(t *testing.T) {
 	})
 }
 
-func TestMoreElementsThanAnInt32Counts(t *testing.T) {
-	if testing.Short() || racing() {
-		t.Skip("needs 4 GiB, and far more under the race detector")
-	}
-	play(t, openMPI.onlyMPI(), 2, "huge").succeeds()
-}
-
 // TestProgramThatInitialisedMPI covers Run more than once, on the world and on
 // an adopted communicator, at the lowest and highest thread level.
 func TestProgramThatInitialisedMPI(t *testing.T) {

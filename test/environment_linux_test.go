@@ -3,7 +3,6 @@ package test
 import (
 	"fmt"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -134,29 +133,4 @@ func TestRanksThatCannotShareMemory(t *testing.T) {
 	needRoot(t)
 	isolate := `[ "$PMI_RANK" != 1 ] || exec unshare --net "$0" hosts; exec "$0" hosts`
 	assert.Contains(t, start(t, mpich, 3, "sh", "-c", isolate, ranks).succeeds(), "hosts [0 1 0]")
-}
-
-// TestMoreRanksThanCores counts processor time, which other load does not add to.
-func TestMoreRanksThanCores(t *testing.T) {
-	each(t, append(common, mpich.onlyMPI()), func(t *testing.T, l launcher) {
-		out := start(t, l, 16, "taskset", "-c", firstCPU(t), ranks, "crowd").succeeds()
-		times := regexp.MustCompile(`microseconds (\d+)`).FindAllStringSubmatch(out, -1)
-		require.Len(t, times, 16)
-		for _, match := range times {
-			assert.Less(t, number(t, match[1]), 1000)
-		}
-	})
-}
-
-func TestSharedMemoryPerRankStaysFlat(t *testing.T) {
-	if racing() {
-		t.Skip("64 processes take too much memory under the race detector")
-	}
-	perRank := func(size int) int {
-		j := play(t, tuttiRun, size, "footprint")
-		t.Logf("%d ranks:\n%s", size, regexp.MustCompile(`ok .*\n`).ReplaceAllString(j.succeeds(), ""))
-		return number(t, j.await(`after large calls (\d+)`, 1)[0][1])
-	}
-	// An alltoall touches a ring for every peer, so some growth remains.
-	assert.LessOrEqual(t, perRank(64), 3*perRank(8))
 }

@@ -17,6 +17,11 @@ const (
 	spinGlances, crowdedGlances = 4096, 16
 	yieldAfter                  = 20 * time.Microsecond
 	sleepAfter                  = time.Millisecond
+	// crowdedTurns is how often a wait yields a crowded core before it sleeps,
+	// however soon that is. A yield may come straight back although other ranks
+	// want the core: Linux can schedule each session as a group, and MPICH starts
+	// every rank in a session of its own.
+	crowdedTurns = 32
 
 	// Sleep is cut into naps, between which the context is checked. No wake-up
 	// comes from MPI, so a rank with peers there naps more briefly.
@@ -102,7 +107,7 @@ func (e *Engine) waitLong(ctx context.Context, t task) *fault.Error {
 	if e.Trace != nil {
 		defer e.traceWait(t.subject(), time.Now())
 	}
-	for u := patient; ; {
+	for u, turns := patient, 0; ; turns++ {
 		if t.poll() {
 			return nil
 		}
@@ -117,7 +122,7 @@ func (e *Engine) waitLong(ctx context.Context, t task) *fault.Error {
 			steps, stepped, u = e.steps, clock, patient
 		}
 		if e.moves != moves {
-			moves, moved = e.moves, clock
+			moves, moved, turns = e.moves, clock, 0
 		}
 		e.relieveStarved()
 		stalledFor := clock - stepped
@@ -132,14 +137,15 @@ func (e *Engine) waitLong(ctx context.Context, t task) *fault.Error {
 				return err
 			}
 		}
-		if u == stalled && clock-moved > sleepAfter {
-			e.sleep(t, clock-moved)
-			continue
-		}
+		tired := u == stalled && clock-moved > sleepAfter || e.machine.crowded && turns >= crowdedTurns
 		if clock-stepped > sleepAfter {
 			u = stalled
 		}
-		e.pause(clock - moved)
+		if tired {
+			e.sleep(t, u, max(clock-moved, sleepAfter))
+		} else {
+			e.pause(clock - moved)
+		}
 	}
 }
 
@@ -200,7 +206,7 @@ func (e *Engine) pause(idle time.Duration) {
 }
 
 // sleep waits for a frame, for t to become ready, or for one nap.
-func (e *Engine) sleep(t task, idle time.Duration) {
+func (e *Engine) sleep(t task, u urgency, idle time.Duration) {
 	nap := min(idle, longestNap)
 	if e.remote != nil {
 		nap = min(idle/16, longestRemoteNap)
@@ -215,7 +221,7 @@ func (e *Engine) sleep(t task, idle time.Duration) {
 
 	if e.listener == nil {
 		e.listener = s
-		e.listen(t, nap)
+		e.listen(t, u, nap)
 		e.listener = nil
 	} else {
 		s.timer.Reset(nap)
@@ -234,10 +240,10 @@ func (e *Engine) sleep(t task, idle time.Duration) {
 }
 
 // listen sleeps on the shared memory, where peers can wake the rank.
-func (e *Engine) listen(t task, nap time.Duration) {
+func (e *Engine) listen(t task, u urgency, nap time.Duration) {
 	e.Local.Drowse(len(e.runnable) > 0 || len(e.backlogged) > 0)
 	moves := e.moves
-	if e.sweep(stalled); e.moves != moves || t.ready() || e.fatal.Load() != nil {
+	if e.sweep(u); e.moves != moves || t.ready() || e.fatal.Load() != nil {
 		e.Local.Rouse()
 		return
 	}

@@ -174,30 +174,6 @@ func triangle(ctx context.Context, c *runtime.Comm) error {
 	return errors.Join(expect("Recv", err, got, input(integer, 0, n)), runtime.Send(ctx, c, 1, 0, token))
 }
 
-// confined refuses itself access to other processes' memory, as containers do.
-func confined([]string) error {
-	filter := []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the system call's number
-		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_PROCESS_VM_READV, Jt: 2},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_PROCESS_VM_WRITEV, Jt: 1},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
-	}
-	goruntime.LockOSThread()
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC,
-		uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return errno
-	}
-	if _, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0); !errors.Is(err, unix.EPERM) {
-		return errors.New("process_vm_readv is still allowed")
-	}
-	return run(func(ctx context.Context, c *runtime.Comm) error { return allreduce(ctx, c, 1<<20) })
-}
-
 // footprint prints how much shared memory the job holds, per rank, at the start
 // and after calls of every kind.
 func footprint([]string) error {
@@ -235,4 +211,47 @@ func proportionalKiB() (int, error) {
 		return 0, errors.New("no shared memory is mapped")
 	}
 	return strconv.Atoi(string(match[1]))
+}
+
+// confined refuses itself access to other processes' memory, as containers do.
+func confined([]string) error {
+	if err := disable(unix.EPERM, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV); err != nil {
+		return err
+	}
+	return run(func(ctx context.Context, c *runtime.Comm) error { return allreduce(ctx, c, 1<<20) })
+}
+
+// unyielding is crowd where a yield never gives the core away.
+func unyielding([]string) error {
+	if err := disable(unix.ENOSYS, unix.SYS_SCHED_YIELD); err != nil {
+		return err
+	}
+	return run(crowd)
+}
+
+// disable makes system calls fail at once, in all threads of this process.
+func disable(answer unix.Errno, calls ...uint32) error {
+	filter := []unix.SockFilter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}} // loads the call's number
+	for _, call := range calls {
+		filter = append(filter,
+			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ, K: call, Jf: 1},
+			unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(answer)})
+	}
+	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW})
+	goruntime.LockOSThread()
+	defer goruntime.UnlockOSThread()
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC,
+		uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return errno
+	}
+	for _, call := range calls {
+		if _, _, errno := unix.Syscall6(uintptr(call), 0, 0, 0, 0, 0, 0); errno != answer {
+			return fmt.Errorf("system call %d is still allowed", call)
+		}
+	}
+	return nil
 }

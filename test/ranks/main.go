@@ -47,6 +47,7 @@ var scenarios = map[string]scenario{
 	"recover":    inRun(recoverFromNil),
 	"background": inRun(backgroundGoroutine),
 	"crowd":      inRun(crowd),
+	"unyielding": unyielding,
 	"tags":       inRun(manyTags),
 	"triangle":   inRun(triangle),
 	"confined":   confined,
