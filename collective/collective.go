@@ -29,7 +29,7 @@ func Allreduce[T any](ctx context.Context, c *runtime.Comm, dst, src []T, op Op,
 
 // Reduce is [Allreduce] with the result on root alone. Elsewhere dst is ignored.
 func Reduce[T any](ctx context.Context, c *runtime.Comm, dst, src []T, op Op, root int, opts ...Option) error {
-	return onSlices(ctx, c, schedule.Reduce, onRoot(c, root, dst), src, op, root, opts)
+	return onSlices(ctx, c, schedule.Reduce, typed.OnRoot(c.Rank(), root, dst), src, op, root, opts)
 }
 
 // ReduceScatter is [Allreduce] with block i of the result on rank i alone.
@@ -62,13 +62,13 @@ func Allgather[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts .
 
 // Gather is [Allgather] with the result on root alone. Elsewhere dst is ignored.
 func Gather[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int, opts ...Option) error {
-	return onSlices(ctx, c, schedule.Gather, onRoot(c, root, dst), src, Op{}, root, opts)
+	return onSlices(ctx, c, schedule.Gather, typed.OnRoot(c.Rank(), root, dst), src, Op{}, root, opts)
 }
 
 // Scatter copies block i of root's src to dst on rank i. On root, src is
 // c.Size() times as long as dst. Elsewhere it is ignored.
 func Scatter[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int, opts ...Option) error {
-	return onSlices(ctx, c, schedule.Scatter, dst, onRoot(c, root, src), Op{}, root, opts)
+	return onSlices(ctx, c, schedule.Scatter, dst, typed.OnRoot(c.Rank(), root, src), Op{}, root, opts)
 }
 
 // Alltoall copies block j of src on rank i to block i of dst on rank j. Both
@@ -87,14 +87,6 @@ func Barrier(ctx context.Context, c *runtime.Comm, opts ...Option) error {
 	var call engine.Call
 	aim(&call, schedule.Barrier, 0, opts)
 	return (*engine.Comm)(c).Collective(ctx, &call)
-}
-
-// onRoot drops a buffer that only the root uses.
-func onRoot[B any](c *runtime.Comm, root int, buffer B) (used B) {
-	if c.Rank() == root {
-		return buffer
-	}
-	return used
 }
 
 func aim(call *engine.Call, kind schedule.Collective, root int, opts []Option) {

@@ -17,7 +17,7 @@ func AllreduceData[T any](ctx context.Context, c *runtime.Comm, dst, src datahan
 
 // ReduceData is [Reduce] for any container.
 func ReduceData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], op Op, root int, opts ...Option) error {
-	return onHandlers(ctx, c, schedule.Reduce, onRoot(c, root, dst), src, op, root, opts)
+	return onHandlers(ctx, c, schedule.Reduce, typed.OnRoot(c.Rank(), root, dst), src, op, root, opts)
 }
 
 // ReduceScatterData is [ReduceScatter] for any container.

@@ -32,7 +32,7 @@ func AllgatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts 
 func GatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int, opts ...Option) (all []T, counts []int, err error) {
 	u := newUneven(c, schedule.GatherV, root)
 	u.send[0] = len(src)
-	if err := u.exchangeCounts(ctx, c, schedule.Gather, u.recv, u.send[:1], nil); err != nil {
+	if err := u.exchangeCounts(ctx, c, schedule.Gather, typed.OnRoot(c.Rank(), root, u.recv), u.send[:1], nil); err != nil {
 		return nil, nil, err
 	}
 	u.send[0], u.send[root] = 0, len(src)
@@ -52,7 +52,7 @@ func ScatterV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts 
 	} else {
 		src = nil
 	}
-	if err := u.exchangeCounts(ctx, c, schedule.Scatter, u.recv[:1], u.send, invalid); err != nil {
+	if err := u.exchangeCounts(ctx, c, schedule.Scatter, u.recv[:1], typed.OnRoot(c.Rank(), root, u.send), invalid); err != nil {
 		return nil, err
 	}
 	u.recv[0], u.recv[root] = 0, u.recv[0]

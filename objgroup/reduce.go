@@ -69,6 +69,9 @@ func reduceSlices[O, T any](ctx context.Context, p Proxy[O], kind schedule.Colle
 	if err != nil {
 		return err
 	}
+	if r.Done == nil {
+		dst = nil
+	}
 	typed.Slices(&r.Call, (*engine.Comm)(g.comm), dst, src, typed.Op(op))
 	return g.object.Reduce(ctx, &r)
 }
@@ -81,12 +84,17 @@ func reduceHandlers[O, T any, H datahandler.Handler[T]](ctx context.Context, p P
 	if err != nil {
 		return err
 	}
-	typed.Handlers[T](&r.Call, (*engine.Comm)(g.comm), dst, src, typed.Op(op))
+	var result datahandler.Handler[T]
+	if r.Done != nil {
+		result = dst
+	}
+	typed.Handlers[T](&r.Call, (*engine.Comm)(g.comm), result, src, typed.Op(op))
 	r.Offload = typed.Offload(&r.Call, (*engine.Comm)(g.comm))
 	return g.object.Reduce(ctx, &r)
 }
 
-// aim sets all of a reduction but its buffers and op.
+// aim sets all of a reduction but its buffers and op. Done stays nil on a rank that
+// gets no result.
 func aim[O, R any](r *engine.Reduction, p Proxy[O], kind schedule.Collective, f func(*O, context.Context, R) error,
 	dst R, root int, opts []collective.Option,
 ) (*group[O], error) {

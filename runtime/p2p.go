@@ -41,11 +41,11 @@ func Recv[T any](ctx context.Context, c *Comm, from, tag int, dst []T) (Status, 
 // SendRecv is [Send] and [Recv] at once. dst and src must not overlap.
 func SendRecv[T any](ctx context.Context, c *Comm, to, sendTag int, src []T, from, recvTag int, dst []T) (Status, error) {
 	t := transferOf[T]("SendRecv")
-	if _, overlap := typed.Overlap(dst, src); overlap {
-		return Status{}, c.core().BadArgument(t.Call, errors.New("dst and src overlap"))
-	}
 	sending(&t, to, sendTag, engine.MemoryOf(src))
 	receiving(&t, from, recvTag, engine.MemoryOf(dst))
+	if _, overlap := engine.Overlap(t.Dst, t.Src, int(t.Type.Size())); overlap {
+		return Status{}, c.core().BadArgument(t.Call, errors.New("dst and src overlap"))
+	}
 	return c.transfer(ctx, &t)
 }
 

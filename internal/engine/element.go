@@ -41,6 +41,13 @@ type Memory struct {
 	Scattered Scattered
 }
 
+// Overlap reports whether two runs of elements of the given size share memory, and
+// how many bytes dst begins after src.
+func Overlap(dst, src Memory, size int) (gap int, overlap bool) {
+	gap = int(uintptr(dst.Base) - uintptr(src.Base))
+	return gap, max(gap, 0) < min(gap+dst.Len*size, src.Len*size)
+}
+
 // Scattered is a container whose elements do not lie in one run. Its methods
 // are called with the rank's lock held, on any goroutine.
 type Scattered interface {

@@ -69,9 +69,8 @@ func (o *op) findLendable() {
 		}
 	}
 	if o.lending = max(o.offsets[0], o.offsets[1]) >= 0; o.lending {
-		src, dst := o.memory[schedule.Src], o.memory[schedule.Dst]
-		gap := int(uintptr(dst.Base) - uintptr(src.Base))
-		o.inPlace = dst.Scattered != nil || gap < src.Len*size && -gap < dst.Len*size
+		_, overlap := Overlap(o.memory[schedule.Dst], o.memory[schedule.Src], size)
+		o.inPlace = overlap || o.memory[schedule.Dst].Scattered != nil
 		o.marks = slices.Grow(o.marks[:0], len(e.localRanks))[:len(e.localRanks)]
 		clear(o.marks)
 	}

@@ -29,13 +29,12 @@ func (e *Engine) post(pc *parcel) {
 	}
 }
 
-// elementsPerFrame returns how many elements of a size go in each frame of a long
-// message, given whether it may leave the host.
-func elementsPerFrame(size int, remote bool) int {
-	if remote {
-		return max(transport.NetworkPayload/size, 1)
+// frameBytes returns the size of the frames in which a long message goes to p.
+func (e *Engine) frameBytes(p *peer, message int) int {
+	if p.shared != nil {
+		return e.machine.chunk(message)
 	}
-	return transport.MaxPayload / size
+	return transport.NetworkPayload
 }
 
 // push sends a parcel's frames while there is room, and reports the last.
@@ -52,10 +51,8 @@ func (e *Engine) push(pc *parcel) bool {
 	}
 	for !pc.done {
 		n := pc.memory.Len - pc.sent
-		if p.shared != nil && n*pc.size > pipelineChunk {
-			n = min(n, max(e.machine.chunk(pc.memory.Len*pc.size)/pc.size, 1))
-		} else if n*pc.size > transport.NetworkPayload {
-			n = min(n, elementsPerFrame(pc.size, p.link == e.remote))
+		if n*pc.size > pipelineChunk {
+			n = min(n, max(e.frameBytes(p, pc.memory.Len*pc.size)/pc.size, 1))
 		}
 		payload, ok := p.link.Reserve(p.addr, n*pc.size)
 		if !ok {

@@ -27,6 +27,8 @@ type plan struct {
 	// causal says that a finished element can only arrive after this rank's input
 	// to it has been read.
 	causal bool
+	// turnsOver is the value of endsAsItBegins.
+	turnsOver bool
 }
 
 type step struct {
@@ -124,6 +126,7 @@ func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params, trusted bo
 		pl.steps = append(pl.steps, next)
 	}
 	pl.findFans()
+	pl.turnsOver = pl.endsAsItBegins()
 	return pl
 }
 

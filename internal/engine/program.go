@@ -11,6 +11,7 @@ import (
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/transport"
 )
 
 // program is all that can be worked out once for calls with one Spec.
@@ -121,12 +122,13 @@ func (c *Comm) compile(call *Call) (*program, error) {
 		Collective: call.Collective, Rank: c.Rank(), Size: c.Size(), Root: call.Root,
 		Count: call.Count, ElemSize: p.kernel.ElemSize, SendCounts: call.SendCounts, RecvCounts: call.RecvCounts,
 	}
+	frameBytes := transport.MaxPayload
 	if c.team.hostCount > 1 {
-		params.Hosts = c.team.hosts
+		params.Hosts, frameBytes = c.team.hosts, transport.NetworkPayload
 	}
 	_, dstLen := params.Lengths()
 	p.streaming = c.engine.machine.outgrowsCache(dstLen * params.ElemSize)
-	p.frame = elementsPerFrame(max(p.kernel.ElemSize, p.kernel.AccSize, 1), c.team.hostCount > 1)
+	p.frame = max(frameBytes/max(p.kernel.ElemSize, p.kernel.AccSize, 1), 1)
 	switch call.Collective {
 	case schedule.Scan:
 		p.inputs = c.Rank() + 1

@@ -42,19 +42,26 @@ func (o *op) relayBuffer(s *step, from *peer, f *transport.Frame, n int, fresh b
 	return start(payload)
 }
 
-// turnOver does a segment's last step, if that copies a frame to Dst, together
-// with the next segment's first, if that sends as much of Src: the frame is
-// emptied, refilled and sent on.
+// endsAsItBegins reports whether a plan's last step copies a message to Dst, and
+// its first sends as much of Src, both within the host.
+func (pl *plan) endsAsItBegins() bool {
+	if len(pl.sends) == 0 || len(pl.steps) == 0 || pl.count == 0 {
+		return false
+	}
+	last, first := &pl.steps[len(pl.steps)-1], &pl.sends[0]
+	return last.Action == schedule.Recv && last.To.Buffer == schedule.Dst && last.peer.shared != nil &&
+		first.after == 0 && first.From.Buffer == schedule.Src && first.peer.shared != nil && first.Count == last.Count
+}
+
+// turnOver does a segment's last step together with the next segment's first: the
+// frame is emptied, refilled and sent on.
 func (o *op) turnOver(s *step, f *transport.Frame) bool {
 	p, pl := o.program, o.plan
-	if s.Action != schedule.Recv || s.To.Buffer != schedule.Dst || f.Kind&dataPartial != 0 || s.Count > p.frame ||
-		o.send < len(pl.sends) || len(pl.sends) == 0 || pl.count == 0 || o.offset+2*pl.count > p.count || o.foreign || o.lending {
+	if !pl.turnsOver || o.send < len(pl.sends) || o.offset+2*pl.count > p.count ||
+		f.Kind&dataPartial != 0 || s.Count > p.frame || o.foreign || o.lending {
 		return false
 	}
 	next, from := &pl.sends[0], s.peer
-	if next.after > 0 || next.From.Buffer != schedule.Src || next.Count != s.Count || next.peer.shared == nil || from.shared == nil {
-		return false
-	}
 	to, _, room := o.find(s.To, 0, s.Count)
 	o.offset += pl.count
 	source, _, length := o.find(next.From, 0, s.Count)

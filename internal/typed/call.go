@@ -20,8 +20,9 @@ func Slices[T any](call *engine.Call, c *engine.Comm, dst, src []T, op Op) {
 	if !describe[T](call, c, op) {
 		return
 	}
-	if gap, overlap := Overlap(dst[:call.Dst.Len], src[:call.Src.Len]); overlap {
-		if shift, ok := inPlace(call, c); !ok || gap != shift*int(unsafe.Sizeof(dst[0])) {
+	size := int(unsafe.Sizeof(dst[0]))
+	if gap, overlap := engine.Overlap(call.Dst, call.Src, size); overlap {
+		if shift, ok := inPlace(call, c); !ok || gap != shift*size {
 			call.Invalid = errOverlap
 		}
 	}
@@ -72,19 +73,18 @@ func describe[T any](call *engine.Call, c *engine.Comm, op Op) bool {
 	return call.Invalid == nil
 }
 
-// measure works out the count, and drops a buffer that only the root needs.
+// OnRoot drops a buffer that only the root uses.
+func OnRoot[B any](rank, root int, buffer B) (used B) {
+	if rank == root {
+		return buffer
+	}
+	return used
+}
+
+// measure works out the count, and checks the lengths against it.
 func measure(call *engine.Call, c *engine.Comm) error {
-	root := c.Rank() == call.Root
 	switch call.Count = call.Src.Len; call.Collective {
-	case schedule.Reduce, schedule.Gather:
-		if !root {
-			call.Dst = engine.Memory{}
-		}
-	case schedule.Scatter:
-		if call.Count = call.Dst.Len; !root {
-			call.Src = engine.Memory{}
-		}
-	case schedule.ReduceScatter, schedule.Broadcast:
+	case schedule.Scatter, schedule.ReduceScatter, schedule.Broadcast:
 		call.Count = call.Dst.Len
 	case schedule.Alltoall:
 		if call.Count /= c.Size(); call.Count*c.Size() != call.Src.Len {
@@ -101,12 +101,4 @@ func measure(call *engine.Call, c *engine.Comm) error {
 		return fmt.Errorf("dst has length %d, but needs %d for a src of %d on %d ranks", call.Dst.Len, dst, call.Src.Len, c.Size())
 	}
 	return nil
-}
-
-// Overlap reports whether two slices share memory, and how many bytes dst begins
-// after src.
-func Overlap[T any](dst, src []T) (gap int, overlap bool) {
-	size := int(unsafe.Sizeof(*new(T)))
-	gap = int(uintptr(unsafe.Pointer(unsafe.SliceData(dst))) - uintptr(unsafe.Pointer(unsafe.SliceData(src))))
-	return gap, gap < len(src)*size && -gap < len(dst)*size && len(src) > 0 && len(dst) > 0
 }
