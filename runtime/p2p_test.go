@@ -40,6 +40,21 @@ func TestMessagesOfEverySizeGoRoundARing(t *testing.T) {
 	}
 }
 
+func TestElementsOfSizeZeroAreCounted(t *testing.T) {
+	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		other := 1 - c.Rank()
+		for _, n := range []int{3, 300_001} {
+			require.NoError(t, runtime.Send(ctx, c, other, 0, make([]struct{}, n)))
+			_, err := runtime.Recv(ctx, c, other, 0, make([]struct{}, n-1))
+			ranktest.RequireError(t, err, runtime.ErrMismatch, "too small")
+			status, err := runtime.Recv(ctx, c, other, 0, make([]struct{}, n+1))
+			require.NoError(t, err)
+			require.Equal(t, n, status.Count)
+		}
+		return nil
+	})
+}
+
 func TestTagsMatchInAnyOrderAndEachInTheOrderSent(t *testing.T) {
 	tags := []int{0, 7, 1 << 15, math.MaxInt}
 	const each = 300

@@ -33,6 +33,25 @@ func (e *Engine) element(t reflect.Type) (*element, error) {
 	return el, nil
 }
 
+// width is an element's size in a letter. One of size zero takes a byte, since the
+// receiver counts elements by the letter's length.
+func (el *element) width() int { return max(el.size, 1) }
+
+// carried returns the memory that a letter's bytes come from or go to.
+func (el *element) carried(m Memory) Memory {
+	if el.size == 0 {
+		m.Scattered = nowhere{}
+	}
+	return m
+}
+
+// nowhere reads as zero bytes, and drops what is written to it.
+type nowhere struct{}
+
+func (nowhere) Run(int) (unsafe.Pointer, int)     { return nil, 0 }
+func (nowhere) Pack(dst unsafe.Pointer, _, n int) { clear(unsafe.Slice((*byte)(dst), n)) }
+func (nowhere) Unpack(unsafe.Pointer, int, int)   {}
+
 // Memory is a container of elements. The zero value is empty.
 type Memory struct {
 	Base unsafe.Pointer

@@ -100,7 +100,7 @@ func (c *Comm) claim(p *peer, h transport.Header) *receive {
 func (r *receive) match(p *peer, h transport.Header) bool {
 	source, _ := r.comm.team.position(p.rank)
 	r.size = int(h.Count)
-	r.status = Status{Source: source, Tag: int(h.Shape), Count: r.size / max(r.element.size, 1)}
+	r.status = Status{Source: source, Tag: int(h.Shape), Count: r.size / r.element.width()}
 	self := r.comm.engine.Rank
 	switch {
 	case h.Call != r.element.id:
@@ -109,7 +109,7 @@ func (r *receive) match(p *peer, h transport.Header) bool {
 			r.comm.name, r.status.Tag, p.rank, cmp.Or(p.learned[uint64(h.Call)], "another type"), self, r.element.name.text))
 	case r.probe:
 		r.finish(nil)
-	case r.size > r.memory.Len*r.element.size:
+	case r.size > r.memory.Len*r.element.width():
 		r.finish(fault.New(fault.ErrMismatch, r.call, []int{self, p.rank},
 			"the buffer is too small, on communicator %s with tag %d: rank %d sent %d elements, rank %d has room for %d",
 			r.comm.name, r.status.Tag, p.rank, r.status.Count, self, r.memory.Len))
@@ -123,7 +123,7 @@ func (r *receive) fill(payload []byte, offset int) {
 	if r.memory.Scattered != nil {
 		defer e.contain()
 	}
-	if size := r.element.size; len(payload) > 0 {
+	if size := r.element.width(); len(payload) > 0 {
 		r.memory.write(start(payload), offset/size, len(payload)/size, size, e.machine.outgrowsCache(r.size))
 	}
 	e.steps++

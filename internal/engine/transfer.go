@@ -85,15 +85,15 @@ func (x *transfer) start(ctx context.Context, c *Comm, t *Transfer) *fault.Error
 	e, r, pc := c.engine, &x.receive, &x.parcel
 	r.comm, r.call, r.done, pc.done = c, t.Call, !t.Receives, !t.Sends
 	if t.Receives {
-		r.wanted, r.element, r.memory, r.probe = address{Any, t.RecvTag}, el, t.Dst, t.Probe
+		r.wanted, r.element, r.memory, r.probe = address{Any, t.RecvTag}, el, el.carried(t.Dst), t.Probe
 		if t.From != Any {
 			r.wanted.rank = c.team.members[t.From]
 		}
 	}
 	if t.Sends {
-		bytes := t.Src.Len * el.size
+		bytes := t.Src.Len * el.width()
 		pc.header = transport.Header{Kind: kindLetter, Stream: c.id, Shape: uint64(t.SendTag), Call: el.id, Count: uint64(bytes)}
-		pc.peer, pc.memory, pc.size, pc.element = e.peer(c.team.members[t.To]), t.Src, el.size, el
+		pc.peer, pc.memory, pc.size, pc.element = e.peer(c.team.members[t.To]), el.carried(t.Src), el.width(), el
 	}
 	if cause := ctx.Err(); cause != nil {
 		return cmp.Or(e.unusable(t.Call), e.gaveUp(t.Call, x.subject().ranks, cause))
