@@ -96,6 +96,7 @@ func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params, trusted bo
 	pl := &plan{count: params.Count, causal: trusted && params.Collective == schedule.Allreduce}
 	srcAt, dstAt, aliased := params.InPlace()
 	pl.aliased, pl.shift = aliased, srcAt-dstAt
+	var reads readLog
 	sendsDue := 0
 	for i, s := range steps {
 		next := step{Step: s, relay: -1}
@@ -105,13 +106,10 @@ func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params, trusted bo
 		if s.Action == schedule.Send {
 			next.after = len(pl.steps)
 			pl.sends, pl.surplus = append(pl.sends, next), pl.surplus+s.Count
+			reads.add(pl.read(&next, true))
 			continue
 		}
-		for j := len(pl.sends); j > sendsDue; j-- {
-			if pl.overlap(&pl.sends[j-1], &next, true) {
-				sendsDue = j
-			}
-		}
+		sendsDue = reads.through(spanOf(s.To, s.Count), sendsDue)
 		if next.after = sendsDue; next.peer != nil {
 			pl.surplus -= s.Count
 		}
@@ -148,13 +146,13 @@ func (pl *plan) findFans() {
 // outflows reports whether the rank sends clearly more than it receives.
 func (pl *plan) outflows() bool { return 4*pl.surplus >= pl.count }
 
-// overlap reports whether a step writes what a send reads.
-func (pl *plan) overlap(send, s *step, inPlace bool) bool {
-	from, to := send.From, s.To
-	if inPlace && pl.aliased && from.Buffer == schedule.Src && to.Buffer == schedule.Dst {
+// read returns what a send reads. In place, Src is a part of Dst.
+func (pl *plan) read(send *step, inPlace bool) span {
+	from := send.From
+	if inPlace && pl.aliased && from.Buffer == schedule.Src {
 		from = schedule.Place{Buffer: schedule.Dst, Offset: from.Offset + pl.shift}
 	}
-	return from.Buffer == to.Buffer && max(from.Offset, to.Offset) < min(from.Offset+send.Count, to.Offset+s.Count)
+	return spanOf(from, send.Count)
 }
 
 // overwrites reports whether a send's run may change before its peer has read it.
@@ -163,9 +161,9 @@ func (pl *plan) overwrites(send *step, inPlace bool) bool {
 		send.examined = true
 		for i := send.after; i < len(pl.steps); i++ {
 			s := &pl.steps[i]
-			send.overwritten = send.overwritten || pl.overlap(send, s, false)
-			afterRead := pl.causal && s.Action == schedule.Recv
-			send.overwrittenInPlace = send.overwrittenInPlace || !afterRead && pl.overlap(send, s, true)
+			written, afterRead := spanOf(s.To, s.Count), pl.causal && s.Action == schedule.Recv
+			send.overwritten = send.overwritten || pl.read(send, false).meets(written)
+			send.overwrittenInPlace = send.overwrittenInPlace || !afterRead && pl.read(send, true).meets(written)
 		}
 	}
 	return send.overwritten || inPlace && send.overwrittenInPlace
