@@ -125,7 +125,8 @@ func TestSoak(t *testing.T) {
 		operations = ranktest.Scale(50_000, 10_000)
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(20))
-	if pprof.StartCPUProfile(io.Discard) == nil { // unless the test is being profiled anyway
+	profiling := pprof.StartCPUProfile(io.Discard) == nil // unless the test is being profiled anyway
+	if profiling {
 		defer pprof.StopCPUProfile()
 	}
 	var history []footprint
@@ -136,6 +137,10 @@ func TestSoak(t *testing.T) {
 			stage := fewest[0] * stages / operations
 			require.NoError(t, collective.Allreduce(ctx, c, fewest, []int{w.operations}, collective.Min))
 			if c.Rank() == 0 && fewest[0]*stages/operations > stage {
+				if profiling { // afresh, as the profiler keeps every stack that it has seen
+					pprof.StopCPUProfile()
+					require.NoError(t, pprof.StartCPUProfile(io.Discard))
+				}
 				history = append(history, measureFootprint())
 				f := history[len(history)-1]
 				t.Logf("%9d operations: %.1f MiB live, %d goroutines, %d descriptors", fewest[0], f.heapMiB, f.goroutines, f.descriptors)
