@@ -63,6 +63,25 @@ func TestDisagreementNamesTheRanksAndBothValues(t *testing.T) {
 	}
 }
 
+func TestDisagreementNamesBothValuesWhenARankHasRunAhead(t *testing.T) {
+	for _, lengths := range []int{1, 3} {
+		ahead := make(chan struct{})
+		err := ranktest.Try(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+			x := make([]int8, lengths)
+			if c.Rank() == 1 {
+				<-ahead
+				return collective.Broadcast(ctx, c, x[:1], 1)
+			}
+			defer close(ahead)
+			for i := range 30 {
+				require.NoError(t, collective.Broadcast(ctx, c, x[:1+i%lengths], 0))
+			}
+			return nil
+		})
+		ranktest.RequireError(t, err, runtime.ErrMismatch, "root", "(1 of int8, root 0)", "(1 of int8, root 1)")
+	}
+}
+
 // requireFoundOut has one rank make another call than the rest. Ranks may finish
 // theirs, with the right result, but then the Run must fail.
 func requireFoundOut(t *testing.T, usual, odd trial, oddRank int, usualUsing, oddUsing collective.Algorithm) {

@@ -146,9 +146,6 @@ func (c *Comm) admit(ctx context.Context, call *Call) (p *program, err *fault.Er
 	if err = c.engine.refusal(call.name(), invalid); !c.usable() {
 		return nil, err
 	}
-	if !c.stream {
-		c.calls++
-	}
 	return nil, c.refuse(err)
 }
 
@@ -158,11 +155,8 @@ func (c *Comm) number(ctx context.Context, p *program) *fault.Error {
 	if !c.usable() {
 		return c.unusable(name)
 	}
-	if !c.stream {
-		c.calls++
-	}
+	c.count(p.signature)
 	c.last = p
-	c.history[c.calls%uint32(len(c.history))] = p.signature
 	if c.doom != nil || c.refusals != nil {
 		if err := c.refusals[c.calls]; err != nil {
 			c.fail(err, c.calls)

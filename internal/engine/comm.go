@@ -69,7 +69,7 @@ type Comm struct {
 
 	// calls counts the collectives begun, and history holds the latest.
 	calls   uint32
-	history [8]signature
+	history history
 	// inCall is set while a goroutine is in a collective, and active is the op
 	// that consumes the communicator's frames.
 	inCall  bool

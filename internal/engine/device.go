@@ -143,8 +143,8 @@ func (c *Comm) DeviceError(call string, cause error) *fault.Error {
 func (c *Comm) Abandon(err *fault.Error, announced bool) error {
 	c.engine.lock()
 	defer c.engine.unlock()
-	if !announced && !c.stream {
-		c.calls++
+	if !announced {
+		c.count(signature{})
 	}
 	return c.cutShort(err)
 }

@@ -85,9 +85,9 @@ func (c *Comm) report(call string) *fault.Error {
 	return c.failure.In(call)
 }
 
-// refuse ends the call just numbered, and spares the others the wait for it.
+// refuse numbers a call that cannot begin, and spares the others the wait for it.
 func (c *Comm) refuse(err *fault.Error) *fault.Error {
-	c.history[c.calls%uint32(len(c.history))] = signature{}
+	c.count(signature{})
 	if c.stream || !c.noteRefusal(err, c.calls) {
 		c.fail(err, c.calls)
 		delete(c.engine.untold, c)

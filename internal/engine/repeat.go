@@ -45,7 +45,8 @@ func (c *Comm) repeat(ctx context.Context, p *program, dst, src unsafe.Pointer) 
 	c.calls++
 	bases := [4]unsafe.Pointer{src, dst, start(e.sprintWork)}
 	next, _ := c.sprint(p, &bases, 0, e.machine.glances)
-	c.last, c.history[c.calls%uint32(len(c.history))] = p, p.signature
+	c.history.add(p.signature) // only now, when the peers have their frames
+	c.last = p
 	if next == len(p.sprint) {
 		if e.quickWaits++; e.quickWaits%(sweepEvery*4) == 0 || len(e.runnable) > 0 {
 			e.sweep(patient)

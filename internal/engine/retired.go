@@ -1,7 +1,7 @@
 package engine
 
-// retiredLimit is how many closed communicators, or destroyed objects, a rank
-// remembers in order to explain messages that still come for them.
+// retiredLimit is how many closed communicators, destroyed objects, or past calls of
+// a communicator a rank remembers in order to explain messages that still come for them.
 const retiredLimit = 512
 
 // retired holds the latest things added.
@@ -19,4 +19,9 @@ func (r *retired[T]) add(item T) (evicted T, ok bool) {
 	evicted, r.items[r.next] = r.items[r.next], item
 	r.next = (r.next + 1) % retiredLimit
 	return evicted, true
+}
+
+// back returns the item added that many before the latest.
+func (r *retired[T]) back(age int) T {
+	return r.items[(r.next+len(r.items)-1-age)%len(r.items)]
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"hash/fnv"
@@ -57,7 +58,7 @@ func (s signature) length() int {
 
 func (s signature) String() string {
 	if s.shape == nil {
-		return "another collective"
+		return "something else"
 	}
 	var parts []string
 	if s.shape.Uneven && s.shape.Element != "" {
@@ -82,7 +83,9 @@ func (s signature) String() string {
 // difference names the first field in which two signatures differ.
 func (s signature) difference(t signature) string {
 	switch a, b := s.shape, t.shape; {
-	case a == nil || b == nil || a.Call != b.Call:
+	case a == nil || b == nil:
+		return "call"
+	case a.Call != b.Call:
 		return "collective"
 	case a.Element != b.Element || a.Layout != b.Layout:
 		return "element type"
@@ -101,14 +104,6 @@ func (s signature) difference(t signature) string {
 	}
 }
 
-// recall returns this rank's signature for a call that it has begun.
-func (c *Comm) recall(call uint32) signature {
-	if c.calls-call >= uint32(len(c.history)) {
-		return signature{}
-	}
-	return c.history[call%uint32(len(c.history))]
-}
-
 func (c *Comm) mismatch(rank int, call uint32, theirs signature) *fault.Error {
 	self, ranks := c.engine.Rank, []int{c.engine.Rank, rank}
 	where := "communicator " + c.name
@@ -123,8 +118,8 @@ func (c *Comm) mismatch(rank int, call uint32, theirs signature) *fault.Error {
 	}
 	own := c.recall(call)
 	callName, difference := "Run", own.difference(theirs)
-	if own.shape != nil {
-		callName, _, _ = strings.Cut(own.shape.Call, "(")
+	if known := cmp.Or(own.shape, theirs.shape); known != nil {
+		callName, _, _ = strings.Cut(known.Call, "(")
 	}
 	if difference == "" {
 		difference = "steps of the schedule"
