@@ -72,6 +72,25 @@ func TestAUsersAlgorithmRunsThroughUsing(t *testing.T) {
 	}
 }
 
+func TestAnAlgorithmIsProvedOnceUnlessItChanges(t *testing.T) {
+	ranktest.Run(t, 3, func(ctx context.Context, c *runtime.Comm) error {
+		x, asked, faulty := []int{1}, 0, false
+		using := collective.Using(pipeline{func(s []schedule.Step) []schedule.Step {
+			if asked++; faulty {
+				s[0].Action = schedule.Recv
+			}
+			return s
+		}})
+		require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Max, using))
+		asked = 0
+		require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Max, using))
+		require.Equal(t, c.Rank() == 1, asked > 0, "only rank 1 needs rank 1's steps")
+		faulty = true
+		ranktest.RequireError(t, collective.Allreduce(ctx, c, x, x, collective.Max, using), runtime.ErrArgument, "is faulty")
+		return nil
+	})
+}
+
 func TestAFaultyAlgorithmIsRefusedOnEveryRankBeforeItRuns(t *testing.T) {
 	for fault, spoil := range map[string]func([]schedule.Step) []schedule.Step{
 		"deadlock":        func(s []schedule.Step) []schedule.Step { s[1], s[2] = s[2], s[1]; return s },

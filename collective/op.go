@@ -41,6 +41,7 @@ func builtin(code kernel.Op) Op { return Op(typed.Builtin(code)) }
 // Func returns an op that calls combine, which must be associative and need not
 // commute: left always comes from lower ranks than right. It may run on any of
 // the rank's goroutines that is in the library, and must not call the library.
+// A cancelled call still finishes combining the frames in hand, of up to 128 KiB each.
 func Func[T any](combine func(left, right T) T) Op { return Op(typed.Func(combine)) }
 
 // String returns the op's name, such as "Sum".
@@ -69,7 +70,9 @@ var (
 type Option typed.Option
 
 // Using runs exactly the given algorithm, over all ranks. Without it the library
-// chooses. An algorithm that is not built in is checked before its first use.
+// chooses. An algorithm that is not built in goes through [schedule.Check] before
+// its first use at each length; on over 256 ranks, and in the uneven collectives,
+// only through [schedule.Schedule.Validate].
 func Using(a Algorithm) Option { return Option(typed.Using(a)) }
 
 // Key tells apart an object group's reductions that have the same handler, so

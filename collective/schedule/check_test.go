@@ -100,7 +100,9 @@ func TestCheckRejectsPlantedFaults(t *testing.T) {
 
 func TestValidateKeepsOneRankInBounds(t *testing.T) {
 	p := Params{Rank: 1, Size: 2, Count: 4}
-	require.NoError(t, Schedule{Steps: []Step{recv(0, work(0)), send(0, work(0))}}.Validate(p))
+	require.NoError(t, Schedule{Steps: []Step{recv(0, work(0)), send(0, work(0)), recv(0, Place{Buffer: Dst})}}.Validate(p))
+	require.ErrorContains(t, Schedule{Steps: []Step{recv(0, work(0))}}.Validate(p), "rank 1 never writes dst[0]")
+	require.NoError(t, Schedule{}.Validate(Params{Collective: Broadcast, Size: 2, Count: 4}), "the root has the result already")
 	require.ErrorContains(t, Schedule{Steps: []Step{recv(0, work(0)), send(0, work(1))}}.Validate(p),
 		`rank 1, step 1, "send(0, work[1:5])": work[4] has not been written`)
 	require.ErrorContains(t, Schedule{}.Validate(Params{Collective: AlltoallV, Size: 2}), "SendCounts has 0 entries")

@@ -3,16 +3,40 @@ package schedule
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Validate is the part of [Check] that needs only one rank: every step is well
-// formed, names a peer that exists and stays within its buffers.
+// formed, names a peer that exists and stays within its buffers, and together they
+// write all of the result.
 func (s Schedule) Validate(p Params) error {
 	if err := p.validate(); err != nil {
 		return err
 	}
-	_, err := inspect(p, s.Steps)
-	return err
+	if _, err := inspect(p, s.Steps); err != nil {
+		return err
+	}
+	if _, length := p.Lengths(); !p.keepsDst() {
+		if first := firstUnwritten(s.Steps); first < length {
+			return fmt.Errorf("rank %d never writes dst[%d]", p.Rank, first)
+		}
+	}
+	return nil
+}
+
+// keepsDst reports whether the rank has a Dst but receives no result in it.
+func (p Params) keepsDst() bool {
+	return p.Collective == Broadcast && p.Rank == p.Root || p.Collective == ExclusiveScan && p.Rank == 0
+}
+
+// firstUnwritten returns the first element of Dst that no step writes.
+func firstUnwritten(steps []Step) (first int) {
+	for _, s := range slices.SortedFunc(slices.Values(steps), func(a, b Step) int { return a.To.Offset - b.To.Offset }) {
+		if s.Action != Send && s.To.Buffer == Dst && s.To.Offset <= first {
+			first = max(first, s.To.Offset+s.Count)
+		}
+	}
+	return first
 }
 
 func stepError(rank, index int, s Step, err error) error {

@@ -42,11 +42,9 @@ var (
 	shares         = schedule.Hierarchical(schedule.Direct, schedule.Rabenseifner)
 	sharesOfTwo    = schedule.Hierarchical(schedule.Direct, schedule.RecursiveDoubling)
 
-	// builtin holds the algorithms that the library's own tests have proved.
+	// builtin holds the algorithms that the library may choose by itself.
 	builtin = append(schedule.Builtin(), leaders, crowdedLeaders, shares, sharesOfTwo)
 )
-
-func trusted(a schedule.Algorithm) bool { return slices.Contains(builtin, a) }
 
 // choose returns a call's algorithm, and how many elements of the vector, or of
 // each block, go through it at a time. It depends only on what all ranks share.

@@ -8,10 +8,6 @@ import (
 	"github.com/tutti/tutti/internal/transport/shm"
 )
 
-// checkedRanks is the largest communicator on which a program's own algorithm
-// is proved before it runs. Each rank plays all ranks to do so.
-const checkedRanks = 256
-
 // plan is a schedule arranged for two cursors, one over the sends and one over
 // the other steps, so that a long send and a long receive overlap.
 type plan struct {
@@ -56,25 +52,13 @@ func (c *Comm) schedule(a schedule.Algorithm, params schedule.Params, ordered bo
 	if ordered && !s.RankOrder {
 		return nil, fmt.Errorf("algorithm %s does not combine in rank order, which a Func op needs", a.Name())
 	}
-	if !trusted(a) {
-		if err := verify(a, params, s); err != nil {
-			return nil, fmt.Errorf("algorithm %s is faulty: %w", a.Name(), err)
-		}
+	if err := c.team.programs.verify(a, params, s); err != nil {
+		return nil, fmt.Errorf("algorithm %s is faulty: %w", a.Name(), err)
 	}
 	if c.stream && (params.Size > 2 || params.Size == 2 && params.Collective != schedule.Allreduce) {
 		return withHandshake(s.Steps, params), nil
 	}
 	return s.Steps, nil
-}
-
-// verify proves a program's algorithm where that is affordable, and otherwise
-// at least keeps this rank's steps within its memory.
-func verify(a schedule.Algorithm, params schedule.Params, own schedule.Schedule) error {
-	if params.Size > checkedRanks || params.Collective.Uneven() {
-		return own.Validate(params)
-	}
-	_, err := schedule.Check(a, params)
-	return err
 }
 
 // withHandshake has each rank hear from the one before it. A stream's calls
@@ -92,8 +76,8 @@ func withHandshake(steps []schedule.Step, p schedule.Params) []schedule.Step {
 	)
 }
 
-func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params, trusted bool) *plan {
-	pl := &plan{count: params.Count, causal: trusted && params.Collective == schedule.Allreduce}
+func (c *Comm) newPlan(steps []schedule.Step, params schedule.Params, a schedule.Algorithm) *plan {
+	pl := &plan{count: params.Count, causal: params.Collective == schedule.Allreduce && slices.Contains(builtin, a)}
 	srcAt, dstAt, aliased := params.InPlace()
 	pl.aliased, pl.shift = aliased, srcAt-dstAt
 	var reads readLog

@@ -71,6 +71,7 @@ type programCache struct {
 	recent [4]*program
 	next   int
 	all    map[programKey]*program
+	proofs map[claim]schedule.Schedule
 }
 
 func (p *program) serves(call *Call, stream bool) bool {
@@ -146,7 +147,7 @@ func (c *Comm) compile(call *Call) (*program, error) {
 		if err != nil {
 			return nil, err
 		}
-		pl := c.newPlan(steps, params, trusted(algorithm))
+		pl := c.newPlan(steps, params, algorithm)
 		p.work = max(p.work, pl.work*p.kernel.AccSize)
 		return pl, nil
 	}
