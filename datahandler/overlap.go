@@ -10,7 +10,8 @@ import (
 //
 // It sees the memory of slices, views, concatenations and other [Runs]. Handlers
 // that show none overlap only if they are equal by ==. It does not allocate for
-// contiguous handlers, nor for columns or neighbouring blocks of one matrix.
+// contiguous handlers, for a view and memory outside its array, nor for columns,
+// parts of a column or neighbouring blocks of one matrix.
 func Overlap[T any](a, b Handler[T]) (offset int, block, overlap bool) {
 	na, nb, size := a.Len(), b.Len(), sizeOf[T]()
 	if na == 0 || nb == 0 || size == 0 {
@@ -29,14 +30,17 @@ func Overlap[T any](a, b Handler[T]) (offset int, block, overlap bool) {
 	va, _ := a.(*View[T])
 	vb, _ := b.(*View[T])
 	if va != nil && vb != nil {
-		if address(va.data) == address(vb.data) && slices.Equal(va.loops, vb.loops) {
-			return within(vb.start-va.start, na, nb, 1)
+		if shift, ok := va.numberOfBase(vb); ok {
+			if offset, block, overlap = within(shift+vb.start-va.start, na, nb, 1); overlap || shift == 0 && slices.Equal(va.loops, vb.loops) {
+				return offset, block, overlap
+			}
 		}
 		if interleaved(va, vb) {
 			return 0, false, false
 		}
 	}
-	if apart(hull(va, ra, na), hull(vb, rb, nb)) {
+	ha, hb := hull(va, ra, na), hull(vb, rb, nb)
+	if apart(ha, hb) || ha != nil && hb == nil && outside(b, ha) || hb != nil && ha == nil && outside(a, hb) {
 		return 0, false, false
 	}
 	fa, fb := footprintOf(a), footprintOf(b)
@@ -87,6 +91,30 @@ func apart[T any](a, b []T) bool {
 	size := sizeOf[T]()
 	_, _, overlap := within(int(address(b)-address(a)), len(a)*size, len(b)*size, size)
 	return a != nil && b != nil && !overlap
+}
+
+// outside reports whether no element of h lies in a slice.
+func outside[T any](h Handler[T], s []T) bool {
+	from := address(s)
+	to := from + uintptr(len(s)*sizeOf[T]())
+	return !slices.ContainsFunc(footprintOf(h).inOrder, func(run stretch) bool { return run.from < to && from < run.to })
+}
+
+// numberOfBase returns the number that v's loops give the first element of w's, if
+// both step alike and differ only in their range on the slowest axis.
+func (v *View[T]) numberOfBase(w *View[T]) (number int, ok bool) {
+	slowest, inner := len(v.loops)-1, 1
+	if v.loops[slowest].n == 1 && w.loops[len(w.loops)-1].n == 1 {
+		slowest = 0
+	}
+	if len(w.loops) != len(v.loops) || !slices.Equal(v.loops[:slowest], w.loops[:slowest]) || v.loops[slowest].stride != w.loops[slowest].stride {
+		return 0, false
+	}
+	for _, l := range v.loops[:slowest] {
+		inner *= l.n
+	}
+	gap, step := int(address(w.data)-address(v.data)), v.loops[slowest].stride*sizeOf[T]()
+	return gap / step * inner, gap%step == 0
 }
 
 // interleaved reports whether a and b keep to different parts of some period, as

@@ -52,6 +52,14 @@ func TestOverlapMatchesNaive(t *testing.T) {
 		if i%4 == 0 {
 			b = a.Split(randomRange(r, a.Len()))
 		}
+		if v, ok := a.(*dh.View[int]); ok && i%4 == 1 && len(v.Shape()) > 0 {
+			axis := r.IntN(len(v.Shape()))
+			sub := func() dh.Handler[int] {
+				start, end := randomRange(r, v.Shape()[axis])
+				return v.Sub(axis, start, end)
+			}
+			a, b = sub(), sub()
+		}
 		ca, cb := contents(a), contents(b)
 		require.Equal(t, naive(ca, cb), relate(a, b), "%v and %v", ca, cb)
 	}
@@ -79,6 +87,8 @@ func TestCommonOverlapChecksDoNotAllocate(t *testing.T) {
 	for _, pair := range [][2]dh.Handler[int]{
 		{x, x[10:20]}, {m, x}, {m.Index(1, 0), x}, {m.Index(1, 4), m.Index(1, 1)}, {m.Index(1, 2), m.Index(1, 2)},
 		{m.Sub(1, 0, 3), m.Sub(1, 3, 6)}, {bucket, bucket}, {bucket, must(dh.ConcatSlices(numbered(7), numbered(1)))},
+		{m.Index(1, 3), bucket}, {bucket, m.Index(1, 3)}, {m.Index(1, 3), m.Index(1, 3).Sub(0, 50, 70)},
+		{m.Sub(1, 0, 3), m.Sub(1, 0, 3).Sub(0, 50, 70)},
 		{&opaque{x}, &opaque{x}}, {x, &opaque{x}},
 	} {
 		assert.Zero(t, testing.AllocsPerRun(5, func() { dh.Overlap(pair[0], pair[1]) }), "%T and %T", pair[0], pair[1])
