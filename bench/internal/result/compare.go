@@ -45,28 +45,29 @@ func Compare(before, after *File) (changes []Change, unpaired int) {
 		contender string
 		bytes     int
 	}
-	old, rivals := map[key]Point{}, map[string]bool{}
+	old, rivals := map[key][]Point{}, map[string]bool{}
 	for _, p := range before.Points {
 		if p.Rival {
 			// Another library, or another version of it, is no fixed point.
 			rivals[p.Contender] = before.Versions[p.Contender] == after.Versions[p.Contender]
 		} else {
-			old[key{p.Case, p.Contender, p.Bytes}] = p
+			k := key{p.Case, p.Contender, p.Bytes} // which several requested sizes may round to
+			old[k] = append(old[k], p)
+			unpaired++
 		}
 	}
-	paired := map[key]bool{}
 	for _, p := range after.Points {
 		k := key{p.Case, p.Contender, p.Bytes}
-		was, ok := old[k]
 		switch {
 		case p.Rival:
-		case ok:
-			changes, paired[k] = append(changes, change(was, p, rivals)), true
+		case len(old[k]) > 0:
+			changes, old[k] = append(changes, change(old[k][0], p, rivals)), old[k][1:]
+			unpaired--
 		default:
 			unpaired++
 		}
 	}
-	return changes, unpaired + len(old) - len(paired)
+	return changes, unpaired
 }
 
 func change(old, now Point, rivals map[string]bool) Change {

@@ -116,6 +116,13 @@ func TestCompareJudgesByTheRivalWhereItCan(t *testing.T) {
 	}
 }
 
+func TestCompareFindsNoChangeInAFileWithARepeatedSize(t *testing.T) {
+	f := &File{Points: []Point{point("a", 8, 3, nil), point("a", 8, 1, nil)}}
+	changes, unpaired := Compare(f, f)
+	require.Len(t, changes, 2)
+	assert.Equal(t, []any{Same, Same, 0}, []any{changes[0].Verdict(0.1), changes[1].Verdict(0.1), unpaired})
+}
+
 func TestFormatting(t *testing.T) {
 	assert.Equal(t, []string{"0 B", "1025 B", "3 KiB", "64 MiB"}, []string{Size(0), Size(1025), Size(3072), Size(64 << 20)})
 	assert.Equal(t, []float64{0, 0.12346, 123457}, []float64{Round(0), Round(0.123456789), Round(123456.789)})
