@@ -110,6 +110,11 @@ func TestTrafficIsWhatWasSent(t *testing.T) {
 	assert.InEpsilon(t, ring.BusBW*4/5, ring.AlgBW, 1e-3)
 }
 
+func TestAnObjectGroupSaysWhichAlgorithmRan(t *testing.T) {
+	f := measure(t, "allreduce --via objgroup --ranks 3 --sizes 4K --algo ring,tree --place out")
+	assert.Equal(t, []string{"ring", "tree"}, []string{f.Points[0].Algorithm, f.Points[1].Algorithm})
+}
+
 func TestWrongElementsFail(t *testing.T) {
 	selfish := &subject.Way{Name: "selfish", Prepare: func(e *subject.Env, c *subject.Case, _ []collective.Option) (*subject.Trial, error) {
 		dst, src := e.Buffers().Views(c)
@@ -162,6 +167,7 @@ func TestBadInputNamesTheCause(t *testing.T) {
 		"bench allreduce --algo bruck":                `unknown allreduce algorithm "bruck"`,
 		"bench allreduce -e 8 --vs mpi":               "run it under mpirun",
 		"bench allreduce -e 8 --json missing/r.json":  "missing/r.json",
+		"bench allreduce --plot missing/r.svg":        "cannot write missing/r.svg",
 		"bench allreduce --plot r.gif":                "must end in .svg or .png",
 		"bench reduce -e 8 -r 2":                      "root 2 is not among the 2 ranks",
 		"bench scan -e 8 --via handler":               "scan has no Data form",

@@ -79,5 +79,6 @@ func Using(a Algorithm) Option { return Option(typed.Using(a)) }
 // that ranks may start them in different orders. Blocking calls ignore it.
 func Key(n uint64) Option { return Option(typed.Key(n)) }
 
-// LastAlgorithm names the algorithm of the latest collective on c.
+// LastAlgorithm names the algorithm of the latest collective on c, or reduction on
+// one of its object groups.
 func LastAlgorithm(c *runtime.Comm) string { return (*engine.Comm)(c).LastAlgorithm() }

@@ -64,6 +64,9 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 		stream.refused, stream.refusal = stream.refused+1, e.refusal(call, invalid)
 		return stream.refusal
 	}
+	if p != nil {
+		o.comm.last = p
+	}
 	r := reuse(&e.spareReductions)
 	r.refusedBefore, r.deserted, stream.refused = stream.refused, 0, 0
 	r.Reduction = *spec

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -79,6 +80,11 @@ func (p *printer) Begin(f *result.File, rows int) error {
 	report.Opening(p.out, &opening)
 	p.progress.begin(rows)
 	// A file that cannot be written should fail now, not after the sweep.
+	if p.outputs.plot != "" {
+		if _, err := os.Stat(filepath.Dir(p.outputs.plot)); err != nil {
+			return fmt.Errorf("cannot write %s: %w", p.outputs.plot, err)
+		}
+	}
 	return p.outputs.save(f)
 }
 

@@ -88,12 +88,12 @@ func allreduceTo[T any](e *Env, c *Case, handler func(*peer, context.Context, []
 	}
 	dstBytes, srcBytes := e.Buffers().Views(c)
 	dst, src := view[T](dstBytes), view[T](srcBytes)
-	return e.HostTrial(c, dstBytes, srcBytes, func() error {
+	return e.Reporting(c, e.HostTrial(c, dstBytes, srcBytes, func() error {
 		if err := objgroup.Allreduce(e.Ctx, p.group, handler, dst, src, c.Op.op, opts...); err != nil {
 			return err
 		}
 		return p.await(e, 1)
-	}), nil
+	})), nil
 }
 
 func onMessages(e *Env, c *Case) (*Trial, error) {
