@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/tutti/tutti/internal/launch"
 )
 
 // shell runs a script as each rank of tutti run.
@@ -88,8 +90,19 @@ func TestRunForwardsSignals(t *testing.T) {
 		require.NoError(t, j.cmd.Process.Signal(sig))
 		j.await(word, 3)
 	}
+	time.Sleep(launch.SignalEcho)
 	require.NoError(t, j.cmd.Process.Signal(syscall.SIGTERM))
 	assert.Contains(t, j.fails(), "interrupted twice")
+}
+
+func TestRunLetsRanksFinishAfterASignalAndItsEcho(t *testing.T) {
+	j := shell(t, 2, `trap "sleep 0.5; echo saved; exit" INT TERM; echo ready; while :; do sleep 0.05; done 2>/dev/null`)
+	j.await("ready", 2)
+	require.NoError(t, j.cmd.Process.Signal(syscall.SIGINT)) // two kinds, which the kernel cannot merge
+	require.NoError(t, j.cmd.Process.Signal(syscall.SIGTERM))
+	j.await("saved", 2)
+	j.wait()
+	assert.NotContains(t, j.String(), "interrupted twice")
 }
 
 func TestRunExitsWithTheFirstFailure(t *testing.T) {

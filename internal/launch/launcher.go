@@ -6,9 +6,14 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tutti/tutti/internal/launch/control"
 )
+
+// SignalEcho is how soon after an interrupt another counts as the same one.
+// timeout(1), for one, signals its child and then the child's group.
+const SignalEcho = 250 * time.Millisecond
 
 // Launcher is a kind of program that starts ranks.
 type Launcher string

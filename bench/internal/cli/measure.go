@@ -15,6 +15,7 @@ import (
 	"github.com/tutti/tutti/bench/internal/race"
 	"github.com/tutti/tutti/bench/internal/result"
 	"github.com/tutti/tutti/bench/internal/sweep"
+	"github.com/tutti/tutti/internal/launch"
 )
 
 // measureFlags are the flags of every command that runs a sweep.
@@ -95,7 +96,7 @@ func commandLine(cmd *cobra.Command, args []string) []string {
 func measure(cmd *cobra.Command, cfg *sweep.Config, observer sweep.Observer) (*result.File, error) {
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop)
+	context.AfterFunc(ctx, func() { time.AfterFunc(launch.SignalEcho, stop) })
 	return sweep.Run(ctx, cfg, observer)
 }
 

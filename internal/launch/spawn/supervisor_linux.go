@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tutti/tutti/internal/launch"
 	"github.com/tutti/tutti/internal/launch/control"
 )
 
@@ -29,9 +30,9 @@ type supervisor struct {
 
 	failure     string // the first, or ""
 	culprit     int
-	refusal     string // why no Run can go on, once a rank is gone or the ranks disagree
-	killed      bool   // the launcher has killed what was left
-	interrupted bool
+	refusal     string    // why no Run can go on, once a rank is gone or the ranks disagree
+	killed      bool      // the launcher has killed what was left
+	interrupted time.Time // when, or zero
 }
 
 // process is one rank.
@@ -101,16 +102,17 @@ func (s *supervisor) signal(sig syscall.Signal) {
 }
 
 func (s *supervisor) forward(sig syscall.Signal) {
-	s.signal(sig)
-	switch sig {
-	case unix.SIGTSTP:
-		_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
-	case unix.SIGINT, unix.SIGTERM:
-		if s.interrupted {
-			s.fail(noRank, "interrupted twice; killing all ranks")
-			s.kill()
+	switch interrupt := sig == unix.SIGINT || sig == unix.SIGTERM; {
+	case !interrupt:
+		if s.signal(sig); sig == unix.SIGTSTP {
+			_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
 		}
-		s.interrupted = true
+	case s.interrupted.IsZero():
+		s.interrupted = time.Now()
+		s.signal(sig)
+	case time.Since(s.interrupted) > launch.SignalEcho:
+		s.fail(noRank, "interrupted twice; killing all ranks")
+		s.kill()
 	}
 }
 
