@@ -241,6 +241,93 @@ func TestAReductionAwaitedAloneFailsOnceTheOthersHaveReturned(t *testing.T) {
 			return c.LocalEpoch(ctx, func(ctx context.Context) error { return a.sum(ctx, 0, 1) })
 		},
 	}
+	for name, wait := range waits {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			err := ranktest.Try(t, 2, withActors(t, func(ctx context.Context, c *runtime.Comm, a *actor) error {
+				if c.Rank() == 1 {
+					return nil
+				}
+				return wait(ctx, c, a)
+			}))
+			ranktest.RequireBlame(t, err, runtime.ErrPeerFailed, []int{1}, "rank 1 returned", "actor.Result")
+		})
+	}
+}
+
+func TestRanksThatDisagreeOnAReductionFailTheEpoch(t *testing.T) {
+	type call struct {
+		n, root   int
+		op        collective.Op
+		algorithm collective.Algorithm
+	}
+	usual := call{10, 0, collective.Sum, collective.Tree}
+	for difference, odd := range map[string]call{
+		"length":    {100_000, 0, collective.Sum, collective.Tree},
+		"root":      {10, 1, collective.Sum, collective.Tree},
+		"op":        {10, 0, collective.Max, collective.Tree},
+		"algorithm": {10, 0, collective.Sum, collective.Rabenseifner},
+	} {
+		for ranks := 2; ranks <= 5; ranks++ {
+			runActors(t, ranks, func(ctx context.Context, c *runtime.Comm, a *actor) error {
+				own := usual
+				if c.Rank() == 1 {
+					own = odd
+				}
+				err := c.Epoch(ctx, func(ctx context.Context) error {
+					x := make([]int64, own.n)
+					return objgroup.Reduce(ctx, a.Proxy, (*actor).Result, x, x, own.op, own.root, collective.Using(own.algorithm))
+				})
+				ranktest.RequireError(t, err, runtime.ErrMismatch, "disagree on the "+difference, "rank 1 called", "actor.Result")
+				require.Empty(t, a.results)
+				return nil
+			})
+		}
+	}
+}
+
+func TestABadArgumentToAReductionLeavesNoRankWaiting(t *testing.T) {
+	overlapping := func(ctx context.Context, a *actor) {
+		x := make([]int64, 3)
+		err := objgroup.Allreduce(ctx, a.Proxy, (*actor).Result, x[1:], x[:2], collective.Sum)
+		ranktest.RequireError(t, err, runtime.ErrArgument, "overlap")
+	}
+	runActors(t, 3, func(ctx context.Context, c *runtime.Comm, a *actor) error {
+		overlapping(ctx, a) // on all ranks, it does no harm
+		time.Sleep(time.Duration(c.Rank()) * 20 * time.Millisecond)
+		require.NoError(t, a.sum(ctx, 0, 2))
+		require.NoError(t, c.Until(ctx, func() bool { return len(a.results) == 1 }))
+
+		err := c.Epoch(ctx, func(ctx context.Context) error {
+			if c.Rank() == 1 {
+				overlapping(ctx, a)
+			} else {
+				require.NoError(t, a.sum(ctx, 0, 2))
+			}
+			return c.Until(ctx, func() bool { return len(a.results) == 2 })
+		})
+		ranktest.RequireBlame(t, err, runtime.ErrArgument, []int{1}, "overlap")
+		return nil
+	})
+}
+
+func TestCancellationEndsEveryWaitOfAGroup(t *testing.T) {
+	waits := map[string]actorMain{
+		"objgroup.New": func(ctx context.Context, c *runtime.Comm, _ *actor) error {
+			_, err := objgroup.New(ctx, c, "second", new(actor))
+			return err
+		},
+		"objgroup.Destroy": func(ctx context.Context, _ *runtime.Comm, a *actor) error { return a.Destroy(ctx) },
+		"objgroup.Send": func(ctx context.Context, _ *runtime.Comm, a *actor) (err error) {
+			for err == nil {
+				err = objgroup.Send(ctx, a.Proxy, 2, (*actor).Other, make([]int64, 1<<15))
+			}
+			return err
+		},
+		"LocalEpoch": func(ctx context.Context, c *runtime.Comm, a *actor) error {
+			return c.LocalEpoch(ctx, func(ctx context.Context) error { return a.note(ctx, 2, 0) })
+		},
+	}
 	giveUp := func(wait func(context.Context, *runtime.Comm, *actor) error, patience time.Duration) error {
 		ended := make(chan struct{})
 		errs, _ := ranktest.Errors(t, 4, withActors(t, func(ctx context.Context, c *runtime.Comm, a *actor) error {
