@@ -192,6 +192,7 @@ func TestAHandlerOutsideItsEpochMaySendAfterItsRankWasAcknowledged(t *testing.T)
 			a.onNote = func(ctx context.Context, n int) error {
 				if n == 2 { // a message that follows the acknowledgement of the first reply
 					r := runtime.StartRecv(ctx, c, 0, 0, []int{})
+					<-r.Done()
 					require.NoError(t, r.Wait())
 				}
 				return a.note(ctx, 0, n)

@@ -205,7 +205,7 @@ func TestAGroupOutlivesItsCommunicator(t *testing.T) {
 		require.NoError(t, c.Close())
 		require.NoError(t, world.Epoch(ctx, func(ctx context.Context) error { return a.sum(ctx, 0, 2) }))
 		requireResults(t, [][]int64{totalOf(0, 3, 2)}, a.results)
-		return nil
+		return a.Destroy(ctx)
 	})
 }
 

@@ -122,7 +122,7 @@ func (p Proxy[O]) Comm() *runtime.Comm {
 }
 
 // Destroy ends the group. It is collective, on the communicator that made the
-// group. A message that is handled after it fails its epoch.
+// group, unless that is closed. A message that is handled after it fails its epoch.
 func (p Proxy[O]) Destroy(ctx context.Context) error {
 	g, err := p.group("objgroup.Destroy")
 	if err != nil {

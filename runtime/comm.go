@@ -86,7 +86,8 @@ func (c *Comm) Traffic() Traffic { return Traffic(c.core().Traffic()) }
 // waits for every request, and returns the errors that no Wait has.
 type Request engine.Request
 
-// Wait returns the request's error once it has ended.
+// Wait returns the request's error once it has ended. In a handler it refuses to
+// wait for a receive or a background function.
 func (r *Request) Wait() error { return (*engine.Request)(r).Wait() }
 
 // Done returns a channel, for a select, that is closed when the request has ended.

@@ -64,7 +64,9 @@ type Comm struct {
 	name   string
 	team   *team
 
-	background bool // it belongs to a background function
+	origin origin
+	// background is the copy of the background function that made it, or itself.
+	background *Comm
 	closed     bool
 
 	// calls counts the collectives begun, and history holds the latest.
@@ -117,15 +119,34 @@ func (e *Engine) open(id uint64, name string, t *team) *Comm {
 }
 
 // derive opens a communicator that inherits c's role.
-func (c *Comm) derive(id uint64, name string, t *team) *Comm {
+func (c *Comm) derive(id uint64, from origin, name string, t *team) *Comm {
 	const longestName = 200
 	if len(name) > longestName {
 		name = "..." + name[len(name)-longestName:]
 	}
 	d := c.engine.open(id, name, t)
-	d.background = c.background
+	d.origin, d.background = from, c.background
 	return d
 }
+
+// origin says which of a parent's copies, or which of its children, a
+// communicator is.
+type origin struct {
+	Parent      uint64
+	Copy, Child uint64 `json:",omitempty"`
+}
+
+// outlived reports whether this rank has had a communicator that it no longer knows.
+func (e *Engine) outlived(id uint64, o origin) bool {
+	if c := e.comms[id]; c != nil && c.team != nil {
+		return false
+	}
+	parent := e.comms[o.Parent]
+	return parent != nil && parent.team != nil && parent.copiesMade >= o.Copy && parent.children >= o.Child
+}
+
+// inBackground reports whether c belongs to a background function that is running.
+func (c *Comm) inBackground() bool { return c.background != nil && !c.background.closed }
 
 // Rank returns the caller's position in c.
 func (c *Comm) Rank() int { return c.team.rank }
@@ -160,15 +181,16 @@ func (c *Comm) close() {
 	e := c.engine
 	c.closed = true
 	var closed *fault.Error
-	if c.active != nil || c.posted.len() > 0 {
+	if c.active != nil || c.posted.oldest() != nil {
 		closed = fault.New(fault.ErrClosed, "Close", e.self(), "rank %d closed communicator %s", e.Rank, c.name)
 	}
 	if c.active != nil {
 		c.fail(closed, c.calls)
 	}
-	if c.rejectEarly(); c.oldest != nil && e.fatal.Load() == nil {
+	c.rejectEarly()
+	if l := c.unmatched.oldest(); l != nil && e.fatal.Load() == nil {
 		e.Log.Warn("a message was never received", slog.String("comm", c.name),
-			slog.Int("from", c.oldest.address().rank), slog.Int("tag", c.oldest.address().tag))
+			slog.Int("from", l.address().rank), slog.Int("tag", l.address().tag))
 	}
 	c.clearMailbox(closed)
 	if c.team.programs.owner == c {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/transport"
@@ -15,6 +16,9 @@ const (
 	smallestWindow = 64 << 10
 	largestWindow  = 1 << 20
 )
+
+// Waits in the background grant windows at longer and longer intervals.
+const trickleStep, longestTrickleGap = 5 * time.Millisecond, 100 * time.Millisecond
 
 // credit is the flow control of active messages with one peer, in bytes.
 //
@@ -38,7 +42,7 @@ func (e *Engine) repay(p *peer, size int) {
 	}
 	if p.handled += size + frameOverhead; p.handled >= e.window/2 {
 		e.notify(p, transport.Header{Kind: kindCredit, Count: uint64(p.handled)}, nil)
-		p.handled = 0
+		p.handled, e.trickleGap = 0, 0
 		e.feed(p)
 	}
 }
@@ -76,12 +80,20 @@ func (e *Engine) onStarved(p *peer, ranks []int) {
 
 // relieveStarved lets starved peers go on, if the caller's wait keeps this rank
 // from running handlers, for a reason other than its own want of credit.
-func (e *Engine) relieveStarved() {
+func (e *Engine) relieveStarved(ctx context.Context, clock time.Duration) {
 	if len(e.starvedPeers) == 0 || e.starving > 0 {
 		return
 	}
 	if e.server.handles && (!e.handling || !belowHandler()) {
 		return
+	}
+	// Beside a wait in the background, the program may be computing, or blocked on a
+	// request's channel. A trickle serves both: little memory, and no deadlock.
+	if e.joining == 0 && e.scopeOf(ctx).role == inBackground {
+		if clock < e.trickled+e.trickleGap {
+			return
+		}
+		e.trickled, e.trickleGap = clock, min(e.trickleGap+trickleStep, longestTrickleGap)
 	}
 	for len(e.starvedPeers) > 0 {
 		p := e.starvedPeers[0]

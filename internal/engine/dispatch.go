@@ -27,7 +27,7 @@ const (
 
 // sweep advances everything that is pending, once.
 func (e *Engine) sweep(u urgency) {
-	if len(e.backlogged)+len(e.runnable) > 0 || e.remote != nil || !e.Local.Idle() {
+	if len(e.backlogged)+e.runnable.len() > 0 || e.remote != nil || !e.Local.Idle() {
 		e.sweepAll(u)
 	}
 }
@@ -45,8 +45,8 @@ func (e *Engine) sweepAll(u urgency) {
 	if err != nil {
 		e.failJob(fault.New(fault.ErrPeerFailed, "Run", e.self(), "rank %d lost its connection", e.Rank).Because(err))
 	}
-	if len(e.runnable) > 0 && u != absent {
-		e.advanceRunnable()
+	if e.runnable.len() > 0 && u != absent {
+		e.advanceRunnable(u)
 	}
 }
 

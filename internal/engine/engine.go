@@ -56,11 +56,11 @@ type Engine struct {
 	localRanks []int   // world rank by number in Local
 	backlogged []*peer // with notices or parcels to send
 
-	comms    map[uint64]*Comm
-	retired  retired[*Comm]
-	runnable []*op // have work that no arriving frame will prompt
-	spare    []*op // runnable's other array
-	elements map[reflect.Type]*element
+	comms     map[uint64]*Comm
+	retired   retired[*Comm]
+	runnable  queue[*op]      // have work that no arriving frame will prompt
+	causeKeys retired[uint64] // this rank's in Causes
+	elements  map[reflect.Type]*element
 
 	// moves counts frames of payload sent or taken, and steps those that also
 	// brought a call nearer its end.

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,10 +9,6 @@ import (
 	"github.com/tutti/tutti/internal/termination"
 	"github.com/tutti/tutti/internal/transport"
 )
-
-// failureGrace is how long a failed epoch waits for its ranks to wind down. If
-// they do, its communicator stays usable.
-const failureGrace = time.Second
 
 // Epoch is a rank's part in an epoch. Messages may come for one that the rank
 // has not entered, or never will: it then has no communicator.
@@ -44,7 +39,8 @@ type Epoch struct {
 	patience time.Duration // how long open work may delay the next wave
 
 	failure *fault.Error
-	shared  bool // the members have been told of it
+	shared  bool         // the members have been told of it
+	told    map[int]bool // the ranks that this one has told singly
 	giveUp  time.Duration
 }
 
@@ -109,6 +105,9 @@ func (ep *Epoch) account(p *peer) uint8 {
 
 // handled records that a message's handler has returned.
 func (ep *Epoch) handled(from *peer, counted bool) {
+	if ep.failure != nil {
+		ep.inform(from.rank) // before the acknowledgement, which may end the epoch there
+	}
 	if ep.visited = false; counted {
 		ep.node.HandledCounted()
 	} else if ep.node.Handled(from.rank) {
@@ -126,7 +125,7 @@ func (ep *Epoch) end() {
 
 func (ep *Epoch) acknowledge(rank int) {
 	e := ep.engine
-	if ep.node.Disposable() && !ep.visited {
+	if ep.node.Disposable() && !ep.visited && ep.failure == nil {
 		ep.forget()
 	}
 	e.notify(e.peer(rank), transport.Header{Kind: kindAck, Shape: ep.id}, nil)
@@ -139,45 +138,6 @@ func (e *Engine) onAck(p *peer, id uint64) {
 	} else {
 		e.malformed(p, "an acknowledgement of nothing")
 	}
-}
-
-// fail stops the epoch's handlers and reductions here, and spreads the news. A
-// rank that does not know the members tells the one that brought it the work.
-func (ep *Epoch) fail(err *fault.Error, source *peer, shared bool) {
-	e := ep.engine
-	if ep.shared = ep.shared || shared; ep.failure != nil {
-		return
-	}
-	if ep.comm != nil && err.Call == "Epoch" { // said by code that knows no better
-		renamed := *err
-		renamed.Call, err = ep.call, &renamed
-	}
-	ep.failure, ep.giveUp = err, now()+failureGrace
-	e.ended++
-	if ep == e.root {
-		e.failJob(err)
-	}
-	if parent, engaged := ep.node.Parent(); engaged {
-		ep.tell([]int{parent}, false)
-	}
-	if ep.comm != nil {
-		ep.share()
-	} else if source != nil {
-		ep.tell([]int{source.rank}, false)
-	}
-	ep.abandonReductions()
-}
-
-func (ep *Epoch) share() {
-	if !ep.shared && !ep.local {
-		ep.shared = true
-		ep.tell(ep.comm.team.others(), true)
-	}
-}
-
-func (ep *Epoch) tell(ranks []int, shared bool) {
-	e := ep.engine
-	e.tell(ranks, transport.Header{Kind: kindEpochFailed, Shape: ep.id}, notice{Failure: e.export(ep.failure), Shared: shared})
 }
 
 // Epoch calls f and then runs handlers until all that f started has been
@@ -216,7 +176,7 @@ func (c *Comm) Epoch(ctx context.Context, local bool, f func(context.Context) er
 	if own != nil && ep.explains(own) {
 		own = nil
 	} else if own != nil {
-		ep.fail(fault.New(fault.ErrPeerFailed, call, e.self(), "the epoch's function failed on rank %d", e.Rank).Because(own), nil, false)
+		ep.fail(fault.New(fault.ErrPeerFailed, call, e.self(), "the epoch's function failed on rank %d", e.Rank).Because(own), false)
 	}
 	err := ep.finish(ctx, call)
 	if own != nil {
@@ -225,34 +185,20 @@ func (c *Comm) Epoch(ctx context.Context, local bool, f func(context.Context) er
 	return asError(err)
 }
 
-// explains reports whether an error of the epoch's function follows from a
-// failure of the epoch, which then says more.
-func (ep *Epoch) explains(err error) bool {
-	if _, library := errors.AsType[*fault.Error](err); !library {
-		return false
-	}
-	// The news may be waiting still, if a third rank passed on its effect.
-	e := ep.engine
-	for news, left := e.news-1, burst; ep.failure == nil && news != e.news && left > 0; left-- {
-		news = e.news
-		e.sweep(patient)
-	}
-	return ep.failure != nil
-}
-
-// leave ends an epoch that was cut short, also by a panic. Its record stays, so
-// that messages still under way are dropped.
+// leave also ends an epoch that was cut short, by an error or a panic.
 func (ep *Epoch) leave(call string) {
 	e := ep.engine
 	if !ep.local {
 		ep.comm.epochsOpen--
 	}
 	if !ep.ended {
-		ep.fail(fault.New(fault.ErrPeerFailed, call, e.self(), "rank %d left the epoch before its end", e.Rank), nil, false)
+		ep.fail(fault.New(fault.ErrPeerFailed, call, e.self(), "rank %d left the epoch before its end", e.Rank), false)
 		if ep.ended = true; !ep.local {
 			ep.comm.fail(ep.failure, ep.comm.calls+1)
 			delete(e.untold, ep.comm)
 		}
 	}
-	ep.awaitOffloaded()
+	if ep.awaitOffloaded(); ep.failure != nil {
+		ep.retire()
+	}
 }

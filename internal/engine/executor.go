@@ -152,18 +152,22 @@ func (o *op) endSegment() bool {
 func (e *Engine) requeue(o *op) {
 	if !o.queued {
 		o.queued = true
-		e.runnable = append(e.runnable, o)
+		e.runnable.push(o)
 	}
 }
 
-func (e *Engine) advanceRunnable() {
-	ops := e.runnable
-	e.runnable, e.spare = e.spare[:0], nil
-	for i, o := range ops {
-		o.queued, ops[i] = false, nil
+// advanceRunnable resumes ops in turn. Thousands may be waiting for room in one
+// ring, so only a stalled rank tries them all.
+func (e *Engine) advanceRunnable(u urgency) {
+	turns := e.runnable.len()
+	if u != stalled {
+		turns = min(turns, burst)
+	}
+	for ; turns > 0 && e.runnable.len() > 0; turns-- {
+		o := e.runnable.pop()
+		o.queued = false
 		o.poll()
 	}
-	e.spare = ops
 }
 
 // introduced reports whether the peer of a send can explain the call's frames.
@@ -316,6 +320,9 @@ func (o *op) countIn(bytes int, partial bool, left int) (int, bool) {
 func (o *op) subject() subject {
 	c, pl := o.comm, o.plan
 	s := subject{call: o.program.signature.shape.Call, comm: c, op: o}
+	if o.reduction != nil {
+		s.deserted = &o.reduction.deserted
+	}
 	if o.step < len(pl.steps) {
 		if p := pl.steps[o.step].peer; p != nil && o.expects(p) {
 			s.needs = []int{p.rank}

@@ -39,7 +39,7 @@ func (c *Comm) past(call uint32) bool {
 func (c *Comm) fail(err *fault.Error, call uint32) {
 	if c.failure == nil && c.team != nil {
 		h := transport.Header{Kind: kindCommFailed, Stream: c.id, Call: call}
-		c.engine.tell(c.team.others(), h, notice{Failure: c.engine.export(err), Shared: c.stream})
+		c.engine.tell(c.team.others(), h, notice{Failure: c.engine.export(err), Shared: c.stream, Origin: c.origin})
 	}
 	c.condemn(err, call)
 	c.succumb()

@@ -18,9 +18,10 @@ type activeState struct {
 	lastObject *Object
 	tombs      retired[*Object]
 
-	epochs      map[uint64]*Epoch
-	lastEpoch   *Epoch
-	localEpochs uint64
+	epochs       map[uint64]*Epoch
+	lastEpoch    *Epoch
+	localEpochs  uint64
+	failedEpochs retired[*Epoch]
 
 	// staged is the next message, decoded straight from its frame. The inbox
 	// holds copies of those after it.
@@ -34,6 +35,8 @@ type activeState struct {
 	window       int
 	starvedPeers []*peer
 	starving     int // goroutines that wait for credit
+	// trickled is when a wait in the background last granted windows.
+	trickled, trickleGap time.Duration
 
 	reductions      []*reduction // unfinished
 	spareReductions []*reduction
@@ -141,7 +144,7 @@ func (e *Engine) handleNext() {
 	e.staged.ready = false
 	ep := e.epoch(v.epoch)
 	if err := e.deliver(&e.staged, ep); err != nil {
-		ep.fail(err, v.from, false)
+		ep.fail(err, false)
 	}
 	e.repay(v.from, size)
 	ep.handled(v.from, v.counted())

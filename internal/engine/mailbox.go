@@ -2,33 +2,17 @@ package engine
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/transport"
 )
 
-// Any stands for any source, or any tag, in a receive.
-const Any = -1
-
 // mailbox matches a communicator's letters with its receives, oldest first.
 type mailbox struct {
-	posted queue[*receive]
-	// The unmatched letters, in order of arrival and by address.
-	oldest, newest *letter
-	byAddress      map[address]chain
+	posted    lineup[receive]
+	unmatched lineup[letter]
 
 	lastElement *element
-}
-
-// chain is the unmatched letters with one address, linked by their next.
-type chain struct{ first, last *letter }
-
-// address is a sender's world rank and a tag. In a receive, either may be Any.
-type address struct{ rank, tag int }
-
-func (a address) accepts(b address) bool {
-	return (a.rank == Any || a.rank == b.rank) && (a.tag == Any || a.tag == b.tag)
 }
 
 func (l *letter) address() address { return address{l.from.rank, int(l.header.Shape)} }
@@ -44,6 +28,8 @@ type receive struct {
 	element *element
 	memory  Memory
 	probe   bool
+	place   place[receive] // among the posted ones
+	owner   *started       // nil unless a request waits for it
 
 	letter *letter // matched, and still arriving
 	size   int     // of the message, in bytes
@@ -81,18 +67,15 @@ func (e *Engine) onLetter(p *peer, f *transport.Frame, u urgency) bool {
 // claim returns the oldest posted receive that takes a message. The probes and
 // unfit receives that match before it end there.
 func (c *Comm) claim(p *peer, h transport.Header) *receive {
-	for i := 0; i < c.posted.len(); {
-		r := c.posted.all()[i]
-		if !r.wanted.accepts(address{p.rank, int(h.Shape)}) {
-			i++
-			continue
+	for {
+		r := c.posted.accepting(address{p.rank, int(h.Shape)})
+		if r == nil {
+			return nil
 		}
-		c.posted.remove(i)
-		if r.match(p, h) {
+		if c.posted.remove(&r.place); r.match(p, h) {
 			return r
 		}
 	}
-	return nil
 }
 
 // match reports whether r takes the message. If not, r is done and the message
@@ -139,6 +122,7 @@ func (r *receive) finish(err *fault.Error) {
 	}
 	r.done, r.err, r.memory, r.letter = true, err, Memory{}, nil
 	r.comm.engine.ended++
+	r.owner.advanced()
 }
 
 func (r *receive) cutError() *fault.Error {
@@ -149,9 +133,9 @@ func (r *receive) cutError() *fault.Error {
 // post gives r the oldest letter that it accepts, or else has it wait for one.
 func (r *receive) post() {
 	c := r.comm
-	l := c.find(r.wanted)
+	l := c.unmatched.acceptedBy(r.wanted)
 	if l == nil {
-		c.posted.push(r)
+		c.posted.add(r, &r.place, r.wanted)
 		return
 	}
 	if !r.match(l.from, l.header) {
@@ -162,10 +146,15 @@ func (r *receive) post() {
 		r.finish(r.cutError())
 		return
 	}
+	r.take(l)
+}
+
+// take gives r what has come of a letter, and the rest as it comes.
+func (r *receive) take(l *letter) {
 	l.receive, r.letter = r, l
 	r.fill(l.data, 0)
-	c.engine.releaseData(l)
-	c.engine.recycle(l)
+	r.comm.engine.releaseData(l)
+	r.comm.engine.recycle(l)
 }
 
 // recycle keeps a letter for reuse, if all of it has come and been dealt with.
@@ -175,73 +164,53 @@ func (e *Engine) recycle(l *letter) {
 	}
 }
 
-// withdraw ends r before its message has.
+// withdraw ends r before its message has. What has come of that goes back in the
+// mailbox, for another receive.
 func (r *receive) withdraw(err *fault.Error) {
-	if i := slices.Index(r.comm.posted.all(), r); i >= 0 {
-		r.comm.posted.remove(i)
+	c, l := r.comm, r.letter
+	if r.place.item != nil {
+		c.posted.remove(&r.place)
 	}
+	if l != nil && c.usable() {
+		r.giveBack(l)
+	}
+	r.status = Status{}
 	r.finish(err)
 }
 
-func (m *mailbox) find(wanted address) *letter {
-	if m.oldest != nil && wanted.rank != Any && wanted.tag != Any {
-		return m.byAddress[wanted].first
+func (r *receive) giveBack(l *letter) {
+	c, e, size := r.comm, r.comm.engine, r.element.width()
+	if r.memory.Scattered != nil {
+		defer e.contain()
 	}
-	l := m.oldest
-	for l != nil && !wanted.accepts(l.address()) {
-		l = l.newer
+	data := e.buffers.get(l.arrived)
+	r.memory.read(start(data), 0, l.arrived/size, size, false)
+	r.letter, l.receive, l.data = nil, nil, data
+	e.backlog += len(data)
+	if next := c.claim(l.from, l.header); next != nil {
+		next.take(l)
+	} else {
+		c.file(l) // its sender has sent nothing since
 	}
-	return l
 }
 
 func (c *Comm) file(l *letter) {
-	if l.older = c.newest; l.older != nil {
-		l.older.newer = l
-	} else {
-		c.oldest = l
-	}
-	c.newest = l
-	if c.byAddress == nil {
-		c.byAddress = map[address]chain{}
-	}
-	letters := c.byAddress[l.address()]
-	if letters.first == nil {
-		letters.first = l
-	} else {
-		letters.last.next = l
-	}
-	c.byAddress[l.address()] = chain{letters.first, l}
+	c.unmatched.add(l, &l.place, l.address())
 	c.engine.backlog += frameOverhead
 }
 
-// unfile removes a letter that is the oldest with its address.
 func (c *Comm) unfile(l *letter) {
-	if l.older != nil {
-		l.older.newer = l.newer
-	} else {
-		c.oldest = l.newer
-	}
-	if l.newer != nil {
-		l.newer.older = l.older
-	} else {
-		c.newest = l.older
-	}
-	if l.next == nil {
-		delete(c.byAddress, l.address())
-	} else {
-		c.byAddress[l.address()] = chain{l.next, c.byAddress[l.address()].last}
-	}
-	l.older, l.newer, l.next = nil, nil, nil
+	c.unmatched.remove(&l.place)
 	c.engine.backlog -= frameOverhead
 }
 
 // clearMailbox fails the posted receives and drops the unmatched letters.
 func (c *Comm) clearMailbox(err *fault.Error) {
-	for c.posted.len() > 0 {
-		r := c.posted.pop()
+	for r := c.posted.oldest(); r != nil; r = c.posted.oldest() {
+		c.posted.remove(&r.place)
 		r.finish(err.In(r.call))
 	}
-	for l := c.oldest; l != nil; l = c.oldest {
+	for l := c.unmatched.oldest(); l != nil; l = c.unmatched.oldest() {
 		c.unfile(l)
 		c.engine.releaseData(l)
 		l.discarded = true

@@ -28,6 +28,9 @@ type notice struct {
 	// communicator, that it is a stream, whose epoch reports for it.
 	Shared bool `json:",omitempty"`
 
+	// Origin is that of the communicator that a probe or a failure is about.
+	Origin origin `json:",omitzero"`
+
 	// Collective says that a probe asks about the call in its header. The status
 	// then gives the sender's signature for it, and whether it is past it.
 	Collective bool   `json:",omitempty"`
@@ -38,6 +41,8 @@ type notice struct {
 	Refused int `json:",omitempty"`
 	// Gone says why the sender of a status will make no more calls.
 	Gone string `json:",omitempty"`
+	// Lingers says that its handlers or background functions still might.
+	Lingers bool `json:",omitempty"`
 }
 
 // exportedError is a fault.Error on its way to another rank.
@@ -76,6 +81,9 @@ func (e *Engine) export(err *fault.Error) *exportedError {
 			e.probes++
 			x.CauseKey = mix(uint64(e.Rank), e.probes)
 			e.Causes.Store(x.CauseKey, err.Cause)
+			if old, ok := e.causeKeys.add(x.CauseKey); ok {
+				e.Causes.Delete(old) // a rank that lags so far gets the text alone
+			}
 		}
 	}
 	return x
@@ -150,6 +158,9 @@ func (e *Engine) onNotice(p *peer, f *transport.Frame) {
 	case kindStatus:
 		e.onStatus(p, n)
 	case kindCommFailed:
+		if e.outlived(h.Stream, n.Origin) {
+			return
+		}
 		c := e.comm(h.Stream)
 		if c.condemn(e.imported(n.Failure), h.Call); n.Shared {
 			delete(e.untold, c)
@@ -157,7 +168,7 @@ func (e *Engine) onNotice(p *peer, f *transport.Frame) {
 	case kindRefused:
 		e.comm(h.Stream).onRefused(e.imported(n.Failure), h.Call)
 	case kindEpochFailed:
-		e.epoch(h.Shape).fail(e.imported(n.Failure), nil, n.Shared)
+		e.epoch(h.Shape).fail(e.imported(n.Failure), n.Shared)
 	case kindJobFailed:
 		e.announced = true
 		e.failJob(e.imported(n.Failure))

@@ -82,7 +82,7 @@ func (o *Object) Resolve(id uint64) unsafe.Pointer {
 	return nil
 }
 
-// Destroy is collective.
+// Destroy is collective, unless the group's communicator is closed.
 func (o *Object) Destroy(ctx context.Context) error {
 	const call = "objgroup.Destroy"
 	e := o.comm.engine
@@ -91,11 +91,15 @@ func (o *Object) Destroy(ctx context.Context) error {
 	if err == nil || err.Kind == fault.ErrCancelled { //nolint:errorlint // a kind is never wrapped
 		err = o.comm.mayWait(ctx, call)
 	}
+	alone := o.comm.closed
 	e.unlock()
 	if err != nil {
 		return err
 	}
 	defer o.retire()
+	if alone {
+		return nil
+	}
 	return o.comm.Barrier(ctx, fmt.Sprintf("%s(%q)", call, o.name))
 }
 
@@ -124,7 +128,7 @@ func (c *Comm) inForeground(ctx context.Context, call string) *fault.Error {
 	if err := e.unusable(call); err != nil {
 		return err
 	}
-	if c.background || e.scopeOf(ctx).role == inBackground {
+	if c.inBackground() || e.scopeOf(ctx).role == inBackground {
 		return e.badArgument(call, "a function started by Go may not use object groups or epochs")
 	}
 	return nil

@@ -19,6 +19,7 @@ type parcel struct {
 	started, done bool
 	element       *element // to introduce first, unless nil
 	owned         []byte   // the engine's copy of an active message
+	owner         *started // nil unless a request waits for it
 }
 
 // post sends what it can of a parcel now, and queues the rest.
@@ -74,7 +75,7 @@ func (e *Engine) push(pc *parcel) bool {
 	}
 	e.ended++
 	pc.memory = Memory{}
-	if pc.owned != nil {
+	if pc.owner.advanced(); pc.owned != nil {
 		e.buffers.put(pc.owned)
 		spare(&e.spareParcels, pc)
 	}
@@ -111,8 +112,7 @@ type letter struct {
 	// discarded says that nobody will want the rest.
 	discarded bool
 
-	// Its place among a communicator's unmatched letters, and the next with its address.
-	older, newer, next *letter
+	place place[letter] // among a communicator's unmatched letters
 }
 
 func (l *letter) size() int { return int(l.header.Count) }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"log/slog"
 	"slices"
 	"time"
@@ -16,8 +17,8 @@ const (
 	probeAfter           = 10 * time.Millisecond
 	longestProbeInterval = 250 * time.Millisecond
 
-	// lateStartLimit is how long a rank that has returned may still start an
-	// awaited reduction, from a handler.
+	// lateStartLimit is how long a rank that has returned may still make an awaited
+	// call, from a handler or a background function.
 	lateStartLimit = 2 * time.Second
 )
 
@@ -35,6 +36,7 @@ type stall struct {
 	due      time.Duration
 	news     bool
 	warned   bool
+	deserted time.Duration
 }
 
 func (e *Engine) beginStall(t task) *stall {
@@ -75,6 +77,7 @@ func (e *Engine) investigate(w *stall, clock, stalledFor time.Duration) *fault.E
 	if s.comm != nil && (s.comm != w.comm || s.comm.calls != w.call || s.op != w.op) {
 		e.probes++
 		w.probe, w.comm, w.call, w.op = e.probes, s.comm, s.comm.calls, s.op
+		w.deserted = 0
 		w.asked, w.statuses = map[int]bool{}, map[int]notice{}
 	}
 	w.news = false
@@ -87,7 +90,7 @@ func (e *Engine) investigate(w *stall, clock, stalledFor time.Duration) *fault.E
 		if !w.asked[rank] && e.peer(rank).parcels.len() == 0 {
 			w.asked[rank] = true
 			h := transport.Header{Kind: kindProbe, Stream: w.comm.id, Call: w.call}
-			probe := notice{Probe: w.probe, Collective: s.op != nil}
+			probe := notice{Probe: w.probe, Collective: s.op != nil, Origin: w.comm.origin}
 			if w.comm.stream {
 				probe.Refused = (*w.comm.reductions.front()).refusedBefore
 			}
@@ -116,6 +119,8 @@ func (e *Engine) warn(call string, c *Comm, waited time.Duration, ranks []int, m
 func (e *Engine) conclude(w *stall, s subject) *fault.Error {
 	var gone []int
 	var why *fault.Error
+	// late says that the call may yet come. A receive from any rank may get it from its own.
+	late, failed := s.anyOf, false
 	for _, rank := range s.needs {
 		n, answered := w.statuses[rank]
 		theirs := signature{n.Shape, n.Count}
@@ -123,13 +128,14 @@ func (e *Engine) conclude(w *stall, s subject) *fault.Error {
 		case !answered:
 			continue
 		case n.Failure != nil:
-			why = e.imported(n.Failure).In(s.call)
+			why, failed = e.imported(n.Failure).In(s.call), true
 		case s.op != nil && (n.Past || n.Shape != nil && theirs.difference(s.op.program.signature) != ""):
 			s.comm.disagree(e.peer(rank), w.call, theirs)
 			return nil // the op is done, and its caller reports the failure
-		case n.Gone == "" || s.comm.stream && s.comm.mayStartLate():
+		case n.Gone == "":
 			continue
 		default:
+			late = late || n.Lingers || s.comm.stream
 			why = fault.New(fault.ErrPeerFailed, s.call, append(gone, rank),
 				"%s %s while rank %d waited on %s", fault.Ranks(append(gone, rank)), n.Gone, e.Rank, s.comm.name)
 		}
@@ -138,21 +144,16 @@ func (e *Engine) conclude(w *stall, s subject) *fault.Error {
 	if len(gone) == 0 || s.anyOf && len(gone) < len(s.needs) {
 		return nil
 	}
+	if since := cmp.Or(s.deserted, &w.deserted); late && !failed {
+		if *since = cmp.Or(*since, now()); now()-*since < lateStartLimit {
+			return nil
+		}
+	}
 	if s.op != nil && s.op.reduction != nil {
 		s.comm.fail(why, s.comm.calls) // which fails the reduction's epoch
 		return nil
 	}
 	return why
-}
-
-// mayStartLate reports whether a rank that has returned deserves more time to
-// start the stream's first reduction.
-func (c *Comm) mayStartLate() bool {
-	r := *c.reductions.front()
-	if r.deserted == 0 {
-		r.deserted = now()
-	}
-	return now()-r.deserted < lateStartLimit
 }
 
 func (e *Engine) onStatus(p *peer, n notice) {
@@ -185,16 +186,16 @@ func (e *Engine) status(p *peer, h transport.Header, probe notice) notice {
 		}
 		return n
 	}
-	switch {
+	switch forgotten := e.outlived(h.Stream, probe.Origin); {
 	case p.parcels.len() > 0, c == e.closing: // on which returned ranks go on calling
 	case opened && c.refused > probe.Refused && c.reductions.len() == 0:
 		n.Failure = e.export(c.refusal)
-	case opened && c.closed && c.background:
+	case opened && c.closed && c.background == c, forgotten && probe.Origin.Copy > 0:
 		n.Gone = "returned from its background function"
-	case opened && c.closed:
+	case opened && c.closed, forgotten:
 		n.Gone = "closed the communicator"
-	case e.returned && !e.handling && !e.hasMessage() && (e.copies == 0 || opened && !c.background && !c.stream):
-		n.Gone = "returned"
+	case e.returned && !e.handling && !e.hasMessage() && (e.copies == 0 || opened && !c.inBackground() && !c.stream):
+		n.Gone, n.Lingers = "returned", e.copies > 0 || !probe.Collective && len(e.objects) > 0
 	}
 	return n
 }

@@ -184,7 +184,7 @@ func (r *reduction) deliver() {
 		err = e.invoke(r.object, r.Method, ep, r.Done)
 	}
 	if err != nil {
-		ep.fail(err, nil, false)
+		ep.fail(err, false)
 	}
 	ep.visited = false
 	ep.end()
@@ -205,7 +205,7 @@ func (c *Comm) failReductions() {
 		}
 	}
 	for _, r := range failed {
-		r.epoch.fail(c.failure, nil, false)
+		r.epoch.fail(c.failure, false)
 		r.epoch.end()
 	}
 }

@@ -48,7 +48,7 @@ func (c *Comm) repeat(ctx context.Context, p *program, dst, src unsafe.Pointer) 
 	c.history.add(p.signature) // only now, when the peers have their frames
 	c.last = p
 	if next == len(p.sprint) {
-		if e.quickWaits++; e.quickWaits%(sweepEvery*4) == 0 || len(e.runnable) > 0 {
+		if e.quickWaits++; e.quickWaits%(sweepEvery*4) == 0 || e.runnable.len() > 0 {
 			e.sweep(patient)
 		}
 		return true, nil

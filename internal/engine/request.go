@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 
 	"github.com/tutti/tutti/internal/fault"
@@ -16,13 +15,15 @@ import (
 // Request is a background function or a non-blocking transfer.
 type Request struct {
 	comm *Comm
-	// settle, unless nil, waits for the transfer and ends the request. The first
-	// goroutine to want the result calls it, and the others wait for done.
-	settle func()
-	once   sync.Once
-	// watched says that a goroutine was started to call it.
-	watched atomic.Bool
+	// started is nil for a background function, and once the request has ended.
+	started *started
 
+	// sent says that it has sent frames.
+	sent bool
+	// needsNoWatcher spares all but the first call of Done the lock.
+	needsNoWatcher atomic.Bool
+
+	ended  bool
 	done   chan struct{}
 	status Status
 	err    error
@@ -39,7 +40,7 @@ func (c *Comm) newRequest() *Request {
 // end keeps a failed request on the Run's list until its error is collected.
 func (r *Request) end(err error) *Request {
 	e := r.comm.engine
-	if r.err = err; err == nil {
+	if r.ended, r.err = true, err; err == nil {
 		delete(e.requests, r)
 	}
 	close(r.done)
@@ -57,8 +58,9 @@ func (c *Comm) Go(ctx context.Context, f func(context.Context, *Comm) error) *Re
 		return r.end(err)
 	}
 	c.copiesMade++
-	own := c.derive(mix(mix(c.id, copiesOf), c.copiesMade), c.name+".Go#"+strconv.FormatUint(c.copiesMade, 10), c.team)
-	own.background = true
+	own := c.derive(mix(mix(c.id, copiesOf), c.copiesMade), origin{Parent: c.id, Copy: c.copiesMade},
+		c.name+".Go#"+strconv.FormatUint(c.copiesMade, 10), c.team)
+	own.background = own
 	e.copies++
 	ctx = &scope{Context: ctx, engine: e, role: inBackground}
 	go fault.Guard(func() error {
@@ -90,34 +92,12 @@ func (c *Comm) failBackground(err error, returned bool) {
 	delete(e.untold, c)
 }
 
-// Start begins a transfer, which then advances whenever the rank does.
-func (c *Comm) Start(ctx context.Context, t *Transfer) *Request {
-	e := c.engine
-	e.lock()
-	defer e.unlock()
-	r, x := c.newRequest(), new(transfer)
-	if err := x.start(ctx, c, t); err != nil {
-		return r.end(err)
-	}
-	e.transfers++
-	var unwatch func() bool
-	r.settle = func() {
-		e.lock()
-		defer e.unlock()
-		err := x.await(ctx)
-		unwatch()
-		e.transfers--
-		r.status = x.receive.status
-		r.end(asError(err))
-	}
-	unwatch = context.AfterFunc(ctx, func() { r.once.Do(r.settle) })
-	return r
-}
-
 // Done returns a channel that is closed when the request has ended.
 func (r *Request) Done() <-chan struct{} {
-	if r.settle != nil && !r.ready() && r.watched.CompareAndSwap(false, true) {
-		go r.once.Do(r.settle)
+	if !r.needsNoWatcher.Swap(true) {
+		r.comm.engine.lock()
+		defer r.comm.engine.unlock()
+		r.watch()
 	}
 	return r.done
 }
@@ -125,41 +105,69 @@ func (r *Request) Done() <-chan struct{} {
 // Wait returns the request's error, once it has ended.
 func (r *Request) Wait() error {
 	e := r.comm.engine
-	if r.settle != nil && !r.watched.Load() {
-		r.once.Do(r.settle)
-	}
 	e.lock()
 	defer e.unlock()
-	if e.oneThread && !r.ready() {
-		_ = e.wait(context.Background(), r) // a failed job ends the request too
+	if !r.ended && (r.started == nil || !r.started.receive.done) {
+		if err := r.comm.mayWait(context.Background(), "Wait"); err != nil {
+			return err
+		}
 	}
-	if !r.ready() {
-		e.unlocked(func() { <-r.done })
-	}
+	r.await()
 	delete(e.requests, r)
 	return r.err
 }
 
 // Status waits for the request and describes the message that it received.
 func (r *Request) Status() Status {
-	<-r.Done()
+	r.comm.engine.lock()
+	defer r.comm.engine.unlock()
+	r.await()
 	return r.status
 }
 
-func (r *Request) ready() bool {
-	select {
-	case <-r.done:
-		return true
-	default:
-		return false
+func (r *Request) await() {
+	e := r.comm.engine
+	e.joining++
+	defer func() { e.joining-- }()
+	if x := r.started; x != nil {
+		x.await(x.ctx, x)
+	} else if e.oneThread && !r.ended {
+		_ = e.wait(context.Background(), r) // a failed job ends the request too
+	}
+	if !r.ended {
+		e.unlocked(func() { <-r.done })
+	}
+	if r.sent && e.remote != nil {
+		e.linger()
 	}
 }
+
+func (r *Request) ready() bool { return r.ended }
 
 func (r *Request) poll() bool { return r.ready() }
 
 func (r *Request) subject() subject {
 	warned := true // the request's own wait says more
 	return subject{call: "Wait", comm: r.comm, warned: &warned}
+}
+
+// serveRequests runs handlers until the requests now pending have ended, since
+// another rank may need a message handled before it does its part in one.
+func (e *Engine) serveRequests() *fault.Error {
+	if len(e.objects) == 0 || len(e.requests) == 0 {
+		return nil
+	}
+	if err := e.closing.becomeServer("Run"); err != nil {
+		return err
+	}
+	defer e.stopServing()
+	for _, r := range slices.Collect(maps.Keys(e.requests)) {
+		r.watch()
+		if err := e.serve(e.ctx, server{handles: true, epoch: e.root, request: r}); err != nil || e.root.failure != nil {
+			return cmp.Or(e.root.failure, err)
+		}
+	}
+	return nil
 }
 
 // collectRequests waits for all requests and returns the errors that nobody has

@@ -1,7 +1,7 @@
 package engine
 
-// retiredLimit is how many closed communicators, destroyed objects, or past calls of
-// a communicator a rank remembers in order to explain messages that still come for them.
+// retiredLimit is how many things of a kind, such as closed communicators or failed
+// epochs, a rank remembers for the sake of messages that still come for them.
 const retiredLimit = 512
 
 // retired holds the latest things added.

@@ -56,6 +56,9 @@ func (e *Engine) Finish() error {
 	e.lock()
 	e.returned = true
 	e.unlock()
+	if err := e.locked(e.serveRequests); err != nil {
+		return err
+	}
 	if err := e.collectRequests(); err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ type server struct {
 
 	// It also ends when one of these is set and comes true.
 	op       *op
+	request  *Request
 	done     func() bool
 	settling bool // nothing to handle for quiet polls, and no work open
 	quiet    int
@@ -85,7 +86,7 @@ func (s *server) ask() {
 func (s *server) over() bool {
 	ep := s.epoch
 	switch {
-	case s.finished, s.op != nil && s.op.done, !s.failed && ep.failure != nil:
+	case s.finished, s.op != nil && s.op.done, s.request != nil && s.request.ended, !s.failed && ep.failure != nil:
 		return true
 	case s.failed && now() > ep.giveUp:
 		return true

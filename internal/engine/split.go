@@ -30,7 +30,7 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	for i, w := range wishes {
 		members[i] = w.rank
 	}
-	d := c.derive(mix(id, uint64(color)), fmt.Sprintf("%s.Split(%d)", c.name, color), e.newTeam(members))
+	d := c.derive(mix(id, uint64(color)), origin{Parent: c.id, Child: c.children}, fmt.Sprintf("%s.Split(%d)", c.name, color), e.newTeam(members))
 	d.team.programs.owner = d
 	return d, nil
 }

@@ -111,19 +111,23 @@ func (x *transfer) start(ctx context.Context, c *Comm, t *Transfer) *fault.Error
 
 // await waits for both halves, and withdraws what is left if it cannot.
 func (x *transfer) await(ctx context.Context) *fault.Error {
-	c := x.receive.comm
-	e := c.engine
+	e := x.receive.comm.engine
 	if !x.ready() {
 		if err := e.wait(ctx, x); err != nil {
 			x.withdraw(err)
 			return err
 		}
 	}
-	if x.receive.err != nil && c.failure != nil {
-		return c.report(x.receive.call)
-	}
 	if e.remote != nil && x.parcel.started {
 		e.linger()
+	}
+	return x.outcome()
+}
+
+// outcome returns the error of a transfer that is ready.
+func (x *transfer) outcome() *fault.Error {
+	if c := x.receive.comm; x.receive.err != nil && c.failure != nil {
+		return c.report(x.receive.call)
 	}
 	return x.receive.err
 }

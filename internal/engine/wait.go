@@ -55,6 +55,8 @@ type subject struct {
 	anyOf bool
 	// warned, unless nil, is shared by waits that should be logged only once.
 	warned *bool
+	// deserted, unless nil, outlasts the wait: when needs were first seen to be gone.
+	deserted *time.Duration
 }
 
 // waiting is the engine's state for the goroutines that wait.
@@ -64,6 +66,10 @@ type waiting struct {
 	listener *sleeper // the one that sleeps on the shared memory, not on its channel
 	idle     []*sleeper
 	stalls   []*stall
+	// unwatched holds the transfers whose channel is in use, but that no watcher has.
+	unwatched queue[*started]
+	watchers  int
+	joining   int // goroutines that wait for a request
 	// ended counts waits that may now be over, and news counts control frames.
 	ended, news uint64
 	seen        uint64 // their sum, with moves, when sleepers were last checked
@@ -124,7 +130,7 @@ func (e *Engine) waitLong(ctx context.Context, t task) *fault.Error {
 		if e.moves != moves {
 			moves, moved, turns = e.moves, clock, 0
 		}
-		e.relieveStarved()
+		e.relieveStarved(ctx, clock)
 		stalledFor := clock - stepped
 		if clock-began > longestProbeInterval { // the steps may all be other goroutines'
 			stalledFor = clock - began
@@ -241,7 +247,7 @@ func (e *Engine) sleep(t task, u urgency, idle time.Duration) {
 
 // listen sleeps on the shared memory, where peers can wake the rank.
 func (e *Engine) listen(t task, u urgency, nap time.Duration) {
-	e.Local.Drowse(len(e.runnable) > 0 || len(e.backlogged) > 0)
+	e.Local.Drowse(e.runnable.len() > 0 || len(e.backlogged) > 0)
 	moves := e.moves
 	if e.sweep(u); e.moves != moves || t.ready() || e.fatal.Load() != nil {
 		e.Local.Rouse()

@@ -37,13 +37,15 @@ func (ep *Epoch) finish(ctx context.Context, call string) *fault.Error {
 		err = ep.detect(ctx)
 	}
 	if err == nil {
-		ep.forget()
+		if ep.ended = true; ep.failure == nil {
+			ep.forget()
+		}
 		return ep.failure
 	}
 	if ep.failure != nil && e.fatal.Load() == nil && ctx.Err() == nil {
 		err = ep.failure
 	}
-	ep.fail(err, nil, false)
+	ep.fail(err, false)
 	return err
 }
 
@@ -115,7 +117,7 @@ func (ep *Epoch) awaited(c *Comm, until bool) subject {
 		}
 		s := r.stream.active.subject()
 		if about.ranks = append(about.ranks, s.ranks...); about.op == nil && (until || !ep.encloses(r)) {
-			about.comm, about.op, about.needs = s.comm, s.op, s.needs
+			about.comm, about.op, about.needs, about.deserted = s.comm, s.op, s.needs, s.deserted
 		}
 	}
 	if len(about.ranks) == 0 {
@@ -168,98 +170,6 @@ func (ep *Epoch) sum(ctx context.Context, t *tally, op kernel.Op, handles bool) 
 	}
 	if *t = e.tally; !c.own.complete {
 		return c.unusable(e.server.call)
-	}
-	return nil
-}
-
-// failIfStuck fails the epoch if it waits for a reduction that nothing can
-// start any more: twice running, no frame is under way among the members and
-// none has anything to do.
-func (ep *Epoch) failIfStuck(ctx context.Context) *fault.Error {
-	const sent, arrived, busy, waiting = 0, 1, 2, 3
-	e := ep.engine
-	var looks [2]tally
-	for i := range looks {
-		look := &looks[i]
-		e.sweep(stalled)
-		look[sent], look[arrived] = e.frameCounts(ep.has)
-		look[waiting] = uint64(len(ep.enclosedReductions()))
-		if e.hasMessage() || len(e.runnable) > 0 || len(e.backlogged) > 0 || ep.node.Open() > int(look[waiting]) ||
-			slices.ContainsFunc(e.reductions, (*reduction).offloadedAndBusy) {
-			look[busy] = 1
-		}
-		if err := ep.sum(ctx, look, kernel.Sum, false); err != nil {
-			return err
-		}
-		if look[sent] != look[arrived] || look[busy] > 0 || look[waiting] == 0 || *look != looks[0] {
-			return nil
-		}
-	}
-	return ep.blameAbsent(ctx)
-}
-
-// frameCounts sums the frames that count, to and from the chosen ranks.
-func (e *Engine) frameCounts(chosen func(rank int) bool) (sent, arrived uint64) {
-	for rank, p := range e.peers {
-		if p != nil && chosen(rank) {
-			sent, arrived = sent+p.sent, arrived+p.arrived
-		}
-	}
-	return sent, arrived
-}
-
-// enclosedReductions returns the epoch's unfinished reductions that involve
-// members only.
-func (ep *Epoch) enclosedReductions() (enclosed []*reduction) {
-	for _, r := range ep.engine.reductions {
-		if r.epoch == ep && ep.encloses(r) {
-			enclosed = append(enclosed, r)
-		}
-	}
-	return enclosed
-}
-
-func (ep *Epoch) encloses(r *reduction) bool {
-	return r.stream.team == ep.comm.team && !ep.local ||
-		!slices.ContainsFunc(r.stream.team.members, func(rank int) bool { return !ep.has(rank) })
-}
-
-// blameAbsent picks one of the stuck reductions and finds the ranks that have
-// not started it.
-func (ep *Epoch) blameAbsent(ctx context.Context) *fault.Error {
-	e := ep.engine
-	var chosen tally
-	for _, r := range ep.enclosedReductions() {
-		chosen[0] = max(chosen[0], r.stream.id)
-	}
-	if err := ep.sum(ctx, &chosen, kernel.Max, false); err != nil {
-		return err
-	}
-	// Taken now: the first rank to learn the answer fails the others' reductions.
-	stream := e.comms[chosen[0]]
-	started := stream != nil && stream.reductions.len() > 0
-	var absent []int
-	const perTally = len(tally{}) * 64
-	for first := 0; first < len(e.Hosts); first += perTally {
-		var present tally
-		if bit := e.Rank - first; started && bit >= 0 && bit < perTally {
-			present[bit/64] = 1 << (bit % 64)
-		}
-		if err := ep.sum(ctx, &present, kernel.Sum, false); err != nil {
-			return err
-		}
-		for bit := range min(perTally, len(e.Hosts)-first) {
-			if started && present[bit/64]>>(bit%64)&1 == 0 && stream.team.has(first+bit) {
-				absent = append(absent, first+bit)
-			}
-		}
-	}
-	if started && len(absent) > 0 {
-		ep.fail(fault.New(fault.ErrMismatch, e.server.call, absent, "%s never started the %s, which rank %d did",
-			fault.Ranks(absent), stream.name, e.Rank), nil, false)
-	} else if started {
-		ep.fail(fault.New(fault.ErrMismatch, e.server.call, stream.team.members,
-			"%s disagree on the algorithm of the %s", fault.Ranks(stream.team.members), stream.name), nil, false)
 	}
 	return nil
 }

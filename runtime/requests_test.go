@@ -1,0 +1,146 @@
+package runtime_test
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/ranktest"
+	"github.com/tutti/tutti/runtime"
+)
+
+func TestABackgroundFunctionMaySendAfterItsRankHasReturned(t *testing.T) {
+	ranktest.Run(t, 3, func(ctx context.Context, world *runtime.Comm) error {
+		if world.Rank() == 2 {
+			time.Sleep(100 * time.Millisecond) // while rank 1 says that it has returned
+		}
+		world.Go(ctx, func(ctx context.Context, c *runtime.Comm) error {
+			if err := collective.Barrier(ctx, c); err != nil || c.Rank() != 1 {
+				return err
+			}
+			return runtime.Send(ctx, world, 0, 0, []int{1})
+		})
+		if world.Rank() == 0 {
+			recvOne(t, ctx, world, 1, 0)
+		}
+		return nil
+	})
+}
+
+func TestAReceiveFromAnyRankMayAwaitItsOwn(t *testing.T) {
+	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		if c.Rank() == 0 {
+			time.AfterFunc(100*time.Millisecond, func() { _ = runtime.Send(ctx, c, 0, 0, []int{1}) })
+			recvOne(t, ctx, c, runtime.AnySource, 0)
+		}
+		return nil
+	})
+}
+
+func TestAReceiveCancelledHalfWayLeavesItsMessage(t *testing.T) {
+	const n = 4 << 20
+	cancelled := make(chan struct{})
+	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		if c.Rank() == 1 {
+			// A sender's handler runs under its rank's lock, so this stalls the message.
+			return runtime.SendData(ctx, c, 0, 0, stalling{datahandler.Slice[int32](ramp(1, n)), n / 2, cancelled})
+		}
+		dst := make([]int32, n)
+		_, err := runtime.Probe[int32](ctx, c, 1, 0)
+		require.NoError(t, err)
+		brief, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+		defer cancel()
+		_, err = runtime.Recv(brief, c, 1, 0, dst)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		close(cancelled)
+		clear(dst)
+		_, err = runtime.Recv(ctx, c, 1, 0, dst)
+		require.True(t, slices.Equal(ramp(1, n), dst))
+		return err
+	})
+}
+
+// stalling withholds one element until it is released.
+type stalling struct {
+	datahandler.Handler[int32]
+	at       int
+	released chan struct{}
+}
+
+func (s stalling) At(i int) int32 {
+	if i == s.at {
+		<-s.released
+	}
+	return s.Handler.At(i)
+}
+
+func TestALongForgottenBackgroundFunctionStillExplainsAWait(t *testing.T) {
+	forgotten := make(chan struct{})
+	errs, _ := ranktest.Errors(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		first := c.Go(ctx, func(ctx context.Context, c *runtime.Comm) error {
+			if c.Rank() == 0 {
+				return nil
+			}
+			<-forgotten
+			return collective.Broadcast(ctx, c, []int{1}, 0)
+		})
+		if c.Rank() == 0 {
+			require.NoError(t, first.Wait())
+			for range 600 {
+				require.NoError(t, c.Go(ctx, func(context.Context, *runtime.Comm) error { return nil }).Wait())
+			}
+			close(forgotten)
+		}
+		return errors.Join(first.Wait(), barrier(ctx, c))
+	})
+	ranktest.RequireError(t, errs[1], runtime.ErrPeerFailed, "rank 0 returned from its background function")
+}
+
+func TestEachOfManyWatchedReceivesLearnsThatItsSenderIsGone(t *testing.T) {
+	ranktest.Run(t, 3, func(ctx context.Context, c *runtime.Comm) error {
+		const many = 20
+		if c.Rank() == 1 {
+			recvOne(t, ctx, c, 0, 0)
+			for range many {
+				require.NoError(t, runtime.Send(ctx, c, 0, 0, []int{}))
+			}
+		}
+		if c.Rank() > 0 {
+			return nil
+		}
+		for range many {
+			runtime.StartRecv(ctx, c, 1, 0, []int{}).Done()
+		}
+		vain := runtime.StartRecv(ctx, c, 2, 0, []int{})
+		<-vain.Done()
+		ranktest.RequireBlame(t, vain.Wait(), runtime.ErrPeerFailed, []int{2})
+		return runtime.Send(ctx, c, 1, 0, []int{1})
+	})
+}
+
+func TestWhatHasEndedIsNotKept(t *testing.T) {
+	const rounds, remembered = 1500, 512 + 8
+	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		fail := func(context.Context) error { return errPlanted }
+		for range rounds {
+			runtime.StartSend(ctx, c, 1-c.Rank(), 0, []int{1}) // which nobody waits for
+			recvOne(t, ctx, c, 1-c.Rank(), 0)
+			require.Error(t, c.Go(ctx, func(ctx context.Context, _ *runtime.Comm) error { return fail(ctx) }).Wait())
+			require.Error(t, c.Epoch(ctx, fail))
+			require.Error(t, c.LocalEpoch(ctx, fail))
+		}
+		require.NoError(t, barrier(ctx, c))
+		engine := reflect.ValueOf(c).Elem().FieldByName("engine").Elem()
+		for field, limit := range map[string]int{"comms": remembered, "epochs": remembered, "requests": 0} {
+			require.LessOrEqual(t, engine.FieldByName(field).Len(), limit, field)
+		}
+		return nil
+	})
+}
