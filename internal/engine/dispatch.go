@@ -32,6 +32,14 @@ func (e *Engine) sweep(u urgency) {
 	}
 }
 
+// catchUp sweeps for as long as that brings control frames, within reason.
+func (e *Engine) catchUp(u urgency) {
+	for news, left := e.news-1, burst; news != e.news && left > 0; left-- {
+		news = e.news
+		e.sweep(u)
+	}
+}
+
 func (e *Engine) sweepAll(u urgency) {
 	if len(e.backlogged) > 0 {
 		e.flush()

@@ -86,10 +86,8 @@ func (ep *Epoch) explains(err error) bool {
 		return false
 	}
 	// The news may be waiting still, if a third rank passed on its effect.
-	e := ep.engine
-	for news, left := e.news-1, burst; ep.failure == nil && news != e.news && left > 0; left-- {
-		news = e.news
-		e.sweep(patient)
+	if ep.failure == nil {
+		ep.engine.catchUp(patient)
 	}
 	return ep.failure != nil
 }

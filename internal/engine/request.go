@@ -90,7 +90,7 @@ func (c *Comm) failBackground(err error, returned bool) {
 	}
 	c.fail(failure, c.calls+1)
 	delete(e.untold, c)
-	e.sweep(absent) // a program whose calls all fail at once never waits, and notices would pile up
+	e.catchUp(absent) // a program whose calls all fail at once never waits, and notices would pile up
 }
 
 // Done returns a channel that is closed when the request has ended.
