@@ -46,6 +46,7 @@ func (a address) view() (v view) {
 type lineup[T any] struct {
 	all     chain[T]
 	indexes [anyAddress]map[address]chain[T]
+	indexed bool // some index may exist
 	added   uint64
 }
 
@@ -100,7 +101,7 @@ func (q *lineup[T]) add(item *T, p *place[T], a address) {
 	q.added++
 	p.item, p.address, p.order = item, a, q.added
 	q.all = q.all.with(p, anyAddress)
-	for v := range anyAddress {
+	for v := exact; q.indexed && v < anyAddress; v++ {
 		if index := q.indexes[v]; index != nil {
 			index[v.of(a)] = index[v.of(a)].with(p, v)
 		}
@@ -108,17 +109,24 @@ func (q *lineup[T]) add(item *T, p *place[T], a address) {
 }
 
 func (q *lineup[T]) remove(p *place[T]) {
-	p.item, q.all = nil, q.all.without(p, anyAddress)
-	for v := range anyAddress {
-		index := q.indexes[v]
+	if p.item, q.all = nil, q.all.without(p, anyAddress); q.indexed {
+		q.unindex(p)
+	}
+}
+
+func (q *lineup[T]) unindex(p *place[T]) {
+	if q.all.first == nil {
+		q.indexes, q.indexed = [anyAddress]map[address]chain[T]{}, false
+	}
+	for v, index := range q.indexes {
 		if index == nil {
 			continue
 		}
-		key := v.of(p.address)
-		if rest := index[key].without(p, v); rest.first != nil {
+		key := view(v).of(p.address)
+		if rest := index[key].without(p, view(v)); rest.first != nil {
 			index[key] = rest
-		} else if delete(index, key); len(index) == 0 {
-			q.indexes[v] = nil
+		} else {
+			delete(index, key)
 		}
 	}
 }
@@ -130,7 +138,7 @@ func (q *lineup[T]) lookUp(v view, key address) *place[T] {
 		for p := q.all.first; p != nil; p = p.links[anyAddress].newer {
 			index[v.of(p.address)] = index[v.of(p.address)].with(p, v)
 		}
-		q.indexes[v] = index
+		q.indexes[v], q.indexed = index, true
 	}
 	return q.indexes[v][key].first
 }
