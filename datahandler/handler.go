@@ -2,7 +2,8 @@
 package datahandler
 
 // Handler presents a container of T. The library reads and writes it through At
-// and Set, unless it also implements [Runs] or [Packer].
+// and Set, unless it also implements [Runs] or [Packer]. At must return exactly
+// what Set stored: the library may read a destination back and pass it on.
 type Handler[T any] interface {
 	Len() int
 	At(i int) T

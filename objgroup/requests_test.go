@@ -80,3 +80,34 @@ func TestACommunicatorSplitInTheBackgroundServesGroupsLater(t *testing.T) {
 		return newActor(t, ctx, sub, "late").Destroy(ctx)
 	})
 }
+
+func TestStatusInAHandlerFailsAPendingReceive(t *testing.T) {
+	runActors(t, 1, func(ctx context.Context, c *runtime.Comm, a *actor) error {
+		r := runtime.StartRecv(ctx, c, 0, 0, make([]int, 1))
+		a.onNote = func(context.Context, int) error { r.Status(); return nil }
+		require.NoError(t, c.Epoch(ctx, func(ctx context.Context) error { return a.note(ctx, 0, 0) }))
+		ranktest.RequireError(t, r.Wait(), runtime.ErrArgument, "Status", "a handler may not")
+		return nil
+	})
+}
+
+func TestAReturnedRankRunsHandlersWhileAHandlersRequestIsPending(t *testing.T) {
+	runActors(t, 2, func(ctx context.Context, c *runtime.Comm, a *actor) error {
+		if c.Rank() == 0 {
+			a.onNote = func(_ context.Context, n int) error {
+				if n == 0 {
+					runtime.StartRecv(ctx, c, 1, 1, []int{})
+				}
+				return nil
+			}
+			runtime.StartRecv(ctx, c, 1, 0, []int{})
+			return nil
+		}
+		for n := range 2 {
+			require.NoError(t, c.LocalEpoch(ctx, func(ctx context.Context) error { return a.note(ctx, 0, n) }))
+			require.NoError(t, runtime.Send(ctx, c, 0, n, []int{}))
+			time.Sleep(20 * time.Millisecond) // for rank 0 to see that request end
+		}
+		return nil
+	})
+}

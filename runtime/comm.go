@@ -93,5 +93,6 @@ func (r *Request) Wait() error { return (*engine.Request)(r).Wait() }
 // Done returns a channel, for a select, that is closed when the request has ended.
 func (r *Request) Done() <-chan struct{} { return (*engine.Request)(r).Done() }
 
-// Status waits for a receive to end, and describes its message.
+// Status waits for a receive to end, and describes its message. In a handler it
+// fails a receive that has not ended instead.
 func (r *Request) Status() Status { return Status((*engine.Request)(r).Status()) }

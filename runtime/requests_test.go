@@ -144,3 +144,38 @@ func TestWhatHasEndedIsNotKept(t *testing.T) {
 		return nil
 	})
 }
+
+func TestABusyRanksWatchedReceivesLearnThatTheirSenderIsGone(t *testing.T) {
+	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		var requests []*runtime.Request
+		for tag := 0; tag < 12 && c.Rank() == 0; tag++ {
+			requests = append(requests, runtime.StartRecv(ctx, c, 1, tag, []int{}))
+			requests[tag].Done()
+		}
+		for _, r := range requests {
+			for ended := false; !ended; {
+				require.NoError(t, runtime.Send(ctx, c, 0, 99, []int{1}))
+				recvOne(t, ctx, c, 0, 99)
+				select {
+				case <-r.Done():
+					ended = true
+				case <-time.After(100 * time.Microsecond):
+				}
+			}
+			ranktest.RequireBlame(t, r.Wait(), runtime.ErrPeerFailed, []int{1})
+		}
+		return nil
+	})
+}
+
+// One after another, they would outlast the test's deadline.
+func TestReceivesLeftAtTheEndFailTogether(t *testing.T) {
+	t.Parallel()
+	err := ranktest.Try(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		for tag := 0; tag < 100 && c.Rank() == 0; tag++ {
+			runtime.StartRecv(ctx, c, runtime.AnySource, tag, []int{})
+		}
+		return nil
+	})
+	ranktest.RequireError(t, err, runtime.ErrPeerFailed, "rank 1 returned")
+}

@@ -36,7 +36,13 @@ type stall struct {
 	due      time.Duration
 	news     bool
 	warned   bool
-	deserted time.Duration
+	deserted desertion
+}
+
+// desertion is when an awaited rank was first seen to be gone.
+type desertion struct {
+	rank  int
+	since time.Duration
 }
 
 func (e *Engine) beginStall(t task) *stall {
@@ -77,7 +83,7 @@ func (e *Engine) investigate(w *stall, clock, stalledFor time.Duration) *fault.E
 	if s.comm != nil && (s.comm != w.comm || s.comm.calls != w.call || s.op != w.op) {
 		e.probes++
 		w.probe, w.comm, w.call, w.op = e.probes, s.comm, s.comm.calls, s.op
-		w.deserted = 0
+		w.deserted = desertion{}
 		w.asked, w.statuses = map[int]bool{}, map[int]notice{}
 	}
 	w.news = false
@@ -144,8 +150,11 @@ func (e *Engine) conclude(w *stall, s subject) *fault.Error {
 	if len(gone) == 0 || s.anyOf && len(gone) < len(s.needs) {
 		return nil
 	}
-	if since := cmp.Or(s.deserted, &w.deserted); late && !failed {
-		if *since = cmp.Or(*since, now()); now()-*since < lateStartLimit {
+	if d := cmp.Or(s.deserted, &w.deserted); late && !failed {
+		if d.since == 0 || d.rank != gone[0] { // each rank has its own time
+			*d = desertion{gone[0], now()}
+		}
+		if now()-d.since < lateStartLimit {
 			return nil
 		}
 	}

@@ -34,7 +34,7 @@ type reduction struct {
 	// refusedBefore is the stream's count of refusals when the reduction started.
 	refusedBefore int
 	// deserted is when a rank that it waits for was first seen to have returned.
-	deserted time.Duration
+	deserted desertion
 	// cancel is set while Offload runs.
 	cancel context.CancelFunc
 }
@@ -68,7 +68,7 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 		o.comm.last = p
 	}
 	r := reuse(&e.spareReductions)
-	r.refusedBefore, r.deserted, stream.refused = stream.refused, 0, 0
+	r.refusedBefore, r.deserted, stream.refused = stream.refused, desertion{}, 0
 	r.Reduction = *spec
 	r.program, r.object, r.epoch, r.stream, r.index = p, o, ep, stream, len(e.reductions)
 	e.reductions = append(e.reductions, r)

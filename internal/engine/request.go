@@ -122,6 +122,11 @@ func (r *Request) Wait() error {
 func (r *Request) Status() Status {
 	r.comm.engine.lock()
 	defer r.comm.engine.unlock()
+	if x := r.started; x != nil && !x.receive.done {
+		if err := r.comm.mayWait(context.Background(), "Status"); err != nil {
+			x.abandon(err) // Wait or Run reports it
+		}
+	}
 	r.await()
 	return r.status
 }
@@ -152,7 +157,7 @@ func (r *Request) subject() subject {
 	return subject{call: "Wait", comm: r.comm, warned: &warned}
 }
 
-// serveRequests runs handlers until the requests now pending have ended, since
+// serveRequests runs handlers until all requests have ended, since
 // another rank may need a message handled before it does its part in one.
 func (e *Engine) serveRequests() *fault.Error {
 	if len(e.objects) == 0 || len(e.requests) == 0 {
@@ -162,13 +167,26 @@ func (e *Engine) serveRequests() *fault.Error {
 		return err
 	}
 	defer e.stopServing()
-	for _, r := range slices.Collect(maps.Keys(e.requests)) {
-		r.watch()
-		if err := e.serve(e.ctx, server{handles: true, epoch: e.root, request: r}); err != nil || e.root.failure != nil {
-			return cmp.Or(e.root.failure, err)
+	for pending := e.watchPending(); len(pending) > 0; pending = e.watchPending() { // handlers may start more
+		for _, r := range pending {
+			if err := e.serve(e.ctx, server{handles: true, epoch: e.root, request: r}); err != nil || e.root.failure != nil {
+				return cmp.Or(e.root.failure, err)
+			}
 		}
 	}
 	return nil
+}
+
+// watchPending returns the requests that have not ended. All are watched, so that
+// those that cannot end find out together.
+func (e *Engine) watchPending() (pending []*Request) {
+	for r := range e.requests {
+		if !r.ended {
+			r.watch()
+			pending = append(pending, r)
+		}
+	}
+	return pending
 }
 
 // collectRequests waits for all requests and returns the errors that nobody has
@@ -177,6 +195,7 @@ func (e *Engine) collectRequests() error {
 	var errs []error
 	for {
 		e.lock()
+		e.watchPending()
 		pending := slices.Collect(maps.Keys(e.requests))
 		e.unlock()
 		if len(pending) == 0 {

@@ -21,8 +21,9 @@ type started struct {
 	ctx      context.Context
 	stop     func() bool // stops following ctx
 	watched  bool
+	since    time.Duration // when it was first watched
 	warned   bool
-	deserted time.Duration
+	deserted desertion
 }
 
 // Start begins a transfer, which then advances whenever the rank does.
@@ -69,10 +70,14 @@ func (x *started) await(ctx context.Context, t task) {
 		return
 	}
 	if err := x.request.comm.engine.wait(ctx, t); err != nil && !x.ready() {
-		x.parcel.owner, x.receive.owner = nil, nil
-		x.withdraw(err)
-		x.end(err)
+		x.abandon(err)
 	}
+}
+
+func (x *started) abandon(err *fault.Error) {
+	x.parcel.owner, x.receive.owner = nil, nil
+	x.withdraw(err)
+	x.end(err)
 }
 
 func (x *started) ready() bool { return x.request.ended }
@@ -91,7 +96,7 @@ func (r *Request) watch() {
 	if x == nil || x.watched {
 		return
 	}
-	x.watched = true
+	x.watched, x.since = true, now()
 	if e.unwatched.push(x); e.watchers < mostWatchers {
 		e.watchers++
 		go e.runWatcher()

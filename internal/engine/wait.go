@@ -56,7 +56,7 @@ type subject struct {
 	// warned, unless nil, is shared by waits that should be logged only once.
 	warned *bool
 	// deserted, unless nil, outlasts the wait: when needs were first seen to be gone.
-	deserted *time.Duration
+	deserted *desertion
 }
 
 // waiting is the engine's state for the goroutines that wait.
@@ -110,6 +110,9 @@ func (e *Engine) waitLong(ctx context.Context, t task) *fault.Error {
 
 	began := now()
 	moves, steps, moved, stepped := e.moves, e.steps, began, began
+	if t, ok := t.(turn); ok { // a watcher's turns count as one wait
+		began = t.since
+	}
 	if e.Trace != nil {
 		defer e.traceWait(t.subject(), time.Now())
 	}
@@ -200,12 +203,12 @@ func (e *Engine) pause(idle time.Duration) {
 	if !company && !e.machine.crowded && idle < yieldAfter {
 		return
 	}
+	goroutines, crowded := e.Causes != nil, e.machine.crowded
 	e.unlock()
-	goroutines := e.Causes != nil
 	if company || goroutines {
 		runtime.Gosched()
 	}
-	if !goroutines && e.machine.crowded || idle > yieldAfter {
+	if !goroutines && crowded || idle > yieldAfter {
 		yieldCore()
 	}
 	e.lock()
