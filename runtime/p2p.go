@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"unsafe"
 
 	"github.com/tutti/tutti/datahandler"
 	"github.com/tutti/tutti/internal/engine"
@@ -43,7 +44,8 @@ func SendRecv[T any](ctx context.Context, c *Comm, to, sendTag int, src []T, fro
 	t := transferOf[T]("SendRecv")
 	sending(&t, to, sendTag, engine.MemoryOf(src))
 	receiving(&t, from, recvTag, engine.MemoryOf(dst))
-	if _, overlap := engine.Overlap(t.Dst, t.Src, int(t.Type.Size())); overlap {
+	size := int(unsafe.Sizeof(dst[0]))
+	if _, overlap := engine.Overlap(t.Dst.Base, t.Src.Base, len(dst)*size, len(src)*size); overlap {
 		return Status{}, c.core().BadArgument(t.Call, errors.New("dst and src overlap"))
 	}
 	return c.transfer(ctx, &t)

@@ -2,7 +2,6 @@
 package cache
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,14 +14,11 @@ import (
 type Info struct {
 	Core   int // the second level, which a core has to itself
 	Shared int // the last level
-	// Split says that cores may have last levels of their own, far from each other.
-	// A virtual machine hides that, so it is taken from the processor's maker.
-	Split bool
 }
 
 // Sizes returns what Linux reports, or else figures typical of a server.
 var Sizes = sync.OnceValue(func() Info {
-	info := Info{Core: 1 << 20, Shared: 32 << 20, Split: madeByAMD()}
+	info := Info{Core: 1 << 20, Shared: 32 << 20}
 	levels, _ := filepath.Glob("/sys/devices/system/cpu/cpu0/cache/index*")
 	for _, folder := range levels {
 		size, err := humanize.ParseBytes(read(folder, "size") + "iB") // as in "512K"
@@ -38,16 +34,6 @@ var Sizes = sync.OnceValue(func() Info {
 	}
 	return info
 })
-
-func madeByAMD() bool {
-	file, err := os.Open("/proc/cpuinfo")
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	start, _ := io.ReadAll(io.LimitReader(file, 256)) // the whole is slow on many cores
-	return strings.Contains(string(start), "AuthenticAMD")
-}
 
 func read(folder, name string) string {
 	text, _ := os.ReadFile(filepath.Join(folder, name))

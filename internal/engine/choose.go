@@ -173,13 +173,13 @@ func (l layout) allreduce(bytes int, short, flat bool) schedule.Algorithm {
 	// A few copies of a small vector cost less than a round.
 	small := l.cache / 32
 	switch {
-	case flat && (l.ranks == 3 || l.ranks == 4 && bytes <= 2*small):
+	case flat && l.ranks <= 4 && bytes <= 2*small:
 		return schedule.RecursiveDoubling // its two rounds cost no more turns than one among all
 	case flat && l.ranks <= meshRanks && bytes*l.ranks <= small:
 		return schedule.Mesh
 	case flat && bytes <= small:
 		return schedule.Star
-	case flat && l.ranks > 4 && l.ranks < 8 && bytes <= 4*small:
+	case flat && l.ranks != 4 && l.ranks < 8 && bytes <= 4*small:
 		return schedule.RecursiveDoubling
 	case short, l.ranks == 2 && (l.hosts == 2 || bytes <= small): // one round, and no more bytes than two
 		return schedule.RecursiveDoubling

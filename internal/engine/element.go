@@ -60,11 +60,11 @@ type Memory struct {
 	Scattered Scattered
 }
 
-// Overlap reports whether two runs of elements of the given size share memory, and
-// how many bytes dst begins after src.
-func Overlap(dst, src Memory, size int) (gap int, overlap bool) {
-	gap = int(uintptr(dst.Base) - uintptr(src.Base))
-	return gap, max(gap, 0) < min(gap+dst.Len*size, src.Len*size)
+// Overlap reports whether two runs of the given bytes share memory, and how many
+// bytes dst begins after src.
+func Overlap(dst, src unsafe.Pointer, dstBytes, srcBytes int) (gap int, overlap bool) {
+	gap = int(uintptr(dst) - uintptr(src))
+	return gap, gap < srcBytes && -gap < dstBytes && srcBytes > 0 && dstBytes > 0
 }
 
 // Scattered is a container whose elements do not lie in one run. Its methods

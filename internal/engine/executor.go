@@ -193,7 +193,12 @@ func (o *op) sendFrame(s *step) bool {
 	}
 	payload, ok := s.peer.link.Reserve(s.peer.addr, n*o.width(s.From.Buffer))
 	if ok {
-		o.gather(start(payload), s.From, o.sent, n, o.plan.outflows() && o.comm.engine.streamsTo(s.peer, len(payload)))
+		var f fill
+		if o.plan.outflows() && s.From.Buffer != schedule.Work && o.memory[s.From.Buffer].Scattered == nil {
+			f = o.comm.engine.beginFill(s.peer, len(payload))
+		}
+		o.gather(start(payload), s.From, o.sent, n, f.stream)
+		f.end()
 		o.publish(s, n)
 	}
 	return ok

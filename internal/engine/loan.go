@@ -69,8 +69,9 @@ func (o *op) findLendable() {
 		}
 	}
 	if o.lending = max(o.offsets[0], o.offsets[1]) >= 0; o.lending {
-		_, overlap := Overlap(o.memory[schedule.Dst], o.memory[schedule.Src], size)
-		o.inPlace = overlap || o.memory[schedule.Dst].Scattered != nil
+		src, dst := o.memory[schedule.Src], o.memory[schedule.Dst]
+		_, overlap := Overlap(dst.Base, src.Base, dst.Len*size, src.Len*size)
+		o.inPlace = overlap || dst.Scattered != nil
 		o.marks = slices.Grow(o.marks[:0], len(e.localRanks))[:len(e.localRanks)]
 		clear(o.marks)
 	}

@@ -60,7 +60,12 @@ func (e *Engine) push(pc *parcel) bool {
 			return false
 		}
 		if len(payload) > 0 {
-			pc.memory.read(start(payload), pc.sent, n, pc.size, e.streamsTo(p, len(payload)))
+			var f fill
+			if pc.memory.Scattered == nil {
+				f = e.beginFill(p, len(payload))
+			}
+			pc.memory.read(start(payload), pc.sent, n, pc.size, f.stream)
+			f.end()
 		}
 		h := pc.header
 		if pc.started {

@@ -22,6 +22,8 @@ type peer struct {
 	backlogged bool
 	incoming   *letter // the parcel that is partly here
 
+	pace pace
+
 	dictionary
 	credit
 }

@@ -4,21 +4,12 @@ import (
 	"unsafe"
 
 	"github.com/tutti/tutti/collective/schedule"
-	"github.com/tutti/tutti/internal/cache"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/transport"
 )
 
 // Within a host, a long call costs what its cache lines take to cross between
 // cores. So a receive and the next send share a pass where they can.
-
-// streamsTo reports whether to fill the frame reserved for p past the caches. When
-// bytes flow one way, no buffer comes back warm, and winning a cold one's lines
-// back from a distant core takes over twice as long as going through memory.
-// Where all cores share one cache, it is a third quicker.
-func (e *Engine) streamsTo(p *peer, bytes int) bool {
-	return bytes >= pipelineChunk && p.shared != nil && p.shared.Cold() && !e.machine.crowded && cache.Sizes().Split
-}
 
 // relayBuffer reserves the frame in which the result of s goes on in the same
 // pass, if the schedule sends it next. It prefers the frame just received,

@@ -32,8 +32,7 @@ func Repeat[T any](ctx context.Context, c *Comm, kind schedule.Collective, op ke
 
 func (c *Comm) repeat(ctx context.Context, p *program, dst, src unsafe.Pointer) (ran bool, err error) {
 	e, size := c.engine, p.kernel.ElemSize
-	to, from := Memory{Base: dst, Len: p.dstLen}, Memory{Base: src, Len: p.srcLen}
-	if gap, overlap := Overlap(to, from, size); overlap && gap != p.whole.shift*-size {
+	if gap, overlap := Overlap(dst, src, p.dstLen*size, p.srcLen*size); overlap && gap != p.whole.shift*-size {
 		return false, nil // the slices overlap, other than in place
 	}
 	if c.inCall || c.closed || c.doom != nil || c.refusals != nil || e.handling || e.fatal.Load() != nil || ctx.Err() != nil {
@@ -54,7 +53,7 @@ func (c *Comm) repeat(ctx context.Context, p *program, dst, src unsafe.Pointer) 
 		return true, nil
 	}
 	o := &c.own
-	o.start(c, p, &Call{Dst: to, Src: from})
+	o.start(c, p, &Call{Dst: Memory{Base: dst, Len: p.dstLen}, Src: Memory{Base: src, Len: p.srcLen}})
 	copy(o.work, e.sprintWork)
 	o.resumeAt(next)
 	return true, c.await(ctx, o)

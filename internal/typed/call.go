@@ -21,7 +21,7 @@ func Slices[T any](call *engine.Call, c *engine.Comm, dst, src []T, op Op) {
 		return
 	}
 	size := int(unsafe.Sizeof(dst[0]))
-	if gap, overlap := engine.Overlap(call.Dst, call.Src, size); overlap {
+	if gap, overlap := engine.Overlap(call.Dst.Base, call.Src.Base, len(dst)*size, len(src)*size); overlap {
 		if shift, ok := inPlace(call, c); !ok || gap != shift*size {
 			call.Invalid = errOverlap
 		}
