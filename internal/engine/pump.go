@@ -52,7 +52,7 @@ func (e *Engine) linger() {
 	if !e.remote.Unsent() {
 		return
 	}
-	for began := now(); e.remote.Unsent() && e.fatal.Load() == nil && now()-began < lingerLimit; {
+	for began := now(); e.live && e.remote.Unsent() && e.fatal.Load() == nil && now()-began < lingerLimit; {
 		e.sweep(patient)
 		e.pause(now() - began)
 	}

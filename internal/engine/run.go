@@ -125,7 +125,9 @@ func (e *Engine) End(well bool) error {
 	}
 	e.lock()
 	defer e.unlock()
-	e.live, e.Trace = false, nil
+	for e.live, e.Trace = false, nil; e.watchers > 0; { // their requests have ended, so they are leaving
+		e.unlocked(func() { time.Sleep(20 * time.Microsecond) })
+	}
 	e.pump.Stop()
 	for id, c := range e.comms {
 		if c.team != nil {
