@@ -123,9 +123,18 @@ func faultTrial(t *testing.T, l launcher, harm string, seed int) {
 	default:
 		signal(syscall.SIGUSR2, moment)
 	}
-	// UCX aborts a rank that is reading the victim's memory, before the kernel
-	// tells anyone of the death. If that was the only witness, UCX has the last word.
-	j.failsNaming(victim, fmt.Sprintf(`process_vm_readv\(pid=%d `, pid))
+	j.failsNaming(victim)
+}
+
+// TestADeathIsReportedWithoutAWitness stops the other rank, which stands for one
+// that UCX has aborted for reading the dead rank's memory.
+func TestADeathIsReportedWithoutAWitness(t *testing.T) {
+	t.Parallel()
+	j, _ := workload(t, mpich.onlyMPI(), 2, "exit", 1)
+	pids := j.pids()
+	require.NoError(t, syscall.Kill(pids[0], syscall.SIGSTOP))
+	require.NoError(t, syscall.Kill(pids[1], syscall.SIGUSR2))
+	j.failsNaming(1)
 }
 
 func TestLongStopIsNoFailure(t *testing.T) {

@@ -127,14 +127,14 @@ func (j *job) fails() string {
 }
 
 // failsNaming checks a job in which rank has just failed. Its output must name
-// the rank, in tutti's words or a launcher's, or match one of the other patterns.
-func (j *job) failsNaming(rank int, others ...string) {
+// the rank, in tutti's words or a launcher's.
+func (j *job) failsNaming(rank int) {
 	j.t.Helper()
 	failed := time.Now()
 	j.wait()
 	assert.Less(j.t, time.Since(failed), failureLimit, "%s", j)
 	name := fmt.Sprintf(`\b(rank|task) %d\b|Process name: \[\[\d+,\d+\],%[1]d\]`, rank)
-	assert.Regexp(j.t, strings.Join(append(others, name), "|"), j.fails())
+	assert.Regexp(j.t, name, j.fails())
 }
 
 // leavesNothing waits until none of the job's processes and files is left.

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -45,19 +46,28 @@ func lifelines() (files []*os.File) {
 	return files
 }
 
-// abortAtExit makes Hydra fail the job even if the program drops Run's error and
-// every rank exits with 0. Go has no exit handlers, so a shell waits for this
-// process to end and then sends the PMI command behind MPI_Abort.
-func abortAtExit() {
+// guardScript waits for a verdict, and unless that is "well", for the process to end.
+// It then sends the PMI command behind MPI_Abort.
+const guardScript = `trap "" PIPE; read verdict; [ "$verdict" = well ] && exit
+[ "$verdict" ] || { echo "tutti: rank $0 exited or was killed in the middle of Run" >&2; sleep 0.1; }
+read _; echo "cmd=abort exitcode=1" >&3 2>/dev/null`
+
+// startGuard makes Hydra fail the job when this process ends, even if every rank
+// exits with 0. Go has no exit handlers, so the guard is a shell. It returns the way
+// to give it a verdict, or nil.
+func startGuard(rank int) io.Writer {
 	files := lifelines()
 	if files == nil {
-		return
+		return nil
 	}
 	defer control.CloseFiles(files)
-	shell := exec.Command("/bin/sh", "-c", `trap "" PIPE; read _; echo "cmd=abort exitcode=1" >&3 2>/dev/null`)
-	shell.Stdout, shell.ExtraFiles = files[0], files[2:]
+	shell := exec.Command("/bin/sh", "-c", guardScript, strconv.Itoa(rank))
+	shell.Stdout, shell.Stderr, shell.ExtraFiles = files[0], files[1], files[2:]
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Hydra kills the rank's group
-	if _, err := shell.StdinPipe(); err == nil && shell.Start() == nil {
-		go func() { _ = shell.Wait() }() // which keeps the pipe from being collected
+	verdicts, err := shell.StdinPipe()
+	if err != nil || shell.Start() != nil {
+		return nil
 	}
+	go func() { _ = shell.Wait() }() // which keeps the pipe from being collected
+	return verdicts
 }

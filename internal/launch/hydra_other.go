@@ -2,7 +2,10 @@
 
 package launch
 
-import "os"
+import (
+	"io"
+	"os"
+)
 
-func lifelines() []*os.File { return nil }
-func abortAtExit()          {}
+func lifelines() []*os.File    { return nil }
+func startGuard(int) io.Writer { return nil }

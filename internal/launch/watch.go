@@ -3,6 +3,7 @@ package launch
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -27,6 +28,11 @@ type watch struct {
 	failure error
 	gone    bool // lost has yielded
 	closed  bool
+
+	// exposed says that MPI carries traffic within this machine. It may then abort a
+	// rank that reads a dead one's memory, so a death needs a guard as its witness.
+	exposed bool
+	guard   io.Writer // nil unless one awaits its verdict
 }
 
 func newWatch(rank int) *watch {
@@ -101,7 +107,9 @@ func (w *watch) begin() error {
 	files := lifelines()
 	defer control.CloseFiles(files)
 	w.tell(control.Message{Kind: control.Begun, Files: files})
-	w.running = make(chan struct{})
+	if w.running = make(chan struct{}); w.exposed {
+		w.guard = startGuard(w.rank)
+	}
 	if origin.Launcher != None && origin.Launcher != Tutti {
 		go w.watchParent(os.Getppid(), w.running)
 	}
@@ -112,6 +120,7 @@ func (w *watch) end() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.tell(control.Message{Kind: control.Ended})
+	w.instructGuard("well")
 	close(w.running)
 }
 
@@ -163,6 +172,13 @@ func (w *watch) tell(m control.Message) {
 	}
 }
 
+func (w *watch) instructGuard(verdict string) {
+	if w.guard != nil {
+		fmt.Fprintln(w.guard, verdict)
+		w.guard = nil
+	}
+}
+
 func (w *watch) checkRoster() {
 	if rank, when, ok := w.roster.Missing(); ok {
 		w.lose(rank, fmt.Sprintf("rank %d exited or was killed %s", rank, when), true)
@@ -192,8 +208,12 @@ func (w *watch) doom(err error, report bool) {
 	w.failure = err
 	if report {
 		fmt.Fprintln(os.Stderr, "tutti:", err)
-		abortAtExit()
+		if w.guard == nil {
+			w.guard = startGuard(w.rank) // in case the program drops Run's error
+		}
+		w.instructGuard("failed")
 	}
+	w.instructGuard("well") // the failure is another's to report
 	time.AfterFunc(control.Grace, func() {
 		if lib := mpi.Active(); lib != nil {
 			// MPI_Abort reaches other hosts under every launcher, but may hang.
