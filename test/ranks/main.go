@@ -51,6 +51,7 @@ var scenarios = map[string]scenario{
 	"tags":       inRun(manyTags),
 	"triangle":   inRun(triangle),
 	"confined":   confined,
+	"rdma":       overRDMA,
 	"footprint":  footprint,
 	"shared":     inRun(sharedSlices),
 	"impatient":  inRun(impatientSharer),
