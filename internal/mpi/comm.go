@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 )
 
@@ -53,7 +54,7 @@ func (c *Comm) Free() error {
 // which matters with more ranks than cores.
 func (c *Comm) Allgather(ctx context.Context, block []byte) ([]byte, error) {
 	l, size := c.Library, uintptr(len(block))
-	all := make([]byte, len(block)*c.Size)
+	all := Alloc(len(block) * c.Size) // abandoned with the request, if that does not complete
 	copy(all[c.Rank*len(block):], block)
 	requests := NewRequests[struct{}](c)
 
@@ -75,7 +76,8 @@ func (c *Comm) Allgather(ctx context.Context, block []byte) ([]byte, error) {
 		return nil, err
 	}
 	requests.Close()
-	return all, nil
+	defer Free(all)
+	return slices.Clone(all), nil
 }
 
 // Pause is the delay before the given turn of a loop that polls MPI while a job

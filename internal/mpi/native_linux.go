@@ -42,6 +42,10 @@ func fileOf(symbol uintptr) string {
 	return unix.BytePtrToString(info.file)
 }
 
+func mapPages(size int) ([]byte, error) {
+	return unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+}
+
 func threadID() int { return unix.Gettid() }
 
 // keepSignalHandlers notes the process's signal handlers and returns a function

@@ -17,3 +17,6 @@ func callC(uintptr, []uintptr) uintptr        { panic(errPlatform) }
 func fileOf(uintptr) string                   { return "" }
 func threadID() int                           { return 0 }
 func keepSignalHandlers() (restore func())    { return func() {} }
+
+// mapPages serves tests, whose buffers no library sees.
+func mapPages(size int) ([]byte, error) { return make([]byte, size), nil }

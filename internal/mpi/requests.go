@@ -8,6 +8,8 @@ import (
 // Requests is a set of non-blocking calls under way on one communicator, each
 // labelled with a T. The caller of its methods holds the library's lock. Once
 // the set has reached its working size, nothing allocates.
+//
+// Buffers come from [Alloc]: on RDMA, one on Go's heap may carry stale data.
 type Requests[T any] struct {
 	comm *Comm
 	lib  *Library

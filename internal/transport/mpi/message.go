@@ -4,8 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"unsafe"
+	"slices"
 
+	"github.com/tutti/tutti/internal/mpi"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -97,10 +98,10 @@ type message struct {
 }
 
 // pool recycles messages, the most recently used first, as it is still cached.
-type pool struct{ small, large []*message }
-
-// spare bounds the idle messages of each size that a pool keeps, in bytes.
-const spare = 8 << 20
+type pool struct {
+	small, large []*message // idle
+	buffers      [][]byte   // all that it has taken from the arena
+}
 
 func (p *pool) listFor(size int) (list *[]*message, capacity int) {
 	if size <= smallMessage {
@@ -116,7 +117,7 @@ func (p *pool) get(size int) *message {
 	if last := len(*list) - 1; last >= 0 {
 		m, *list = (*list)[last], (*list)[:last]
 	} else {
-		m = newMessage(capacity)
+		m = p.newMessage(capacity)
 	}
 	m.bytes, m.holders = m.bytes[:size], 1
 	return m
@@ -124,16 +125,28 @@ func (p *pool) get(size int) *message {
 
 // put ends one hold on m.
 func (p *pool) put(m *message) {
-	m.holders--
-	if list, capacity := p.listFor(cap(m.bytes)); m.holders == 0 && len(*list)*capacity < spare {
+	if m.holders--; m.holders == 0 {
+		list, _ := p.listFor(cap(m.bytes))
 		*list = append(*list, m)
 	}
 }
 
 // newMessage starts the first payload on a cache line, for the SIMD kernels.
-func newMessage(capacity int) *message {
+func (p *pool) newMessage(capacity int) *message {
 	const line = 64
-	raw := make([]byte, capacity+line)
-	skip := int(-(uintptr(unsafe.Pointer(&raw[0])) + envelopeSize + frameHeaderSize) % line)
-	return &message{bytes: raw[skip : skip : skip+capacity]}
+	const skip = -(envelopeSize + frameHeaderSize) & (line - 1)
+	buffer := mpi.Alloc(skip + capacity)
+	p.buffers = append(p.buffers, buffer)
+	return &message{bytes: buffer[skip : skip : skip+capacity]}
+}
+
+// close returns the memory of all messages to the arena, held or not. MPI must
+// have no request on any of them.
+func (p *pool) close() {
+	// Backwards, so that the next pool gets them in the same order, and so first
+	// those that MPI has registered.
+	for _, buffer := range slices.Backward(p.buffers) {
+		mpi.Free(buffer)
+	}
+	*p = pool{}
 }

@@ -88,13 +88,24 @@ func TestPool(t *testing.T) {
 	assert.NotSame(t, m, p.get(largeMessage), "a message that is still being sent was recycled")
 	p.put(m)
 	assert.Same(t, m, p.get(smallMessage+1))
+}
 
-	var many []*message
-	for range 2 * spare / largeMessage {
-		many = append(many, p.get(largeMessage))
+func TestPoolsReuseMemoryAfterBurstsAndRuns(t *testing.T) {
+	burst := func(p *pool) (messages []*message, places []uintptr) {
+		for i := range 200 {
+			m := p.get([]int{smallMessage, largeMessage}[i%2])
+			messages, places = append(messages, m), append(places, uintptr(unsafe.Pointer(&m.bytes[0])))
+		}
+		return messages, places
 	}
-	for _, m := range many {
+	var p, next pool
+	messages, first := burst(&p)
+	for _, m := range messages {
 		p.put(m)
 	}
-	assert.LessOrEqual(t, len(p.large), spare/largeMessage+1)
+	_, second := burst(&p)
+	assert.ElementsMatch(t, first, second)
+	p.close() // with all of them still held
+	_, third := burst(&next)
+	assert.Equal(t, first, third)
 }

@@ -177,6 +177,7 @@ func (t *Transport) Close() error {
 	t.closeStep(func() { t.fail(t.requests.Cancel(func(op operation) bool { return op.peer == anyPeer })) }, false)
 	if t.err == nil {
 		t.requests.Close()
+		t.pool.close()
 	}
 	return t.err
 }
