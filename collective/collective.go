@@ -80,7 +80,7 @@ func Alltoall[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts ..
 // Barrier returns once every rank has called it.
 func Barrier(ctx context.Context, c *runtime.Comm, opts ...Option) error {
 	if len(opts) == 0 {
-		if ran, err := engine.Repeat[engine.Nothing](ctx, (*engine.Comm)(c), schedule.Barrier, 0, 0, nil, nil); ran {
+		if ran, err := engine.Repeat[struct{}](ctx, (*engine.Comm)(c), schedule.Barrier, 0, 0, nil, nil); ran {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/datahandler"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/typed"
 	"github.com/tutti/tutti/runtime"
 )
@@ -49,6 +50,9 @@ func onHandlers[T any](ctx context.Context, c *runtime.Comm, kind schedule.Colle
 	var call engine.Call
 	aim(&call, kind, root, opts)
 	typed.Handlers(&call, (*engine.Comm)(c), dst, src, typed.Op(op))
+	if ctx == nil {
+		call.Invalid = fault.ErrNilContext
+	}
 	if run := typed.Offload(&call, (*engine.Comm)(c)); run != nil {
 		return run(ctx, (*engine.Comm)(c))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/typed"
 	"github.com/tutti/tutti/runtime"
 )
@@ -80,7 +81,7 @@ type uneven struct {
 }
 
 func newUneven(c *runtime.Comm, kind schedule.Collective, root int) uneven {
-	size := c.Size()
+	size := max(c.Size(), 1) // a nil communicator is refused with the counts
 	counts := make([]int, 2*size)
 	return uneven{kind: kind, root: root, send: counts[:size], recv: counts[size:]}
 }
@@ -103,8 +104,8 @@ func sum(counts []int) (total int) {
 }
 
 func (u uneven) exchangeCounts(ctx context.Context, c *runtime.Comm, kind schedule.Collective, dst, src []int, invalid error) error {
-	call := engine.Call{Spec: engine.Spec{Collective: kind, Root: u.root, Label: engine.CallName(u.kind)}, Invalid: invalid}
-	if invalid == nil {
+	call := engine.Call{Spec: engine.Spec{Collective: kind, Root: u.root, Label: plan.LabelOf(u.kind)}, Invalid: invalid}
+	if invalid == nil && c != nil {
 		typed.Slices(&call, (*engine.Comm)(c), dst, src, typed.Op{})
 	}
 	return (*engine.Comm)(c).Collective(ctx, &call)
@@ -113,7 +114,7 @@ func (u uneven) exchangeCounts(ctx context.Context, c *runtime.Comm, kind schedu
 func transfer[T any](ctx context.Context, c *runtime.Comm, u uneven, dst, src []T, opts []Option) ([]T, []int, error) {
 	total := sum(u.recv)
 	dst = slices.Grow(dst[:0], total)[:total]
-	call := engine.Call{SendCounts: u.send, RecvCounts: u.recv}
+	call := engine.Call{Counts: plan.Counts{Send: u.send, Recv: u.recv}}
 	aim(&call, u.kind, u.root, opts)
 	typed.Slices(&call, (*engine.Comm)(c), dst, src, typed.Op{})
 	if err := (*engine.Comm)(c).Collective(ctx, &call); err != nil {

@@ -119,6 +119,6 @@ func (c *call) queuePieces(comm nccl.Comm) error {
 
 func (r *route) nativeOn(p piece) nccl.Call {
 	call := *r.native
-	call.Dst, call.Src, call.Count = p.dst, p.src, p.bytes*call.Count/int(r.Type.Size())
+	call.Dst, call.Src, call.Count = p.dst, p.src, p.bytes*call.Count/r.Type.Size()
 	return call
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tutti/tutti/gpu/internal/fused"
 	"github.com/tutti/tutti/gpu/internal/lease"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/fault"
 )
 
@@ -65,7 +66,7 @@ func newCall(d *Device, host *engine.Call) *call {
 		c = new(call)
 		c.start, c.queue, c.turn.granted = c.run, c.direct, make(chan struct{}, 1)
 	}
-	c.device, c.name, c.host = d, engine.CallName(host.Collective), *host
+	c.device, c.name, c.host = d, plan.LabelOf(host.Collective).Call, *host
 	return c
 }
 
@@ -98,7 +99,7 @@ func (r *runner) Prepare(comm *engine.Comm, host engine.Call) (func(context.Cont
 }
 
 func (o *operand) fill(d *Device, m *engine.Memory) error {
-	for _, extent := range m.Extents() {
+	for _, extent := range engine.Extents(m) {
 		v := extent.(*view)
 		switch {
 		case v.allocation.device != d:
@@ -120,7 +121,7 @@ func (c *call) hostOnly(comm *engine.Comm) string {
 	switch h := &c.host; {
 	case h.Dst.Len > 0 && len(c.dst.views) == 0 || h.Src.Len > 0 && len(c.src.views) == 0:
 		return "a buffer is in host memory"
-	case h.Op == engine.Custom:
+	case h.Op == plan.Custom:
 		return "the op is a Func"
 	case comm.NamesAlgorithm(&h.Spec):
 		return "an algorithm is named"

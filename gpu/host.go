@@ -83,7 +83,7 @@ func (r *runner) Transfer(ctx context.Context, comm *engine.Comm, x engine.Trans
 			return err
 		}
 		t.ctx.Context = context.WithoutCancel(ctx) // the message has been taken, and must not be lost
-		return t.stage(o.Cut(0, status.Count*int(x.Type.Size())), pinned, true)
+		return t.stage(o.Cut(0, status.Count*x.Type.Size()), pinned, true)
 	})
 	if failure != nil {
 		return status, failure

@@ -20,9 +20,17 @@ import (
 
 const openCall = "gpu.Open"
 
+var openLabel = &engine.Label{Call: openCall}
+
 // Open opens a GPU on each rank of c, for calls on c and on all that is derived
 // from it. It is collective, and if it fails on one rank it fails on all.
 func Open(ctx context.Context, c *runtime.Comm, opts ...Option) (*Device, error) {
+	if c == nil {
+		return nil, engine.NilComm(openCall)
+	}
+	if ctx == nil {
+		return nil, (*engine.Comm)(c).Collective(ctx, &engine.Call{Spec: engine.Spec{Label: openLabel}}) // which refuses it
+	}
 	d := newDevice((*engine.Comm)(c))
 	if err := d.open(ctx, opts); err != nil {
 		return nil, errors.Join(err, d.Close())
@@ -157,7 +165,7 @@ func agree[T any](ctx context.Context, d *Device, own T, kind, failure error) ([
 	if failure != nil {
 		copy(mine.text[:], failure.Error())
 	}
-	reports, id, err := engine.Survey(ctx, d.comm, openCall, mine)
+	reports, id, err := engine.Survey(ctx, d.comm, openLabel, mine)
 	if err != nil {
 		return nil, err
 	}

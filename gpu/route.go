@@ -8,6 +8,7 @@ import (
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/gpu/internal/fused"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/nccl"
 )
@@ -62,14 +63,14 @@ func (d *Device) newRoute(t *team, key routeKey) (*route, error) {
 	s := key.spec
 	r := &route{
 		Announcement: engine.Announcement{Spec: s, Opened: d.id}, team: t, key: key,
-		block: s.Count * int(s.Type.Size()), copier: fused.Copier(s.Type),
-		native: &nccl.Call{Collective: s.Collective, Root: s.Root, Type: kernel.Uint8, Count: int(s.Type.Size())},
+		block: s.Count * s.Type.Size(), copier: fused.Copier(s.Type.GoType()),
+		native: &nccl.Call{Collective: s.Collective, Root: s.Root, Type: kernel.Uint8, Count: s.Type.Size()},
 	}
 	if s.Root < 0 || s.Root >= len(t.world) {
 		return nil, fmt.Errorf("root %d is out of range for %d ranks", s.Root, len(t.world))
 	}
-	if s.Collective.Reduces() && s.Op != engine.Custom {
-		if _, err := kernel.For(s.Type, s.Op); err != nil {
+	if s.Collective.Reduces() && s.Op != plan.Custom {
+		if _, err := s.Type.Kernel(s.Op); err != nil {
 			return nil, err
 		}
 		r.chooseArithmetic(d.reproducible)
@@ -82,7 +83,7 @@ func (d *Device) newRoute(t *team, key routeKey) (*route, error) {
 			return nil, err
 		}
 	}
-	d.comm.Log().Debug("chose a GPU path", slog.String("call", engine.CallName(s.Collective)), slog.Int("count", s.Count), slog.String("type", s.Type.String()),
+	d.comm.Log().Debug("chose a GPU path", slog.String("call", plan.LabelOf(s.Collective).Call), slog.Int("count", s.Count), slog.String("type", s.Type.String()),
 		slog.String("path", r.path.String()), slog.String("because", why), slog.Int("gpus", len(t.gpus)),
 		slog.Bool("nccl_reduces", r.path == NCCL && s.Collective.Reduces() && r.native != nil))
 	return r, nil
@@ -115,7 +116,7 @@ func (d *Device) choosePath(t *team, payload int) (p Path, why string, err error
 // chooseArithmetic leaves to NCCL what it computes as Go does, rounding aside.
 // Its Min and Max drop NaNs, and its Avg of integers overflows.
 func (r *route) chooseArithmetic(reproducible bool) {
-	element, parts := kernel.TypeOf(r.Type), 1
+	element, parts := kernel.TypeOf(r.Type.GoType()), 1
 	switch {
 	case element == kernel.Complex64 && r.Op != kernel.Prod:
 		element, parts = kernel.Float32, 2
@@ -124,7 +125,7 @@ func (r *route) chooseArithmetic(reproducible bool) {
 	}
 	integer := element <= kernel.Uint64
 	rounds := !integer && (r.Op == kernel.Sum || r.Op == kernel.Prod || r.Op == kernel.Avg)
-	r.reducer, r.early = fused.For(r.Type, r.Op), r.Op != kernel.Avg && (!rounds || !reproducible)
+	r.reducer, r.early = fused.For(r.Type.GoType(), r.Op), r.Op != kernel.Avg && (!rounds || !reproducible)
 	r.native.Type, r.native.Op, r.native.Count = element, r.Op, parts
 	if trusted := integer && r.Op != kernel.Avg || rounds && !reproducible; !trusted || !nccl.Has(element, r.Op) {
 		r.native = nil

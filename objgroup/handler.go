@@ -11,8 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/codec"
-	"github.com/tutti/tutti/internal/engine"
-	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/invoke"
 )
 
@@ -55,7 +54,7 @@ func isHandler(m reflect.Method) bool {
 
 // findHandlers returns the object's handlers for the engine, and a description
 // that differs between ranks whose handlers do.
-func (g *group[O]) findHandlers() (methods []engine.Method, layout string) {
+func (g *group[O]) findHandlers() (methods []active.Method, layout string) {
 	object, digest := reflect.TypeFor[O](), fnv.New32a()
 	for m := range reflect.PointerTo(object).Methods() {
 		if !isHandler(m) {
@@ -64,7 +63,7 @@ func (g *group[O]) findHandlers() (methods []engine.Method, layout string) {
 		message := m.Type.In(2)
 		h := &handler[O]{group: g, index: len(g.handlers), method: m, code: m.Func.Pointer()}
 		g.handlers = append(g.handlers, h)
-		methods = append(methods, engine.Method{Name: object.Name() + "." + m.Name, Handler: h})
+		methods = append(methods, active.Method{Name: object.Name() + "." + m.Name, Handler: h})
 		fmt.Fprintln(digest, m.Name, message, message.Size())
 	}
 	return methods, fmt.Sprintf("%.200v#%08x", object, digest.Sum32())
@@ -111,8 +110,8 @@ func Method[O, M any](name string) func(*O, context.Context, M) error {
 	return f
 }
 
-// Decode implements engine.Handler.
-func (h *handler[O]) Decode(payload []byte) (err error) {
+// Handle implements active.Handler.
+func (h *handler[O]) Handle(ctx context.Context, payload []byte) error {
 	c, err := h.codec()
 	if err != nil {
 		return err
@@ -124,24 +123,15 @@ func (h *handler[O]) Decode(payload []byte) (err error) {
 	}
 	if raw && size == len(payload) {
 		copy(unsafe.Slice((*byte)(h.at), size), payload)
-		return nil
+	} else if err := c.Decode(payload, h.at, h.group); err != nil {
+		return err
 	}
-	defer func() { // in the program's UnmarshalBinary
-		if recovered := recover(); recovered != nil {
-			err = fault.Panic(recovered)
-		}
-	}()
-	return c.Decode(payload, h.at, h.group)
-}
-
-// Prepare implements engine.Handler.
-func (h *handler[O]) Prepare() { h.group.stock.Refill() }
-
-// Run implements engine.Handler.
-func (h *handler[O]) Run(ctx context.Context) error {
-	err := h.call(unsafe.Pointer(h.group.local), ctx, h.at)
+	err = h.call(unsafe.Pointer(h.group.local), ctx, h.at)
 	if h.refers {
 		h.message.SetZero()
 	}
 	return err
 }
+
+// Prepare implements active.Handler.
+func (h *handler[O]) Prepare() { h.group.stock.Refill() }

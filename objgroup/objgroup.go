@@ -22,6 +22,7 @@ import (
 
 	"github.com/tutti/tutti/internal/codec"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/runtime"
 )
@@ -41,9 +42,8 @@ type group[O any] struct {
 	name     string
 	local    *O
 	comm     *runtime.Comm
-	object   *engine.Object
+	object   *active.Object
 	handlers []*handler[O]
-	everyone []int
 	stock    codec.Stock
 }
 
@@ -57,14 +57,14 @@ func Requires(methods ...string) Option { return Option{methods} }
 // New makes a group of which local is this rank's object. It is collective, and
 // all ranks give the same name, which errors use.
 func New[O any](ctx context.Context, c *runtime.Comm, name string, local *O, opts ...Option) (Proxy[O], error) {
-	g := &group[O]{name: name, local: local, comm: c, everyone: make([]int, c.Size())}
-	for rank := range g.everyone {
-		g.everyone[rank] = rank
-	}
+	g := &group[O]{name: name, local: local, comm: c}
 	methods, layout := g.findHandlers()
-	err := (*engine.Comm)(c).NewObject(ctx, name, layout, methods, g.check(opts), func(o *engine.Object) unsafe.Pointer {
-		g.object = o
-		return unsafe.Pointer(g)
+	err := (*engine.Comm)(c).NewObject(ctx, active.Group{
+		Name: name, Type: layout, Methods: methods, Invalid: g.check(opts),
+		Adopt: func(o *active.Object) unsafe.Pointer {
+			g.object = o
+			return unsafe.Pointer(g)
+		},
 	})
 	if err != nil {
 		return Proxy[O]{}, err

@@ -8,6 +8,8 @@ import (
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/datahandler"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/typed"
 )
 
@@ -21,14 +23,14 @@ import (
 func Allreduce[O, T any](ctx context.Context, p Proxy[O], h func(*O, context.Context, []T) error, dst, src []T,
 	op collective.Op, opts ...collective.Option,
 ) error {
-	return reduceSlices(ctx, p, schedule.Allreduce, h, dst, src, op, 0, opts)
+	return reduceSlices(ctx, p, schedule.Allreduce, h, dst, src, op, p.Comm().Rank(), opts)
 }
 
 // AllreduceData is [Allreduce] for any container.
 func AllreduceData[O, T any, H datahandler.Handler[T]](ctx context.Context, p Proxy[O], h func(*O, context.Context, H) error, dst, src H,
 	op collective.Op, opts ...collective.Option,
 ) error {
-	return reduceHandlers[O, T](ctx, p, schedule.Allreduce, h, dst, src, op, 0, opts)
+	return reduceHandlers[O, T](ctx, p, schedule.Allreduce, h, dst, src, op, p.Comm().Rank(), opts)
 }
 
 // Reduce is [Allreduce] with the result, and the call of h, on root alone.
@@ -64,48 +66,47 @@ func (r *result[O, R]) Run(ctx context.Context) error {
 func reduceSlices[O, T any](ctx context.Context, p Proxy[O], kind schedule.Collective, h func(*O, context.Context, []T) error,
 	dst, src []T, op collective.Op, root int, opts []collective.Option,
 ) error {
-	var r engine.Reduction
+	var r active.Reduction
 	g, err := aim(&r, p, kind, h, dst, root, opts)
 	if err != nil {
 		return err
 	}
-	if r.Done == nil {
-		dst = nil
-	}
-	typed.Slices(&r.Call, (*engine.Comm)(g.comm), dst, src, typed.Op(op))
+	typed.Slices(&r.Call, (*engine.Comm)(g.comm), typed.OnRoot(g.comm.Rank(), root, dst), src, typed.Op(op))
 	return g.object.Reduce(ctx, &r)
 }
 
 func reduceHandlers[O, T any, H datahandler.Handler[T]](ctx context.Context, p Proxy[O], kind schedule.Collective, h func(*O, context.Context, H) error,
 	dst, src H, op collective.Op, root int, opts []collective.Option,
 ) error {
-	var r engine.Reduction
+	var r active.Reduction
 	g, err := aim(&r, p, kind, h, dst, root, opts)
 	if err != nil {
 		return err
 	}
-	var result datahandler.Handler[T]
-	if r.Done != nil {
-		result = dst
+	c := (*engine.Comm)(g.comm)
+	typed.Handlers[T](&r.Call, c, typed.OnRoot[datahandler.Handler[T]](c.Rank(), root, dst), src, typed.Op(op))
+	if run := typed.Offload(&r.Call, c); run != nil {
+		r.Offload = c.OnStream(run)
 	}
-	typed.Handlers[T](&r.Call, (*engine.Comm)(g.comm), result, src, typed.Op(op))
-	r.Offload = typed.Offload(&r.Call, (*engine.Comm)(g.comm))
 	return g.object.Reduce(ctx, &r)
 }
 
-// aim sets all of a reduction but its buffers and op. Done stays nil on a rank that
-// gets no result.
-func aim[O, R any](r *engine.Reduction, p Proxy[O], kind schedule.Collective, f func(*O, context.Context, R) error,
+// aim sets all of a reduction but its buffers and op. Only root gets a result, and in
+// an allreduce every rank is that.
+func aim[O, R any](r *active.Reduction, p Proxy[O], kind schedule.Collective, f func(*O, context.Context, R) error,
 	dst R, root int, opts []collective.Option,
 ) (*group[O], error) {
-	h, err := identify(p, engine.CallName(kind), f)
+	h, err := identify(p, plan.LabelOf(kind).Call, f)
 	if err != nil {
 		return nil, err
 	}
 	g := h.group
-	r.Collective, r.Root, r.Method = kind, root, h.index
+	r.Collective, r.Method = kind, h.index
+	if kind.Rooted() {
+		r.Root = root
+	}
 	r.Algorithm, r.Key = typed.Merge(opts)
-	if kind == schedule.Allreduce || g.comm.Rank() == root {
+	if g.comm.Rank() == root {
 		done, ok := h.results.Get().(*result[O, R])
 		if !ok {
 			done = new(result[O, R])

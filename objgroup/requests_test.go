@@ -54,7 +54,7 @@ func TestAHandlerMayNotWaitForAReceive(t *testing.T) {
 
 // The receiver's own goroutine is outside the library throughout.
 func TestAPendingReceiveOnlyTricklesWindows(t *testing.T) {
-	const windows = 12
+	const windows = 15 // of which the reserve and the outbox take 12
 	runActors(t, 2, func(ctx context.Context, c *runtime.Comm, a *actor) error {
 		a.onBytes = func(context.Context, []byte) error { return nil }
 		if c.Rank() == 1 {
@@ -65,7 +65,7 @@ func TestAPendingReceiveOnlyTricklesWindows(t *testing.T) {
 		for range windows {
 			require.NoError(t, objgroup.Send(ctx, a.Proxy, 1, (*actor).Bytes, make([]byte, 1<<20)))
 		}
-		require.Greater(t, time.Since(began), 200*time.Millisecond, "the windows came at 5, 10, 15... ms")
+		require.Greater(t, time.Since(began), 200*time.Millisecond, "each of the others waits 100 ms")
 		return runtime.Send(ctx, c, 1, 0, []int{})
 	})
 }

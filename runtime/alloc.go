@@ -1,8 +1,9 @@
 package runtime
 
 import (
-	"reflect"
 	"unsafe"
+
+	"github.com/tutti/tutti/internal/element"
 )
 
 // Alloc returns a zeroed slice that the other ranks of this host can read where
@@ -12,7 +13,7 @@ import (
 // T must not contain pointers. Slices under 16 KiB gain nothing and are ordinary.
 // So are those beyond 8,192 live ones in a process, and all on over 64 goroutine ranks.
 func Alloc[T any](c *Comm, n int) ([]T, error) {
-	first, err := c.core().Alloc(reflect.TypeFor[T](), n)
+	first, err := c.core().Alloc(element.Of[T](), n)
 	if err != nil {
 		return nil, err
 	}

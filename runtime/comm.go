@@ -15,10 +15,10 @@ type Comm engine.Comm
 
 func (c *Comm) core() *engine.Comm { return (*engine.Comm)(c) }
 
-// Rank returns the caller's rank, from 0 to Size()-1.
+// Rank returns the caller's rank, from 0 to Size()-1. That of nil is -1.
 func (c *Comm) Rank() int { return c.core().Rank() }
 
-// Size returns the number of ranks.
+// Size returns the number of ranks. That of nil is 0.
 func (c *Comm) Size() int { return c.core().Size() }
 
 // Hosts returns each rank's host, numbered from 0 in order of first appearance.
@@ -35,7 +35,10 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 // SplitByHost returns the communicator of the ranks on the caller's host. It is
 // collective.
 func (c *Comm) SplitByHost(ctx context.Context) (*Comm, error) {
-	return c.Split(ctx, c.Hosts()[c.Rank()], 0)
+	if c == nil {
+		return nil, engine.NilComm("Split")
+	}
+	return c.Split(ctx, c.core().Team().Hosts()[c.Rank()], 0)
 }
 
 // Close ends this rank's use of c, and never waits. Communicators and object

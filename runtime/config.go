@@ -4,9 +4,12 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine"
@@ -26,7 +29,7 @@ func Logger(l *slog.Logger) Option { return func(c *config) { c.log = l } }
 
 // WarnAfter sets how long a call may wait before it logs for which ranks,
 // instead of 30 seconds.
-func WarnAfter(d time.Duration) Option { return func(c *config) { c.patience = d } }
+func WarnAfter(d time.Duration) Option { return func(c *config) { c.warnAfter = d } }
 
 // MPIComm makes the world the ranks of one of the program's own MPI
 // communicators, given by its C handle. Only those ranks call [Run].
@@ -34,16 +37,17 @@ func MPIComm(handle uintptr) Option { return func(c *config) { c.adopt = &handle
 
 // config is what the options and the environment ask for.
 type config struct {
-	ranks     int
-	log       *slog.Logger
-	patience  time.Duration
-	adopt     *uintptr
-	choice    engine.Choice
-	tracePath string
+	ranks      int
+	log        *slog.Logger
+	warnAfter  time.Duration
+	queueLimit int
+	adopt      *uintptr
+	choice     engine.Choice
+	tracePath  string
 }
 
 func configure(opts []Option) (*config, error) {
-	c := &config{ranks: 1, patience: 30 * time.Second, tracePath: os.Getenv("TUTTI_TRACE")}
+	c := &config{ranks: 1, warnAfter: 30 * time.Second, tracePath: os.Getenv("TUTTI_TRACE")}
 	for _, opt := range opts {
 		opt(c)
 	}
@@ -59,6 +63,13 @@ func configure(opts []Option) (*config, error) {
 			return nil, fmt.Errorf("TUTTI_LOG is %q; the valid values are debug, info, warn, error", value)
 		}
 		c.log = slog.New(atLevel{c.log.Handler(), level})
+	}
+	if value := strings.TrimSpace(os.Getenv("TUTTI_QUEUE_LIMIT")); value != "" {
+		bytes, err := humanize.ParseBytes(value)
+		if err != nil || bytes == 0 || bytes > math.MaxInt {
+			return nil, fmt.Errorf("TUTTI_QUEUE_LIMIT is %q; give a size, such as 512MiB", value)
+		}
+		c.queueLimit = int(bytes)
 	}
 	var err error
 	if c.choice.Allreduce, err = allreduceNamed(os.Getenv("TUTTI_ALGO")); err != nil {

@@ -3,18 +3,20 @@ package runtime
 import (
 	"context"
 	"errors"
-	"reflect"
 	"unsafe"
 
 	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/element"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/match"
+	"github.com/tutti/tutti/internal/engine/memory"
 	"github.com/tutti/tutti/internal/typed"
 )
 
 // The wildcards of a receive or probe.
 const (
-	AnySource = engine.Any
-	AnyTag    = engine.Any
+	AnySource = match.Any
+	AnyTag    = match.Any
 )
 
 // Status describes a message. Count is its number of elements.
@@ -25,7 +27,7 @@ type Status struct{ Source, Tag, Count int }
 // to oneself never does.
 func Send[T any](ctx context.Context, c *Comm, to, tag int, src []T) error {
 	t := transferOf[T]("Send")
-	sending(&t, to, tag, engine.MemoryOf(src))
+	sending(&t, to, tag, memory.Of(src))
 	_, err := c.core().Transfer(ctx, &t)
 	return err
 }
@@ -35,17 +37,17 @@ func Send[T any](ctx context.Context, c *Comm, to, tag int, src []T) error {
 // stays for another receive.
 func Recv[T any](ctx context.Context, c *Comm, from, tag int, dst []T) (Status, error) {
 	t := transferOf[T]("Recv")
-	receiving(&t, from, tag, engine.MemoryOf(dst))
+	receiving(&t, from, tag, memory.Of(dst))
 	return c.transfer(ctx, &t)
 }
 
 // SendRecv is [Send] and [Recv] at once. dst and src must not overlap.
 func SendRecv[T any](ctx context.Context, c *Comm, to, sendTag int, src []T, from, recvTag int, dst []T) (Status, error) {
 	t := transferOf[T]("SendRecv")
-	sending(&t, to, sendTag, engine.MemoryOf(src))
-	receiving(&t, from, recvTag, engine.MemoryOf(dst))
+	sending(&t, to, sendTag, memory.Of(src))
+	receiving(&t, from, recvTag, memory.Of(dst))
 	size := int(unsafe.Sizeof(dst[0]))
-	if _, overlap := engine.Overlap(t.Dst.Base, t.Src.Base, len(dst)*size, len(src)*size); overlap {
+	if _, overlap := memory.Overlap(t.Dst.Base, t.Src.Base, len(dst)*size, len(src)*size); overlap {
 		return Status{}, c.core().BadArgument(t.Call, errors.New("dst and src overlap"))
 	}
 	return c.transfer(ctx, &t)
@@ -78,7 +80,7 @@ func Probe[T any](ctx context.Context, c *Comm, from, tag int) (Status, error) {
 // at once, and src is the library's until the request has ended.
 func StartSend[T any](ctx context.Context, c *Comm, to, tag int, src []T) *Request {
 	t := transferOf[T]("StartSend")
-	sending(&t, to, tag, engine.MemoryOf(src))
+	sending(&t, to, tag, memory.Of(src))
 	return (*Request)(c.core().Start(ctx, &t))
 }
 
@@ -86,12 +88,12 @@ func StartSend[T any](ctx context.Context, c *Comm, to, tag int, src []T) *Reque
 // dst is the library's until the request has ended.
 func StartRecv[T any](ctx context.Context, c *Comm, from, tag int, dst []T) *Request {
 	t := transferOf[T]("StartRecv")
-	receiving(&t, from, tag, engine.MemoryOf(dst))
+	receiving(&t, from, tag, memory.Of(dst))
 	return (*Request)(c.core().Start(ctx, &t))
 }
 
 func transferOf[T any](call string) engine.Transfer {
-	return engine.Transfer{Call: call, Type: reflect.TypeFor[T]()}
+	return engine.Transfer{Call: call, Type: element.Of[T]()}
 }
 
 func sending(t *engine.Transfer, to, tag int, src engine.Memory) {
@@ -109,7 +111,7 @@ func (c *Comm) transfer(ctx context.Context, t *engine.Transfer) (Status, error)
 
 func (c *Comm) transferData(ctx context.Context, t *engine.Transfer) (Status, error) {
 	device := engine.DeviceOf(&t.Dst, &t.Src)
-	if device == nil {
+	if device == nil || c == nil || ctx == nil {
 		return c.transfer(ctx, t)
 	}
 	status, err := device.Transfer(ctx, c.core(), *t)

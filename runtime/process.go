@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	goruntime "runtime"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/team"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/launch"
 	"github.com/tutti/tutti/internal/transport/inproc"
@@ -19,6 +21,7 @@ import (
 type member struct {
 	job    *launch.Job
 	engine *engine.Engine
+	local  *shm.Endpoint
 	memory *shm.Mapped // nil if the rank is alone on its host
 }
 
@@ -61,27 +64,19 @@ func (r *run) claim() (*member, error) {
 }
 
 func newMember(job *launch.Job) (*member, error) {
-	m, place := &member{job: job}, engine.Placement{Rank: job.Rank, Hosts: job.Hosts}
-	var position, neighbours int
-	for rank, host := range job.Hosts {
-		if rank == job.Rank {
-			position = neighbours
-		}
-		if host == job.Hosts[job.Rank] {
-			neighbours++
-		}
-	}
+	m, world := &member{job: job}, team.World(job.Hosts)
+	neighbours := world.Neighbours(job.Rank)
 	if job.Memory == nil {
-		place.Local = inproc.New(1)[0]
+		m.local = inproc.New(1)[0]
 	} else {
 		var err error
-		if m.memory, err = shm.Map(job.Memory, neighbours); err != nil {
+		if m.memory, err = shm.Map(job.Memory, len(neighbours)); err != nil {
 			return nil, fmt.Errorf("rank %d: %w", job.Rank, err)
 		}
-		place.Local = shm.NewEndpoint(m.memory, position, neighbours)
-		place.Local.UseHeap(func() (*os.File, error) { return job.Memory, nil })
+		m.local = shm.NewEndpoint(m.memory, slices.Index(neighbours, job.Rank), len(neighbours))
+		m.local.UseHeap(func() (*os.File, error) { return job.Memory, nil })
 	}
-	m.engine = engine.New(place)
+	m.engine = engine.New(engine.Placement{Rank: job.Rank, World: world, Local: m.local})
 	return m, nil
 }
 
@@ -106,7 +101,7 @@ func (r *run) asProcess() (launched bool, err error) {
 	}
 	s.Machines, r.engines = m.job.Machines, []*engine.Engine{e}
 	r.announce = func(cause *fault.Error) {
-		culprit := e.Rank
+		culprit := e.Rank()
 		if len(cause.Ranks) > 0 {
 			culprit = cause.Ranks[0]
 		}
@@ -129,7 +124,7 @@ func (r *run) asProcess() (launched bool, err error) {
 		return true, m.job.End()
 	}
 	if s.Trace != nil { // the other ranks cannot be asked any more
-		err = r.outcome(writeTrace(fmt.Sprintf("%s.rank%d", r.tracePath, e.Rank), [][]byte{s.Trace.Encode(e.Rank, began)}))
+		err = r.outcome(writeTrace(fmt.Sprintf("%s.rank%d", r.tracePath, e.Rank()), [][]byte{s.Trace.Encode(e.Rank(), began)}))
 	}
 	exitUnderSlurm(err)
 	return true, err
@@ -167,7 +162,7 @@ func (r *run) release(m *member) {
 	process.running = false
 	// After a failure, a goroutine of the program may still be in the memory.
 	if r.adopt != nil && m.memory != nil && r.outcome(nil) == nil {
-		m.engine.Local.Heap().Close()
+		m.local.Heap().Close()
 		_ = m.memory.Close() // unmapping what was mapped cannot fail
 	}
 }

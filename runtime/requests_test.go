@@ -3,7 +3,6 @@ package runtime_test
 import (
 	"context"
 	"errors"
-	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/ranktest"
 	"github.com/tutti/tutti/runtime"
 )
@@ -137,10 +137,9 @@ func TestWhatHasEndedIsNotKept(t *testing.T) {
 			require.Error(t, c.LocalEpoch(ctx, fail))
 		}
 		require.NoError(t, barrier(ctx, c))
-		engine := reflect.ValueOf(c).Elem().FieldByName("engine").Elem()
-		for field, limit := range map[string]int{"comms": remembered, "epochs": remembered, "requests": 0} {
-			require.LessOrEqual(t, engine.FieldByName(field).Len(), limit, field)
-		}
+		kept := (*engine.Comm)(c).Stats()
+		require.LessOrEqual(t, max(kept.Comms, kept.Epochs), remembered, "%+v", kept)
+		require.Zero(t, kept.Requests)
 		return nil
 	})
 }

@@ -29,6 +29,9 @@ import (
 //
 // Without a launcher, any number of Runs may be live in one process.
 func Run(ctx context.Context, main func(ctx context.Context, world *Comm) error, opts ...Option) error {
+	if ctx == nil {
+		return badSetting(fault.ErrNilContext)
+	}
 	cfg, err := configure(opts)
 	if err != nil {
 		return badSetting(err)
@@ -77,13 +80,13 @@ func (r *run) failOn(e *engine.Engine, err error) {
 		r.fail(first, first)
 		return
 	}
-	r.fail(fmt.Errorf("rank %d: %w", e.Rank, err),
-		fault.New(ErrPeerFailed, "Run", []int{e.Rank}, "rank %d failed", e.Rank).Because(err))
+	r.fail(fmt.Errorf("rank %d: %w", e.Rank(), err),
+		fault.New(ErrPeerFailed, "Run", []int{e.Rank()}, "rank %d failed", e.Rank()).Because(err))
 }
 
 func (r *run) settings(e *engine.Engine) engine.Settings {
 	s := engine.Settings{
-		Choice: r.choice, Log: r.log.With(slog.Int("rank", e.Rank)), Patience: r.patience,
+		Choice: r.choice, Log: r.log.With(slog.Int("rank", e.Rank())), WarnAfter: r.warnAfter, QueueLimit: r.queueLimit,
 		Fail: func(err *fault.Error) { r.fail(err, err) },
 	}
 	if r.tracePath != "" {
@@ -100,7 +103,7 @@ func (r *run) play(e *engine.Engine, s engine.Settings, epilogue func() error, d
 		if err != nil {
 			return err
 		}
-		s.Log.Debug("rank started", slog.Int("ranks", world.Size()), slog.Bool("goroutines", e.Causes != nil),
+		s.Log.Debug("rank started", slog.Int("ranks", world.Size()), slog.Bool("goroutines", world.Goroutines()),
 			slog.Bool("mpi", s.Remote != nil), slog.String("simd", kernel.Level()))
 		if err := r.main(ctx, (*Comm)(world)); err != nil {
 			return err

@@ -8,7 +8,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
-	"reflect"
 	goruntime "runtime"
 	"runtime/debug"
 	"runtime/pprof"
@@ -18,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/ranktest"
 	"github.com/tutti/tutti/runtime"
 )
@@ -148,10 +148,11 @@ func TestSoak(t *testing.T) {
 			require.NoError(t, barrier(ctx, c))
 		}
 		// Of all the communicators, streams, groups and epochs, only the latest are remembered.
-		engine := reflect.ValueOf(c).Elem().FieldByName("engine").Elem()
-		for field, limit := range map[string]int{"comms": 512 + 8, "objects": 512, "epochs": 1, "requests": 0} {
-			require.LessOrEqual(t, engine.FieldByName(field).Len(), limit, field)
-		}
+		kept := (*engine.Comm)(c).Stats()
+		require.LessOrEqual(t, kept.Comms, 512+8)
+		require.LessOrEqual(t, kept.Objects, 512)
+		require.LessOrEqual(t, kept.Epochs, 1)
+		require.Zero(t, kept.Requests)
 		return nil
 	}, runtime.Ranks(3)))
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/trace"
 )
 
@@ -23,7 +24,7 @@ func writeTrace(path string, ranks [][]byte) error {
 // gatherTrace has rank 0 write all processes' events. Their clocks are lined up
 // at a barrier, since hosts' clocks differ by more than that takes.
 func gatherTrace(ctx context.Context, c *Comm, recorder *trace.Recorder, path string, began time.Time) error {
-	if err := c.core().Barrier(ctx, "Run"); err != nil {
+	if err := c.core().Barrier(ctx, engine.RunLabel); err != nil {
 		return err
 	}
 	met := time.Now()
@@ -35,7 +36,7 @@ func gatherTrace(ctx context.Context, c *Comm, recorder *trace.Recorder, path st
 		if err := Send(ctx, c, 0, 0, recorder.Encode(c.Rank(), met.Add(-elapsed[0]-traceMargin))); err != nil {
 			return err
 		}
-		return c.core().Barrier(ctx, "Run")
+		return c.core().Barrier(ctx, engine.RunLabel)
 	}
 	events := [][]byte{recorder.Encode(0, began.Add(-traceMargin))}
 	for rank := 1; rank < c.Size(); rank++ {
@@ -51,7 +52,7 @@ func gatherTrace(ctx context.Context, c *Comm, recorder *trace.Recorder, path st
 			return err
 		}
 	}
-	return errors.Join(writeTrace(path, events), c.core().Barrier(ctx, "Run"))
+	return errors.Join(writeTrace(path, events), c.core().Barrier(ctx, engine.RunLabel))
 }
 
 // traceMargin keeps times positive on a rank whose clock is lined up late.

@@ -71,17 +71,6 @@ func (r *tracedRank) locate(at Place) Place {
 	return at
 }
 
-// inputs returns how many ranks contribute to this rank's reduced elements.
-func (r *tracedRank) inputs() int {
-	switch r.Collective {
-	case Scan:
-		return r.Rank + 1
-	case ExclusiveScan:
-		return r.Rank
-	}
-	return r.Size
-}
-
 func (r *tracedRank) read(from Place, n int) ([]stretch, error) {
 	at := r.locate(from)
 	value, got := r.memories[at.Buffer].read(at.Offset, n)
@@ -105,9 +94,9 @@ func (r *tracedRank) write(to Place, value []stretch) error {
 			return errors.New("a value that was finished in dst must not return to work")
 		}
 		if r.Collective.Reduces() && to.Buffer == Dst {
-			if s.term.count != r.inputs() {
+			if s.term.count != r.Inputs() {
 				return fmt.Errorf("dst[%d] gets %d of its %d inputs; partial results belong in work",
-					to.Offset+s.offset, s.term.count, r.inputs())
+					to.Offset+s.offset, s.term.count, r.Inputs())
 			}
 			s.finished = true
 		}

@@ -19,8 +19,8 @@ func (t *tracer) dues(r *tracedRank) []due {
 	case ReduceScatter:
 		return []due{{r.Count, r.Rank * r.Count, subtree{0, r.Size}}}
 	case Allreduce, Reduce, Scan, ExclusiveScan:
-		if _, n := r.Lengths(); r.inputs() > 0 {
-			return []due{{n, 0, subtree{0, r.inputs()}}}
+		if _, n := r.Lengths(); r.Inputs() > 0 {
+			return []due{{n, 0, subtree{0, r.Inputs()}}}
 		}
 		return nil
 	}

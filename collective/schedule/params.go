@@ -74,6 +74,18 @@ func (p Params) Lengths() (src, dst int) {
 	return 0, 0
 }
 
+// Inputs returns how many ranks, from rank 0 up, contribute to the rank's result of a reduction.
+func (p Params) Inputs() int {
+	switch p.Collective {
+	case Scan:
+		return p.Rank + 1
+	case ExclusiveScan:
+		return p.Rank
+	default:
+		return p.Size
+	}
+}
+
 // InPlace returns where the rank's Src and Dst begin in their common array when
 // the call is in place. It reports false if they may not overlap on this rank.
 func (p Params) InPlace() (srcOffset, dstOffset int, ok bool) {

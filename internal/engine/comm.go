@@ -2,264 +2,237 @@ package engine
 
 import (
 	"context"
-	"log/slog"
 	"slices"
+	"strconv"
 
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/engine/coll"
+	"github.com/tutti/tutti/internal/engine/comm"
+	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/p2p"
+	"github.com/tutti/tutti/internal/engine/plan"
+	"github.com/tutti/tutti/internal/engine/request"
+	"github.com/tutti/tutti/internal/engine/split"
+	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
-	"github.com/tutti/tutti/internal/transport"
+	"github.com/tutti/tutti/internal/kernel"
 )
 
-// team is an ordered set of ranks, common to a communicator and its copies.
-type team struct {
-	members   []int       // world ranks
-	positions map[int]int // the inverse of members; nil if that is the identity
-	rank      int
-	hosts     []int // numbered in order of first appearance
-	hostCount int
-	programs  programCache
-}
+// The types of the parts that a Comm's callers use.
+type (
+	Call     = coll.Call
+	Combiner = coll.Combiner
+	Spec     = plan.Spec
+	Label    = plan.Label
+	Memory   = memory.Memory
+	Transfer = p2p.Transfer
+	Status   = p2p.Status
+	Request  = request.Request
+	Traffic  = link.Traffic
+)
 
-func (e *Engine) newTeam(members []int) *team {
-	t := &team{members: members, hosts: make([]int, len(members))}
-	if len(members) != len(e.Hosts) || !slices.IsSorted(members) {
-		t.positions = make(map[int]int, len(members))
-	}
-	numbers := map[int]int{}
-	for position, rank := range members {
-		if t.positions != nil {
-			t.positions[rank] = position
-		}
-		if _, ok := numbers[e.Hosts[rank]]; !ok {
-			numbers[e.Hosts[rank]] = len(numbers)
-		}
-		t.hosts[position] = numbers[e.Hosts[rank]]
-	}
-	t.rank, _ = t.position(e.Rank)
-	t.hostCount = len(numbers)
-	return t
-}
-
-func (t *team) position(worldRank int) (int, bool) {
-	if t.positions == nil {
-		return worldRank, true
-	}
-	position, ok := t.positions[worldRank]
-	return position, ok
-}
-
-func (t *team) has(worldRank int) bool {
-	_, ok := t.position(worldRank)
-	return ok
-}
-
-func (t *team) others() []int {
-	return slices.Delete(slices.Clone(t.members), t.rank, t.rank+1)
-}
-
-// Comm is a stream of collectives and messages among a team. Frames may come
-// for one that this rank has not opened yet: it then has no team.
+// Comm is a communicator. Its methods are called without the lock, and those that can fail
+// refuse a nil Comm.
 type Comm struct {
-	engine *Engine
-	id     uint64
-	name   string
-	team   *team
-
-	origin origin
-	// background is the copy of the background function that made it, or itself.
-	background *Comm
-	closed     bool
-
-	// calls counts the collectives begun, and history holds the latest.
-	calls   uint32
-	history history
-	// inCall is set while a goroutine is in a collective, and active is the op
-	// that consumes the communicator's frames.
-	inCall  bool
-	active  *op
-	own     op
-	last    *program
-	flatRun *flatRun
-	// repeatable holds the latest programs that Repeat may run.
-	repeatable [4]*program
-
-	// early holds frames that came before their step, by world rank.
-	early      map[int]*queue[transport.Frame]
-	earlyCount int
-
-	health
-	mailbox
-
-	children, copiesMade, epochsBegun uint64
-	epochsOpen                        int
-
-	// A stream carries asynchronous reductions, one after another. It may be
-	// dropped between them, so its calls are not numbered.
-	stream     bool
-	reductions queue[*reduction]
-	method     *Method
-	// refused counts the starts that had a bad argument since the last good one.
-	refused int
-	refusal *fault.Error
+	engine  *Engine
+	run     *run
+	state   *comm.Comm
+	channel *coll.Channel
 }
 
-// comm returns the communicator with an identifier, opened or not.
-func (e *Engine) comm(id uint64) *Comm {
-	c := e.comms[id]
+// open completes a communicator, with another's programs unless those are nil.
+func (e *Engine) open(r *run, c *comm.Comm, programs *coll.Programs) *Comm {
+	if programs == nil {
+		programs = e.executor.NewPrograms(c, r.choice)
+	}
+	return &Comm{engine: e, run: r, state: c, channel: e.executor.Open(c, programs)}
+}
+
+// NilComm returns the error of a call on a nil communicator.
+func NilComm(call string) error {
+	return fault.New(fault.ErrArgument, call, nil, "the communicator is nil, as Split returns it for a negative color")
+}
+
+// Rank returns the caller's position in c, or -1 for nil.
+func (c *Comm) Rank() int {
 	if c == nil {
-		c = &Comm{engine: e, id: id}
-		e.comms[id] = c
+		return -1
 	}
-	return c
+	return c.state.Rank()
 }
 
-func (e *Engine) open(id uint64, name string, t *team) *Comm {
-	c := e.comm(id)
-	c.name, c.team = name, t
-	return c
-}
-
-// derive opens a communicator that inherits c's role.
-func (c *Comm) derive(id uint64, from origin, name string, t *team) *Comm {
-	const longestName = 200
-	if len(name) > longestName {
-		name = "..." + name[len(name)-longestName:]
+// Size returns the number of ranks in c, or 0 for nil.
+func (c *Comm) Size() int {
+	if c == nil {
+		return 0
 	}
-	d := c.engine.open(id, name, t)
-	d.origin, d.background = from, c.background
-	return d
+	return c.state.Team().Size()
 }
-
-// origin says which of a parent's copies, or which of its children, a
-// communicator is.
-type origin struct {
-	Parent      uint64
-	Copy, Child uint64 `json:",omitempty"`
-}
-
-// outlived reports whether this rank has had a communicator that it no longer knows.
-func (e *Engine) outlived(id uint64, o origin) bool {
-	if c := e.comms[id]; c != nil && c.team != nil {
-		return false
-	}
-	parent := e.comms[o.Parent]
-	return parent != nil && parent.team != nil && parent.copiesMade >= o.Copy && parent.children >= o.Child
-}
-
-// inBackground reports whether c belongs to a background function that is running.
-func (c *Comm) inBackground() bool { return c.background != nil && !c.background.closed }
-
-// Rank returns the caller's position in c.
-func (c *Comm) Rank() int { return c.team.rank }
-
-// Size returns the number of ranks in c.
-func (c *Comm) Size() int { return len(c.team.members) }
 
 // Hosts returns the host of each rank in c.
-func (c *Comm) Hosts() []int { return slices.Clone(c.team.hosts) }
+func (c *Comm) Hosts() []int {
+	if c == nil {
+		return nil
+	}
+	return slices.Clone(c.state.Team().Hosts())
+}
 
-// WorldRanks returns the world rank of each rank in c.
-func (c *Comm) WorldRanks() []int { return slices.Clone(c.team.members) }
+// locked returns what f does under the lock, or the zero value for a nil Comm.
+func locked[T any](c *Comm, f func() T) (result T) {
+	if c == nil {
+		return result
+	}
+	c.engine.loop.Lock()
+	defer c.engine.loop.Unlock()
+	return f()
+}
 
 // Traffic returns what this rank has sent, on all communicators.
 func (c *Comm) Traffic() Traffic {
-	c.engine.lock()
-	defer c.engine.unlock()
-	return c.engine.traffic
+	return locked(c, func() Traffic { return c.engine.network.Traffic() })
 }
 
-// Close ends this rank's use of c. Calls in progress on it fail.
-func (c *Comm) Close() {
-	c.engine.lock()
-	defer c.engine.unlock()
-	c.close()
+// LastAlgorithm names the algorithm of the latest collective on c.
+func (c *Comm) LastAlgorithm() string {
+	return locked(c, func() string { return c.channel.LastAlgorithm() })
 }
 
-func (c *Comm) close() {
-	if c.closed {
-		return
-	}
+// Stats is what tests need to see of a rank.
+type Stats struct {
+	coll.Paths
+	// Loans counts the long messages that peers have read where they lay.
+	Loans uint64
+	// These are kept now: bytes of messages, and records.
+	Held, Comms, Objects, Epochs, Requests int
+}
+
+// Stats returns the rank's.
+func (c *Comm) Stats() Stats {
 	e := c.engine
-	c.closed = true
-	var closed *fault.Error
-	if c.active != nil || c.posted.oldest() != nil {
-		closed = fault.New(fault.ErrClosed, "Close", e.self(), "rank %d closed communicator %s", e.Rank, c.name)
-	}
-	if c.active != nil {
-		c.fail(closed, c.calls)
-	}
-	c.rejectEarly()
-	if l := c.unmatched.oldest(); l != nil && e.fatal.Load() == nil {
-		e.Log.Warn("a message was never received", slog.String("comm", c.name),
-			slog.Int("from", l.address().rank), slog.Int("tag", l.address().tag))
-	}
-	c.clearMailbox(closed)
-	if c.team.programs.owner == c {
-		c.team.programs = programCache{}
-	}
-	c.last, c.repeatable = nil, [len(c.repeatable)]*program{}
-	if old, ok := e.retired.add(c); ok && e.comms[old.id] == old {
-		delete(e.comms, old.id)
-	}
-}
-
-// unusable returns why no call can work on this rank, if so.
-func (e *Engine) unusable(call string) *fault.Error {
-	if err := e.fatal.Load(); err != nil {
-		return err.In(call).Also(context.Canceled) // as the job's failure does to contexts
-	}
-	if !e.live {
-		return fault.New(fault.ErrClosed, call, e.self(), "Run has returned on rank %d", e.Rank)
-	}
-	return nil
-}
-
-// usable is the quick form of unusable.
-func (c *Comm) usable() bool {
-	return !c.closed && c.failure == nil && c.engine.fatal.Load() == nil
-}
-
-// unusable returns why no call can work on c, if so.
-func (c *Comm) unusable(call string) *fault.Error {
-	if c.usable() {
-		return nil
-	}
-	e := c.engine
-	if err := e.unusable(call); err != nil {
-		return err
-	}
-	if c.failure != nil {
-		return c.report(call)
-	}
-	return fault.New(fault.ErrClosed, call, e.self(), "communicator %s is closed on rank %d", c.name, e.Rank)
-}
-
-// mayWait refuses, in a handler, a call that needs other ranks to call too:
-// they may be waiting for this rank's next handler.
-func (c *Comm) mayWait(ctx context.Context, call string) *fault.Error {
-	e := c.engine
-	if e.handling && e.scopeOf(ctx).role != inBackground && belowHandler() {
-		return e.badArgument(call, "a handler may not make a call that waits for other ranks")
-	}
-	return nil
-}
-
-func (e *Engine) badArgument(call, format string, args ...any) *fault.Error {
-	return fault.New(fault.ErrArgument, call, e.self(), "rank %d: "+format, append([]any{e.Rank}, args...)...)
+	return locked(c, func() Stats {
+		return Stats{
+			Paths: e.executor.Paths(), Loans: e.network.Loans(), Held: e.network.Held(), Comms: e.comms.Len(),
+			Objects: c.run.scheduler.Objects(), Epochs: c.run.scheduler.Epochs(), Requests: c.run.requests.Len(),
+		}
+	})
 }
 
 // BadArgument returns the error of a local call that was refused for cause.
 func (c *Comm) BadArgument(call string, cause error) error {
-	return c.engine.refusal(call, cause)
-}
-
-func (e *Engine) refusal(call string, cause error) *fault.Error {
-	return fault.New(fault.ErrArgument, call, e.self(), "bad argument on rank %d", e.Rank).Because(cause)
-}
-
-// asError keeps a nil pointer from becoming a non-nil error.
-func asError(err *fault.Error) error {
-	if err == nil {
-		return nil
+	if c == nil {
+		return NilComm(call)
 	}
-	return err
+	return fault.Refused(call, c.engine.place.Rank, cause)
+}
+
+// Close ends this rank's use of c. Calls in progress on it fail.
+func (c *Comm) Close() {
+	c.engine.loop.Lock()
+	defer c.engine.loop.Unlock()
+	c.state.Close()
+}
+
+// Collective runs a call to its end.
+func (c *Comm) Collective(ctx context.Context, call *Call) error {
+	if c == nil {
+		return NilComm(call.Name())
+	}
+	return c.channel.Run(ctx, call)
+}
+
+// Repeat is coll.Repeat.
+func Repeat[T any](ctx context.Context, c *Comm, kind schedule.Collective, op kernel.Op, root int, dst, src []T) (ran bool, err error) {
+	if c == nil {
+		return true, NilComm(plan.LabelOf(kind).Call)
+	}
+	return coll.Repeat(ctx, c.channel, kind, op, root, dst, src)
+}
+
+// Barrier waits for all ranks to make the call that label names.
+func (c *Comm) Barrier(ctx context.Context, label *Label) error { return c.channel.Barrier(ctx, label) }
+
+// Transfer runs t to its end.
+func (c *Comm) Transfer(ctx context.Context, t *Transfer) (Status, error) {
+	if c == nil {
+		return Status{}, NilComm(t.Call)
+	}
+	return c.engine.post.Run(ctx, c.state, t)
+}
+
+// Start begins a transfer, which then advances whenever the rank does.
+func (c *Comm) Start(ctx context.Context, t *Transfer) *Request {
+	if c == nil {
+		return request.Failed(NilComm(t.Call))
+	}
+	return c.run.requests.Start(ctx, c.state, t)
+}
+
+// Go runs f on a goroutine of its own, with a copy of c.
+func (c *Comm) Go(ctx context.Context, f func(context.Context, *Comm) error) *Request {
+	if c == nil {
+		return request.Failed(NilComm("Go"))
+	}
+	return c.run.requests.Go(ctx, c.state, func(state *comm.Comm) func(context.Context) error {
+		own := c.engine.open(c.run, state, c.channel.Programs())
+		return func(ctx context.Context) error { return f(ctx, own) }
+	})
+}
+
+// Split returns the communicator of the ranks that give the same color, ordered
+// by key and then by rank, or nil for a negative color.
+func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
+	if c == nil {
+		return nil, NilComm("Split")
+	}
+	e := c.engine
+	members, err := split.Team(ctx, c.channel, e.place.World, e.place.Commons, c.CallID(), color, key)
+	if err != nil {
+		return nil, err
+	}
+	return locked(c, func() *Comm {
+		id := c.state.NextChild() // a rank that stays out must count it too
+		if members == nil {
+			return nil
+		}
+		return e.open(c.run, c.state.Child(wire.Mix(id, uint64(color)), ".Split("+strconv.Itoa(color)+")", members), nil)
+	}), nil
+}
+
+// CallID identifies the latest collective on c among all that are under way.
+func (c *Comm) CallID() uint64 {
+	return locked(c, func() uint64 { return wire.Mix(c.state.ID(), uint64(c.state.Calls())) })
+}
+
+// Epoch is active.Scheduler.Epoch.
+func (c *Comm) Epoch(ctx context.Context, local bool, f func(context.Context) error) error {
+	if c == nil {
+		return NilComm("Epoch")
+	}
+	return c.run.scheduler.Epoch(ctx, c.channel, local, f)
+}
+
+// Until runs handlers until done returns true.
+func (c *Comm) Until(ctx context.Context, done func() bool) error {
+	if c == nil {
+		return NilComm("Until")
+	}
+	return c.run.scheduler.Until(ctx, c.state, done)
+}
+
+// NewObject is active.Scheduler.NewObject.
+func (c *Comm) NewObject(ctx context.Context, g active.Group) error {
+	if c == nil {
+		return NilComm("objgroup.New")
+	}
+	return c.run.scheduler.NewObject(ctx, c.channel, g)
+}
+
+// OnStream turns a function that makes blocking calls into the Offload of one of c's
+// asynchronous reductions.
+func (c *Comm) OnStream(f func(context.Context, *Comm) error) func(context.Context, *coll.Channel) error {
+	return func(ctx context.Context, ch *coll.Channel) error {
+		return f(ctx, &Comm{engine: c.engine, run: c.run, state: ch.Comm(), channel: ch})
+	}
 }

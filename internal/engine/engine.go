@@ -1,175 +1,96 @@
-// Package engine moves one rank's bytes: it executes schedules, matches
-// messages, runs handlers and ends epochs, all without knowing element types.
-//
-// One lock guards a rank's whole state. There is no progress thread: whichever
-// goroutine waits in the library advances everything that is pending.
-// Unexported methods expect the lock to be held unless they say otherwise.
+// Package engine wires one rank together from the packages below it, and hands each frame
+// to the one that it is for. It knows no element types. docs/architecture.md has the map.
 package engine
 
 import (
-	"context"
-	"log/slog"
-	"reflect"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/tutti/tutti/internal/engine/coll"
+	"github.com/tutti/tutti/internal/engine/comm"
+	"github.com/tutti/tutti/internal/engine/commons"
+	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/p2p"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/team"
+	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
-	"github.com/tutti/tutti/internal/trace"
 	"github.com/tutti/tutti/internal/transport"
-	"github.com/tutti/tutti/internal/transport/shm"
 )
 
 // Protocol is the version of the frames and the shared-memory layout.
-const Protocol = 1
+const Protocol = wire.Protocol
 
 // Placement says where a rank stands among the others. It outlasts a Run.
 type Placement struct {
-	Rank int
-	// Hosts gives each world rank's host; ranks of one host share Local's
-	// memory, in which they are numbered in ascending order.
-	Hosts []int
-	Local *shm.Endpoint
-	// Causes is set when the ranks are goroutines, and is common to them. It
-	// carries the errors themselves, where processes can only send their text,
-	// and the ranks' one survey of the machine.
-	Causes *sync.Map
+	Rank  int
+	World *team.Team
+	// Local reaches the ranks of this host, which it numbers in ascending order.
+	Local transport.Shared
+	// Commons is set when the ranks are goroutines, and is common to them.
+	Commons *commons.Commons
 }
 
-// Engine is one rank.
+// Engine is one rank. It serves one Run at a time.
 type Engine struct {
-	Placement
+	place Placement
 
-	mu sync.Mutex
-	// contenders counts goroutines blocked on mu, for which a spinning holder
-	// must make way.
-	contenders atomic.Int32
-	// fatal is set once when the job fails.
-	fatal atomic.Pointer[fault.Error]
+	loop     *progress.Loop
+	network  *link.Network
+	comms    *comm.Table
+	executor *coll.Executor
+	post     *p2p.Post
 
-	session
-	remote transport.Transport // nil within one host
-	// oneThread says that remote works only on Run's thread, which must then
-	// poll it instead of blocking.
-	oneThread  bool
-	peers      []*peer // by world rank; made on first use
-	localRanks []int   // world rank by number in Local
-	backlogged []*peer // with notices or parcels to send
-
-	comms     map[uint64]*Comm
-	retired   retired[*Comm]
-	runnable  queue[*op]      // have work that no arriving frame will prompt
-	causeKeys retired[uint64] // this rank's in Causes
-	elements  map[reflect.Type]*element
-
-	// moves counts frames of payload sent or taken, and steps those that also
-	// brought a call nearer its end.
-	moves, steps uint64
-	// backlog is how many bytes were taken from transports before their time.
-	backlog int
-
-	waiting
-	activeState
-	pump     *time.Timer
-	pumpSoon bool
-
-	buffers        bufferPool
-	spareLetters   []*letter
-	spareParcels   []*parcel
-	spareTransfers []*transfer
-	sprintWork     []byte // the Work of Repeat
-	bounce         []byte
-	traffic        Traffic
+	// run is the latest Run's part.
+	run *run
 }
 
-// session is the state of one Run.
-type session struct {
-	Settings
-	ctx       context.Context
-	number    uint64 // counts Runs from 1
-	live      bool
-	returned  bool // the rank's main function has
-	announced bool // the other processes know of the failure
-	machine   machine
-
-	root     *Epoch
-	closing  *Comm // carries the Run's own collectives
-	requests map[*Request]struct{}
-	copies   int // background functions that are running
-	// transfers counts the non-blocking sends and receives under way.
-	transfers int
-	// untold are communicators with a disagreement that no call has returned.
-	untold map[*Comm]struct{}
-}
-
-// Settings configure one Run.
-type Settings struct {
-	Choice
-	// Remote reaches the ranks on other hosts.
-	Remote transport.Transport
-	// Machines numbers the ranks' physical machines, whose cores they share.
-	Machines []int
-	Log      *slog.Logger
-	// Patience is how long a wait may last before it is logged.
-	Patience time.Duration
-	Trace    *trace.Recorder // nil unless tracing
-	// Fail ends the job. It is called without the lock held.
-	Fail func(err *fault.Error)
-}
-
-// Traffic is what a rank has sent on its program's behalf.
-type Traffic struct{ Messages, Bytes int64 }
-
-// New returns a rank's engine, which serves one Run at a time.
+// New returns a rank's engine.
 func New(p Placement) *Engine {
-	e := &Engine{
-		Placement: p,
-		peers:     make([]*peer, len(p.Hosts)),
-		comms:     map[uint64]*Comm{},
-		elements:  map[reflect.Type]*element{},
-	}
-	e.epochs, e.objects = map[uint64]*Epoch{}, map[uint64]*Object{}
-	for rank, host := range p.Hosts {
-		if host == p.Hosts[p.Rank] {
-			e.localRanks = append(e.localRanks, rank)
-		}
-	}
+	e := &Engine{place: p}
+	e.loop = progress.New(p.Rank, p.Commons != nil, p.Local, (*driver)(e))
+	e.network = link.New(e.loop, (*receiver)(e), wire.NewErrors(p.Commons), p.World.Size(), p.Local, p.World.Neighbours(p.Rank))
+	e.comms = comm.NewTable(e.loop, e.network)
+	e.executor = coll.NewExecutor(e.loop, e.network, p.Commons != nil)
+	e.post = p2p.NewPost(e.loop, e.network, e.comms)
 	return e
 }
 
-func (e *Engine) lock() {
-	if !e.mu.TryLock() {
-		e.contend()
+// Rank returns the world rank.
+func (e *Engine) Rank() int { return e.place.Rank }
+
+// driver is the engine as its loop sees it.
+type driver Engine
+
+func (e *driver) Sweep(effort progress.Effort) {
+	if !e.network.Quiet() {
+		e.network.Sweep(effort)
+	}
+	if e.executor.Runnable() {
+		e.executor.Advance(effort)
+	}
+	if s := e.run.scheduler; s.Relaying() {
+		s.Relay()
 	}
 }
 
-func (e *Engine) contend() {
-	e.contenders.Add(1)
-	e.mu.Lock()
-	e.contenders.Add(-1)
+func (e *driver) Moves() uint64 { return e.network.Moves() }
+
+func (e *driver) Idle(now, quiet time.Duration) {
+	e.network.UseReserve()
+	e.run.desk.Look(now, quiet)
 }
 
-// unlock also sees to what the holder leaves behind for others.
-func (e *Engine) unlock() {
-	if len(e.sleepers) > 0 || len(e.backlogged) > 0 || e.transfers > 0 || e.remote != nil {
-		e.handOff()
+func (e *driver) Blame(w *diagnose.Wait) []int { return e.run.desk.Blame(w) }
+
+func (e *driver) Blocked() bool { return e.network.Blocked() || e.executor.Runnable() }
+
+func (e *driver) Unfinished() bool {
+	return e.network.Unsent() || e.network.Ungranted() || e.run.requests.Transferring() || e.run.scheduler.Relaying()
+}
+
+func (e *driver) Panicked(err *fault.Error) {
+	for c := range e.comms.All() {
+		c.Note(err, c.Calls())
 	}
-	e.mu.Unlock()
-}
-
-// unlocked calls the program's code without the lock.
-func (e *Engine) unlocked(f func()) {
-	e.unlock()
-	defer e.lock()
-	f()
-}
-
-func (e *Engine) self() []int { return []int{e.Rank} }
-
-// mix derives an identifier on which ranks agree without communicating.
-func mix(parent, child uint64) uint64 {
-	x := (parent ^ parent>>31) * 0x9e3779b97f4a7c15
-	x = (x + child ^ x>>29) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>32) * 0x94d049bb133111eb
-	return x ^ x>>29
 }

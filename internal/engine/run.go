@@ -3,152 +3,201 @@ package engine
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"time"
 
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/engine/coll"
+	"github.com/tutti/tutti/internal/engine/commons"
+	"github.com/tutti/tutti/internal/engine/inquiry"
+	"github.com/tutti/tutti/internal/engine/machine"
+	"github.com/tutti/tutti/internal/engine/plan"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/request"
+	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
-	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/trace"
 	"github.com/tutti/tutti/internal/transport"
 )
 
-// The methods in this file are called without the lock, in the order given.
+// Choice is the program's say in the automatic choice of algorithms.
+type Choice = plan.Choice
+
+// Settings configure one Run.
+type Settings struct {
+	Choice
+	// Remote reaches the ranks on other hosts.
+	Remote transport.Transport
+	// Machines numbers the ranks' physical machines, whose cores they share.
+	Machines []int
+	Log      *slog.Logger
+	// WarnAfter is how long a wait may last before it is logged.
+	WarnAfter time.Duration
+	// QueueLimit bounds the bytes that the rank keeps for later. Zero suits it to the machine.
+	QueueLimit int
+	Trace      *trace.Recorder // nil unless tracing
+	// Fail ends the job. It is called without the lock held.
+	Fail func(err *fault.Error)
+}
+
+// run is the parts that last for one Run.
+type run struct {
+	choice    Choice
+	log       *slog.Logger
+	scheduler *active.Scheduler
+	requests  *request.Set
+	desk      *inquiry.Desk
+	closing   *Comm
+	announced bool // the other processes know of the failure
+}
+
+// The methods in this file are called without the lock. Begin, Finish and End come in that order.
 
 // Begin starts a Run. It returns the world, and the context that carries the
 // outermost epoch.
 func (e *Engine) Begin(ctx context.Context, s Settings) (context.Context, *Comm, error) {
-	world := e.reset(ctx, s)
-	return &e.root.main, world, e.surveyMachines(ctx)
+	root, world := e.begin(ctx, s)
+	m, err := e.survey(ctx, s)
+	if err == nil {
+		e.loop.Lock()
+		defer e.loop.Unlock()
+		e.loop.SetMachine(m)
+		e.network.SetLimit(cmp.Or(s.QueueLimit, m.QueueLimit()))
+	}
+	return root, world, err
 }
 
-func (e *Engine) reset(ctx context.Context, s Settings) *Comm {
-	e.lock()
-	defer e.unlock()
-	e.session = session{
-		Settings: s, ctx: ctx, number: e.number + 1, live: true, machine: unsurveyed,
-		requests: map[*Request]struct{}{}, untold: map[*Comm]struct{}{},
-	}
-	e.remote = s.Remote
+func (e *Engine) begin(ctx context.Context, s Settings) (root context.Context, world *Comm) {
+	e.loop.Lock()
+	defer e.loop.Unlock()
+	e.loop.Begin(progress.Session{Context: ctx, Log: s.Log, Trace: s.Trace, Fail: s.Fail, Remote: s.Remote != nil})
+	e.network.Begin(s.Remote)
+	e.network.SetLimit(cmp.Or(s.QueueLimit, machine.Unsurveyed.QueueLimit()))
 	threaded, ok := s.Remote.(interface{ OneThread() bool })
-	e.oneThread = ok && threaded.OneThread()
-	for _, p := range e.peers {
-		if p != nil {
-			e.connect(p)
-		}
-	}
-	e.window = min(max(inboxBudget/len(e.Hosts), smallestWindow), largestWindow)
+	r := &run{choice: s.Choice, log: s.Log, requests: request.NewSet(e.loop, e.network, e.post, ok && threaded.OneThread())}
+	e.run = r
 
-	everyone := make([]int, len(e.Hosts))
-	for rank := range everyone {
-		everyone[rank] = rank
-	}
-	world := e.open(mix(0, e.number), "world", e.newTeam(everyone))
-	e.closing = e.open(mix(world.id, closingOf), "world", e.newTeam(everyone))
-	e.root = e.epoch(mix(e.closing.id, epochsOf))
-	e.root.enter(ctx, e.closing, "Run")
-	e.pump, e.pumpSoon = time.AfterFunc(pumpPeriod, e.runPump), false
-	e.pump.Stop()
-	e.armPump()
-	return world
+	all, closing := e.comms.Begin(e.place.World)
+	world, r.closing = e.open(r, all, nil), e.open(r, closing, nil)
+	parts := active.Parts{Loop: e.loop, Network: e.network, Comms: e.comms, Executor: e.executor}
+	r.scheduler, root = active.Begin(ctx, parts, r.closing.channel)
+	r.desk = inquiry.New(inquiry.Parts{Parts: parts, Scheduler: r.scheduler, Closing: closing}, s.WarnAfter)
+	return root, world
 }
+
+// survey is collective between processes.
+func (e *Engine) survey(ctx context.Context, s Settings) (machine.Machine, error) {
+	ranks := e.place.World.Size()
+	if shared := e.place.Commons; shared != nil {
+		// The first rank speaks for all, since its function may change GOMAXPROCS before the last has begun.
+		return commons.Meet(shared, 0, ranks, func() machine.Machine { return machine.OfGoroutines(ranks) }), nil
+	}
+	type report struct {
+		survey  machine.Survey
+		tuning  [64]byte
+		tracing bool
+	}
+	own, all := report{survey: machine.Look(), tracing: s.Trace != nil}, make([]report, ranks)
+	copy(own.tuning[:], s.Tuning.Digest())
+	spec := plan.Spec{Collective: schedule.Allgather, Label: RunLabel, Rare: true}
+	if err := coll.Exchange(ctx, e.run.closing.channel, spec, all, []report{own}); err != nil {
+		return machine.Machine{}, err
+	}
+	surveys := make([]machine.Survey, ranks)
+	for rank, r := range all {
+		if r.tuning != all[0].tuning {
+			return machine.Machine{}, fault.New(fault.ErrMismatch, "Run", []int{0, rank},
+				"rank 0 and rank %d have different tuning tables: give TUTTI_TUNING the same table on all ranks", rank)
+		}
+		if r.tracing != all[0].tracing {
+			return machine.Machine{}, fault.New(fault.ErrMismatch, "Run", []int{0, rank}, "TUTTI_TRACE is set on only one of ranks 0, %d", rank)
+		}
+		surveys[rank] = r.survey
+	}
+	return machine.OfProcesses(e.place.Rank, surveys, s.Machines), nil
+}
+
+// RunLabel names the collectives of a Run's own.
+var RunLabel = &Label{Call: "Run"}
 
 // Finish ends a Run whose function returned nil: it waits for this rank's
 // requests and for all ranks' handlers, and returns the errors that no call has.
 func (e *Engine) Finish() error {
-	e.lock()
-	e.returned = true
-	e.unlock()
-	if err := e.locked(e.serveRequests); err != nil {
-		return err
-	}
-	if err := e.collectRequests(); err != nil {
-		return err
-	}
-	if err := e.locked(func() *fault.Error { return e.root.finish(e.ctx, "Run") }); err != nil {
-		return err
-	}
-	if err := e.collectRequests(); err != nil { // those that handlers started
-		return err
-	}
-	return e.locked(e.audit)
-}
-
-func (e *Engine) locked(f func() *fault.Error) error {
-	e.lock()
-	defer e.unlock()
-	return asError(f())
-}
-
-// audit waits until every frame has arrived, and fails if any shows that ranks
-// disagreed. It returns nil only if no rank found that.
-func (e *Engine) audit() *fault.Error {
-	if err := e.closing.becomeServer("Run"); err != nil {
-		return err
-	}
-	defer e.stopServing()
-	for previous := (tally{1}); ; {
-		var frames tally
-		e.sweep(stalled)
-		frames[0], frames[1] = e.frameCounts(func(int) bool { return true })
-		if err := e.root.sum(e.ctx, &frames, kernel.Sum, false); err != nil {
+	r := e.run
+	e.loop.Lock()
+	r.desk.SetReturned()
+	e.loop.Unlock()
+	for _, step := range []func() error{
+		func() error { return r.scheduler.ServeWhile(r.requests.Pending) },
+		r.requests.Collect,
+		r.scheduler.Finish,
+		r.requests.Collect, // those that handlers started
+		r.scheduler.Audit,
+	} {
+		if err := step(); err != nil {
 			return err
 		}
-		if frames[0] == frames[1] && frames == previous {
-			break
-		}
-		previous = frames
 	}
-	for _, c := range e.comms {
-		if c != e.closing {
-			c.rejectEarly()
-		}
-	}
-	for c := range e.untold {
-		return c.doom
-	}
-	return e.root.sum(e.ctx, new(tally), kernel.Sum, false)
+	return nil
 }
 
 // Closing returns a communicator of all ranks that is not the program's.
-func (e *Engine) Closing() *Comm { return e.closing }
+func (e *Engine) Closing() *Comm { return e.run.closing }
 
 // StopTrace hands the recorder back to the caller of Begin.
 func (e *Engine) StopTrace() {
-	e.lock()
-	defer e.unlock()
-	e.Trace = nil
+	e.loop.Lock()
+	defer e.loop.Unlock()
+	e.loop.StopTrace()
 }
 
 // End makes all further calls fail. If the Run went well, it also closes the
 // remote transport.
 func (e *Engine) End(well bool) error {
 	if !well {
-		_ = e.collectRequests() // they fail with the job, whose error says more
+		_ = e.run.requests.Collect() // they fail with the job, whose error says more
 	}
-	e.lock()
-	defer e.unlock()
-	for e.live, e.Trace = false, nil; e.watchers > 0; { // their requests have ended, so they are leaving
-		e.unlocked(func() { time.Sleep(20 * time.Microsecond) })
+	e.loop.Lock()
+	defer e.loop.Unlock()
+	e.loop.End()
+	e.run.requests.End()
+	e.comms.End()
+	e.run.scheduler.End()
+	if remote := e.network.End(); remote != nil && well {
+		return remote.Close()
 	}
-	e.pump.Stop()
-	for id, c := range e.comms {
-		if c.team != nil {
-			c.doom = cmp.Or(c.doom, e.unusable("Run"))
-			c.close()
-			delete(e.comms, id)
-		}
+	return nil
+}
+
+// Abort makes every call on this rank fail with err, if none came before, and
+// reports whether it was the first.
+func (e *Engine) Abort(err *fault.Error) bool { return e.loop.Abort(err) }
+
+// Failure returns what the job failed with, or nil.
+func (e *Engine) Failure() *fault.Error { return e.loop.Failure() }
+
+// announceLimit bounds the wait for room to tell of a failure.
+const announceLimit = 100 * time.Millisecond
+
+// Announce tells the other processes that the job has failed.
+func (e *Engine) Announce(err *fault.Error) {
+	e.loop.Lock()
+	defer e.loop.Unlock()
+	if e.run == nil || e.run.announced {
+		return
 	}
-	for _, o := range e.objects {
-		o.destroyed = true
+	e.run.announced = true
+	e.network.Tell(e.place.World.Without(e.place.Rank), transport.Header{Kind: wire.JobFailed}, wire.Notice{Failure: e.network.Errors().Export(err)})
+	until := e.loop.Now() + announceLimit
+	e.loop.Outlast(progress.Condition(func() bool { return !e.network.Unsent() || e.loop.Now() > until }))
+}
+
+// Listen takes the frames that have arrived, which may tell of a failure.
+func (e *Engine) Listen() {
+	e.loop.Lock()
+	defer e.loop.Unlock()
+	if e.loop.Live() {
+		e.loop.Sweep(progress.Unattended)
 	}
-	clear(e.objects)
-	e.lastObject, e.retired, e.tombs = nil, retired[*Comm]{}, retired[*Object]{}
-	remote := e.remote
-	for _, p := range e.backlogged { // only probes and their answers are left
-		if p.link == remote {
-			p.notices = queue[transport.Frame]{}
-		}
-	}
-	if e.remote = nil; remote == nil || !well {
-		return nil
-	}
-	return remote.Close()
 }

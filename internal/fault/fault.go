@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
 // The kinds of error. Package runtime exports and documents them.
@@ -17,6 +19,9 @@ var (
 	ErrClosed     = errors.New("closed")
 	ErrArgument   = errors.New("bad argument")
 )
+
+// ErrNilContext is the cause of refusing a call that was given no context.
+var ErrNilContext = errors.New("the context is nil")
 
 // Kinds lists the kinds in the order by which they are numbered on the wire.
 var Kinds = []error{ErrMismatch, ErrPeerFailed, ErrCancelled, ErrClosed, ErrArgument}
@@ -30,12 +35,51 @@ type Error struct {
 	Cause  error  // the underlying error, or nil; errors.Is matches it too
 
 	also error
+	// agent names the rank that Detail is about, where Detail leaves that out.
+	agent string
 }
 
 // New returns an error whose detail is formatted as by fmt.Sprintf.
 func New(kind error, call string, ranks []int, format string, args ...any) *Error {
 	return &Error{Kind: kind, Call: call, Ranks: Sorted(ranks), Detail: fmt.Sprintf(format, args...)}
 }
+
+// GaveUp returns the error of a rank whose context ended while it awaited others.
+func GaveUp(call string, rank int, awaited []int, cause error) *Error {
+	e := New(ErrCancelled, call, awaited, "gave up").Because(cause)
+	if len(awaited) > 0 {
+		e.Detail += " waiting for " + Ranks(awaited)
+	}
+	e.agent = Ranks([]int{rank}) + " "
+	return e
+}
+
+// BadArgument returns the error of a call that cannot work on a rank.
+func BadArgument(call string, rank int, format string, args ...any) *Error {
+	return New(ErrArgument, call, []int{rank}, "rank %d: %s", rank, fmt.Sprintf(format, args...))
+}
+
+// Refused is BadArgument for a reason that is an error itself.
+func Refused(call string, rank int, cause error) *Error {
+	return New(ErrArgument, call, []int{rank}, "bad argument on rank %d", rank).Because(cause)
+}
+
+// Full returns the error of a send to a rank that holds all that it may.
+func Full(call string, rank, limit int) *Error {
+	return New(ErrArgument, call, []int{rank}, "rank %d has reached its limit of %s of messages that it cannot take yet: "+
+		"receive or handle some before sending more, or raise TUTTI_QUEUE_LIMIT", rank, humanize.IBytes(uint64(limit)))
+}
+
+// AsError keeps a nil pointer from becoming an error that is not nil.
+func AsError(err *Error) error {
+	if err == nil {
+		return nil
+	}
+	return err
+}
+
+// DetailElsewhere returns Detail as another rank should read it.
+func (e *Error) DetailElsewhere() string { return e.agent + e.Detail }
 
 // Because sets the cause.
 func (e *Error) Because(cause error) *Error {
@@ -45,11 +89,11 @@ func (e *Error) Because(cause error) *Error {
 
 // In returns e as the error of another call, which failed in its wake.
 func (e *Error) In(call string) *Error {
-	if call, _, _ = strings.Cut(call, "("); call == e.Call { // a label may go on to its arguments
+	if call == e.Call {
 		return e
 	}
 	later := *e
-	later.Call, later.Detail = call, e.Call+" failed: "+e.Detail
+	later.Call, later.Detail, later.agent = call, e.Call+" failed: "+e.Detail, ""
 	return &later
 }
 

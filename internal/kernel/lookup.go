@@ -17,31 +17,47 @@ type key struct {
 
 var cache sync.Map // key to *Kernel
 
-// For returns the kernel that reduces elements of type t with op, at the best
-// SIMD level of this processor. Kernels are shared and must not be modified.
-func For(t reflect.Type, op Op) (*Kernel, error) {
-	if k := find(t, op); k != nil {
+// Number is what built-in ops see in an element: its Type and, if that is Located,
+// the type of its value.
+type Number struct{ Type, Value Type }
+
+// NumberOf returns the Number of a Go type.
+func NumberOf(t reflect.Type) Number {
+	n := Number{Type: TypeOf(t)}
+	if n.Type == Located {
+		n.Value = TypeOf(t.Field(0).Type)
+	}
+	return n
+}
+
+// For is [Number.Kernel] for a Go type.
+func For(t reflect.Type, op Op) (*Kernel, error) { return NumberOf(t).Kernel(t.String(), op) }
+
+// Kernel returns the kernel that reduces the named type with op, at the best SIMD
+// level of this processor. Kernels are shared and must not be modified.
+func (n Number) Kernel(name string, op Op) (*Kernel, error) {
+	if k := n.find(op); k != nil {
 		return k, nil
 	}
 	var valid []string
 	for other := Sum; other <= MaxLoc; other++ {
-		if find(t, other) != nil {
+		if n.find(other) != nil {
 			valid = append(valid, other.String())
 		}
 	}
 	if valid == nil {
-		return nil, fmt.Errorf("op %v has no meaning for %v: combine that type with a Func op", op, t)
+		return nil, fmt.Errorf("op %v has no meaning for %v: combine that type with a Func op", op, name)
 	}
-	return nil, fmt.Errorf("op %v has no meaning for %v, which takes %s", op, t, strings.Join(valid, ", "))
+	return nil, fmt.Errorf("op %v has no meaning for %v, which takes %s", op, name, strings.Join(valid, ", "))
 }
 
-func find(t reflect.Type, op Op) *Kernel {
-	id := key{TypeOf(t), op}
+func (n Number) find(op Op) *Kernel {
+	id := key{n.Type, op}
 	if (id.typ == Located) != (op == MinLoc || op == MaxLoc) {
 		return nil
 	}
 	if id.typ == Located {
-		id.typ = TypeOf(t.Field(0).Type)
+		id.typ = n.Value
 	}
 	k, ok := cache.Load(id)
 	if !ok {

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/commons"
+	"github.com/tutti/tutti/internal/engine/team"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/transport/inproc"
 	"github.com/tutti/tutti/runtime"
@@ -38,7 +40,7 @@ func TryOnHosts(t testing.TB, hosts []int, main Main) error {
 	}
 	var ranks sync.WaitGroup
 	for rank, e := range engines {
-		s := engine.Settings{Remote: remotes[rank], Machines: make([]int, len(hosts)), Log: slog.Default(), Patience: time.Minute, Fail: fail}
+		s := engine.Settings{Remote: remotes[rank], Machines: make([]int, len(hosts)), Log: slog.Default(), WarnAfter: time.Minute, Fail: fail}
 		ranks.Go(func() {
 			fault.Guard(func() error { return play(ctx, e, s, main) }, func(err error, _ bool) {
 				if err != nil {
@@ -61,10 +63,10 @@ func place(hosts []int) []*engine.Engine {
 	for rank, host := range hosts {
 		byHost[host] = append(byHost[host], rank)
 	}
-	engines, causes := make([]*engine.Engine, len(hosts)), new(sync.Map)
+	engines, world, shared := make([]*engine.Engine, len(hosts)), team.World(hosts), new(commons.Commons)
 	for _, ranks := range byHost {
 		for i, local := range inproc.New(len(ranks)) {
-			engines[ranks[i]] = engine.New(engine.Placement{Rank: ranks[i], Hosts: hosts, Local: local, Causes: causes})
+			engines[ranks[i]] = engine.New(engine.Placement{Rank: ranks[i], World: world, Local: local, Commons: shared})
 		}
 	}
 	return engines

@@ -32,30 +32,10 @@ type Frame struct {
 // Transport is one rank's end of a reliable, ordered channel of frames to each
 // of its peers. Peers are numbered from zero; a rank never addresses itself.
 //
-// No method but Close waits, and none is safe for concurrent use. The frames in
-// flight to a peer that takes none are bounded: Reserve refuses beyond that.
+// No method but Close waits, and none is safe for concurrent use.
 type Transport interface {
-	// Reserve lends a buffer of size bytes, aligned to 8, for the next frame to
-	// peer, or reports that there is no room yet. Send must follow before the
-	// next Reserve or Reuse.
-	Reserve(peer, size int) (payload []byte, ok bool)
-
-	// Reuse is Reserve for the payload of the frame that Peek(from) returned,
-	// which then travels on to peer without a copy. It may always decline.
-	// Release(from) is still due, after Send.
-	Reuse(from, peer int) bool
-
-	// Send publishes the reserved frame. If more is set, the transport may hold
-	// it back to share a message with later frames, until a Send to that peer
-	// without more, or Progress.
-	Send(peer int, h Header, more bool)
-
-	// Peek returns the oldest unreleased frame from peer, or nil. The frame is
-	// the caller's to read and write until Release.
-	Peek(peer int) *Frame
-
-	// Release gives back the frame that Peek(peer) returned.
-	Release(peer int)
+	// Port returns the channels to and from a peer. A peer costs next to nothing until then.
+	Port(peer int) Port
 
 	// Progress sends what was held back and advances transfers under way. It
 	// returns the peers that may have frames waiting, in a slice that is valid
@@ -69,4 +49,28 @@ type Transport interface {
 	// Close releases the transport and discards frames that nobody took. Every
 	// rank calls it, and it may wait for the others.
 	Close() error
+}
+
+// Port is a transport's channels to and from one peer. The frames in flight to a peer
+// that takes none are bounded, and do not keep frames to other peers from going.
+type Port interface {
+	// Reserve lends a buffer of size bytes, aligned to 8, for the next frame, or reports
+	// that there is no room yet. Send must follow before the next Reserve or Reuse on
+	// any port.
+	Reserve(size int) (payload []byte, ok bool)
+
+	// Reuse is Reserve for the payload of the frame that from.Peek returned, which then
+	// travels on without a copy. It may always decline. from.Release is still due, after Send.
+	Reuse(from Port) bool
+
+	// Send publishes the reserved frame. If more is set, the transport may hold it back
+	// to share a message with later frames, until a Send without more, or Progress.
+	Send(h Header, more bool)
+
+	// Peek returns the oldest unreleased frame from the peer, or nil. The frame is
+	// the caller's to read and write until Release.
+	Peek() *Frame
+
+	// Release gives back the frame that Peek returned.
+	Release()
 }

@@ -8,7 +8,9 @@ import (
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/element"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/memory"
 )
 
 var errOverlap = errors.New("dst and src overlap, other than in place")
@@ -16,12 +18,12 @@ var errOverlap = errors.New("dst and src overlap, other than in place")
 // Slices completes a call, whose Collective and Root are set, with its slices.
 // What is wrong with them goes into the call, so that the other ranks hear of it.
 func Slices[T any](call *engine.Call, c *engine.Comm, dst, src []T, op Op) {
-	call.Dst, call.Src = engine.MemoryOf(dst), engine.MemoryOf(src)
+	call.Dst, call.Src = memory.Of(dst), memory.Of(src)
 	if !describe[T](call, c, op) {
 		return
 	}
 	size := int(unsafe.Sizeof(dst[0]))
-	if gap, overlap := engine.Overlap(call.Dst.Base, call.Src.Base, len(dst)*size, len(src)*size); overlap {
+	if gap, overlap := memory.Overlap(call.Dst.Base, call.Src.Base, len(dst)*size, len(src)*size); overlap {
 		if shift, ok := inPlace(call, c); !ok || gap != shift*size {
 			call.Invalid = errOverlap
 		}
@@ -57,7 +59,10 @@ func inPlace(call *engine.Call, c *engine.Comm) (shift int, ok bool) {
 // describe sets the call's type, op and count, and reports whether they and the
 // lengths are right.
 func describe[T any](call *engine.Call, c *engine.Comm, op Op) bool {
-	call.Type, call.Op, call.Combiner = reflect.TypeFor[T](), op.code, op.combiner
+	if c == nil { // which refuses the call
+		return false
+	}
+	call.Type, call.Op, call.Combiner = element.Of[T](), op.code, op.combiner
 	if op.combiner != nil {
 		if _, ok := op.combiner.(function[T]); !ok {
 			call.Invalid = fmt.Errorf("the Func op combines %v, but the elements are %v",

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tutti/tutti/datahandler"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/memory"
 )
 
 // Contiguous returns a handler's own memory, if that is one run. A nil handler is
@@ -29,7 +30,7 @@ func Contiguous[T any](h datahandler.Handler[T]) (run []T, ok bool) {
 // Memory presents a handler to the engine, as plain memory if it is contiguous.
 func Memory[T any](h datahandler.Handler[T]) engine.Memory {
 	if run, ok := Contiguous(h); ok {
-		return engine.MemoryOf(run)
+		return memory.Of(run)
 	}
 	n := h.Len()
 	if n == 0 {
@@ -40,7 +41,7 @@ func Memory[T any](h datahandler.Handler[T]) engine.Memory {
 		return engine.Memory{Len: n, Scattered: r.resident()}
 	}
 	packer, _ := h.(datahandler.Packer[T])
-	var s engine.Scattered = &scattered[T]{h, runs, packer}
+	var s memory.Scattered = &scattered[T]{h, runs, packer}
 	if extents := extentsOf(h); extents != nil {
 		s = &engine.Resident{Scattered: s, Extents: extents}
 	}
@@ -48,11 +49,11 @@ func Memory[T any](h datahandler.Handler[T]) engine.Memory {
 }
 
 // Resident is embedded by a handler that lies in device memory.
-type Resident struct{ memory engine.Resident }
+type Resident struct{ held engine.Resident }
 
 type resident interface{ resident() *engine.Resident }
 
-func (r *Resident) resident() *engine.Resident { return &r.memory }
+func (r *Resident) resident() *engine.Resident { return &r.held }
 
 // Reside returns what h embeds, if it is the given extent.
 func Reside[T any](h datahandler.Packer[T], extent engine.Extent) Resident {
@@ -78,7 +79,7 @@ func extentsOf[T any](h datahandler.Handler[T]) (extents []engine.Extent) {
 // Offload returns the function that runs a call on device memory. It returns nil
 // for a call on host memory, and for one that is, or that it finds, invalid.
 func Offload(call *engine.Call, c *engine.Comm) (run func(context.Context, *engine.Comm) error) {
-	if device := engine.DeviceOf(&call.Dst, &call.Src); device != nil && call.Invalid == nil {
+	if device := engine.DeviceOf(&call.Dst, &call.Src); device != nil && call.Invalid == nil && c != nil {
 		run, call.Invalid = device.Prepare(c, *call)
 	}
 	return run

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/kernel"
 )
 
@@ -24,7 +25,7 @@ func Func[T any](combine func(left, right T) T) Op {
 	if combine == nil {
 		return Op{}
 	}
-	return Op{engine.Custom, function[T](combine)}
+	return Op{plan.Custom, function[T](combine)}
 }
 
 // Code returns the op as the engine numbers it.
@@ -32,7 +33,7 @@ func (op Op) Code() kernel.Op { return op.code }
 
 // Name returns the op's name in Go.
 func (op Op) Name() string {
-	if op.code == engine.Custom {
+	if op.code == plan.Custom {
 		return "Func"
 	}
 	return op.code.String()

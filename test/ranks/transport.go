@@ -57,14 +57,14 @@ func allocations(t transport.Transport, job *launch.Job) error {
 	peer := job.Rank ^ 1
 	exchange := func() {
 		for _, size := range []int{8, transport.MaxPayload} {
-			for _, ok := t.Reserve(peer, size); !ok; _, ok = t.Reserve(peer, size) {
+			for _, ok := t.Port(peer).Reserve(size); !ok; _, ok = t.Port(peer).Reserve(size) {
 				yield()
 			}
-			t.Send(peer, transport.Header{}, false)
-			for t.Peek(peer) == nil {
+			t.Port(peer).Send(transport.Header{}, false)
+			for t.Port(peer).Peek() == nil {
 				yield()
 			}
-			t.Release(peer)
+			t.Port(peer).Release()
 		}
 	}
 	if perRun := testing.AllocsPerRun(200, exchange); perRun > 0 {
@@ -79,10 +79,10 @@ func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 func abandon(t transport.Transport, job *launch.Job) error {
 	for peer := range job.Size {
 		for n := 0; peer != job.Rank; n++ {
-			if _, ok := t.Reserve(peer, n%2*transport.MaxPayload); !ok {
+			if _, ok := t.Port(peer).Reserve(n % 2 * transport.MaxPayload); !ok {
 				break
 			}
-			t.Send(peer, transport.Header{}, true)
+			t.Port(peer).Send(transport.Header{}, true)
 		}
 	}
 	return t.Close()

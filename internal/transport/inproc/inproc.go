@@ -3,8 +3,9 @@
 package inproc
 
 import (
-	"sync/atomic"
+	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/tutti/tutti/internal/transport/shm"
 )
@@ -13,13 +14,8 @@ import (
 func New(ranks int) []*shm.Endpoint {
 	m := &memory{ranks: make([]rank, ranks)}
 	for i := range m.ranks {
-		m.ranks[i] = rank{
-			mailbox: new(shm.Mailbox),
-			rings:   make([]atomic.Pointer[shm.Ring], ranks),
-			bell:    make(chan struct{}, 1),
-		}
+		m.ranks[i].mailbox, m.ranks[i].bell = new(shm.Mailbox), make(chan struct{}, 1)
 	}
-	m.buffers = make([][]byte, shm.Buffers(ranks))
 	endpoints := make([]*shm.Endpoint, ranks)
 	for i := range endpoints {
 		endpoints[i] = shm.NewEndpoint(m, i, ranks)
@@ -27,15 +23,13 @@ func New(ranks int) []*shm.Endpoint {
 	return endpoints
 }
 
-type memory struct {
-	ranks []rank
-	// A buffer is made by its home rank, before any slot names it.
-	buffers [][]byte
-}
+type memory struct{ ranks []rank }
 
 type rank struct {
 	mailbox *shm.Mailbox
-	rings   []atomic.Pointer[shm.Ring] // by sender; made by the end that comes first
+	rings   sync.Map // by sender; made by the end that comes first
+	// A buffer is made by its home rank, before any slot names it.
+	buffers [shm.BuffersPerRank]*byte
 	bell    chan struct{}
 	timer   *time.Timer // used by the rank's one sleeper
 }
@@ -43,21 +37,22 @@ type rank struct {
 func (m *memory) Mailbox(rank int) *shm.Mailbox { return m.ranks[rank].mailbox }
 
 func (m *memory) Ring(from, to int) *shm.Ring {
-	ring := &m.ranks[to].rings[from]
-	if ring.Load() == nil {
-		ring.CompareAndSwap(nil, new(shm.Ring))
+	ring, ok := m.ranks[to].rings.Load(from)
+	if !ok {
+		ring, _ = m.ranks[to].rings.LoadOrStore(from, new(shm.Ring))
 	}
-	return ring.Load()
+	return ring.(*shm.Ring)
 }
 
 func (m *memory) Buffer(id shm.BufferID) []byte {
-	if m.buffers[id] == nil {
-		m.buffers[id] = make([]byte, id.Size())
+	first := &m.ranks[id/shm.BuffersPerRank].buffers[id%shm.BuffersPerRank]
+	if *first == nil {
+		*first = &make([]byte, id.Size())[0]
 	}
-	return m.buffers[id]
+	return unsafe.Slice(*first, id.Size())
 }
 
-func (m *memory) Sleep(rank int, _ uint32, timeout time.Duration) {
+func (m *memory) Sleep(rank int, _ uint32, timeout time.Duration, done <-chan struct{}) {
 	r := &m.ranks[rank]
 	if r.timer == nil {
 		r.timer = time.NewTimer(timeout)
@@ -66,6 +61,8 @@ func (m *memory) Sleep(rank int, _ uint32, timeout time.Duration) {
 	}
 	select {
 	case <-r.bell:
+		r.timer.Stop()
+	case <-done:
 		r.timer.Stop()
 	case <-r.timer.C:
 	}

@@ -96,9 +96,9 @@ func (t *Transport) await(p *peer) bool {
 	return p.readable()
 }
 
-// Peek implements [transport.Transport]. It polls MPI if no frame is at hand.
-func (t *Transport) Peek(rank int) *transport.Frame {
-	p := t.peer(rank)
+// Peek implements [transport.Port]. It polls MPI if no frame is at hand.
+func (p *peer) Peek() *transport.Frame {
+	t, rank := p.transport, p.rank
 	if p.decoded {
 		return &p.frame
 	}
@@ -114,10 +114,9 @@ func (t *Transport) Peek(rank int) *transport.Frame {
 	return &p.frame
 }
 
-// Release implements [transport.Transport].
-func (t *Transport) Release(rank int) {
-	p := t.peers[rank]
-	m := p.inbox
+// Release implements [transport.Port].
+func (p *peer) Release() {
+	t, rank, m := p.transport, p.rank, p.inbox
 	p.decoded, p.offset = false, p.following
 	if envelopeSize+p.offset < len(m.bytes) {
 		return

@@ -2,9 +2,9 @@ package mpi
 
 import "github.com/tutti/tutti/internal/transport"
 
-// Reserve implements [transport.Transport].
-func (t *Transport) Reserve(rank, size int) ([]byte, bool) {
-	p, need := t.peer(rank), frameSize(size)
+// Reserve implements [transport.Port].
+func (p *peer) Reserve(size int) ([]byte, bool) {
+	t, rank, need := p.transport, p.rank, frameSize(size)
 	if p.open != nil && len(p.open.bytes)+need > cap(p.open.bytes) {
 		t.sendOpen(rank)
 	}
@@ -33,11 +33,12 @@ func (t *Transport) room(p *peer, size int) bool {
 	return enough()
 }
 
-// Reuse implements [transport.Transport]. It passes on a frame that had a
+// Reuse implements [transport.Port]. It passes on a frame that had a
 // message to itself.
-func (t *Transport) Reuse(from, rank int) bool {
-	source, p := t.peer(from), t.peer(rank)
-	if !source.decoded {
+func (p *peer) Reuse(from transport.Port) bool {
+	t, rank := p.transport, p.rank
+	source, ok := from.(*peer)
+	if !ok || !source.decoded {
 		return false
 	}
 	m, size := source.inbox, len(source.frame.Payload)
@@ -56,10 +57,9 @@ func (t *Transport) Reuse(from, rank int) bool {
 	return true
 }
 
-// Send implements [transport.Transport].
-func (t *Transport) Send(rank int, h transport.Header, more bool) {
-	p := t.peers[rank]
-	m := p.open
+// Send implements [transport.Port].
+func (p *peer) Send(h transport.Header, more bool) {
+	t, rank, m := p.transport, p.rank, p.open
 	start := len(m.bytes)
 	m.bytes = m.bytes[:start+frameSize(t.reserved)]
 	encodeFrameHeader(m.bytes[start:], h, t.reserved)

@@ -56,6 +56,9 @@ type Transport struct {
 
 // peer is the state of the channels to and from one rank. Its counters wrap.
 type peer struct {
+	transport *Transport
+	rank      int
+
 	open     *message // takes further frames, until it is sealed
 	held     bool     // is in Transport.held
 	sent     uint32   // messages with frames
@@ -106,9 +109,12 @@ func New(comm *mpi.Comm, run int) (*Transport, error) {
 // Other threads may use the transport all the same: what they send is queued.
 func (t *Transport) OneThread() bool { return t.access.OneThread() }
 
+// Port implements [transport.Transport].
+func (t *Transport) Port(rank int) transport.Port { return t.peer(rank) }
+
 func (t *Transport) peer(rank int) *peer {
 	if t.peers[rank] == nil {
-		t.peers[rank] = new(peer)
+		t.peers[rank] = &peer{transport: t, rank: rank}
 	}
 	return t.peers[rank]
 }

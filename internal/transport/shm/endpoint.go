@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/tutti/tutti/internal/sharedheap"
+	"github.com/tutti/tutti/internal/sparse"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -12,7 +13,8 @@ type Endpoint struct {
 	memory       Memory
 	rank         int
 	mailbox      *Mailbox
-	links        []*Link // made on first use
+	ranks        int
+	links        sparse.Table[Link] // made on first use
 	senders      []int
 	senderLinks  []*Link
 	small, large pool
@@ -27,70 +29,52 @@ func NewEndpoint(memory Memory, rank, ranks int) *Endpoint {
 		memory:  memory,
 		rank:    rank,
 		mailbox: memory.Mailbox(rank),
-		links:   make([]*Link, ranks),
-		small:   pool{first: 0, count: smallBuffers, batch: stockLimit},
-		large:   pool{first: smallBuffers, count: largeBuffers, batch: 1},
+		links:   sparse.Make[Link](ranks),
+		ranks:   ranks,
+		small:   pool{first: 0, common: smallCommon, count: smallBuffers, batch: stockLimit},
+		large:   pool{first: smallBuffers, common: largeCommon, count: largeBuffers, batch: 1},
 	}
 }
 
-// Link returns this rank's link with a peer.
-func (e *Endpoint) Link(peer int) *Link {
-	if l := e.links[peer]; l != nil {
-		return l
+// Port implements transport.Transport.
+func (e *Endpoint) Port(peer int) transport.Port { return e.link(peer) }
+
+// SharedPort implements transport.Shared.
+func (e *Endpoint) SharedPort(peer int) transport.SharedPort { return e.link(peer) }
+
+func (e *Endpoint) link(peer int) *Link {
+	l := e.links.Get(peer)
+	if l == nil {
+		l = &Link{
+			endpoint: e, peer: peer, mailbox: e.memory.Mailbox(peer),
+			out: e.memory.Ring(e.rank, peer), in: e.memory.Ring(peer, e.rank),
+		}
+		e.links.Set(peer, l)
 	}
-	return e.connect(peer)
+	return l
 }
 
-func (e *Endpoint) connect(peer int) *Link {
-	e.links[peer] = &Link{
-		endpoint: e, peer: peer, mailbox: e.memory.Mailbox(peer),
-		out: e.memory.Ring(e.rank, peer), in: e.memory.Ring(peer, e.rank),
-	}
-	return e.links[peer]
-}
-
-// Reserve implements transport.Transport.
-func (e *Endpoint) Reserve(peer, size int) ([]byte, bool) { return e.Link(peer).Reserve(size) }
-
-// Reuse implements transport.Transport.
-func (e *Endpoint) Reuse(from, peer int) bool {
-	return e.Link(peer).reuse(e.links[from], len(e.links[from].frame.Payload))
-}
-
-// Send implements transport.Transport.
-func (e *Endpoint) Send(peer int, h transport.Header, _ bool) {
-	e.links[peer].send(h.Stream, h.Shape, h.Count, h.Call, h.Kind)
-}
-
-// Peek implements transport.Transport.
-func (e *Endpoint) Peek(peer int) *transport.Frame {
-	if l := e.Link(peer); l.Arrived() {
-		return l.Frame()
-	}
-	return nil
-}
-
-// Release implements transport.Transport.
-func (e *Endpoint) Release(peer int) { e.links[peer].Release() }
+// Return implements transport.Shared.
+func (e *Endpoint) Return(k transport.Kept) { e.recycle(BufferID(k), false) }
 
 // Progress implements transport.Transport.
 func (e *Endpoint) Progress() ([]int, error) {
 	if int(e.mailbox.senderCount.Load()) > len(e.senders) {
 		e.senders, e.senderLinks = e.senders[:0], e.senderLinks[:0]
-		for word := range (len(e.links) + 63) / 64 {
+		for word := range (e.ranks + 63) / 64 {
 			for set := e.mailbox.senders[word].Load(); set != 0; set &= set - 1 {
 				peer := word*64 + bits.TrailingZeros64(set)
-				e.senders, e.senderLinks = append(e.senders, peer), append(e.senderLinks, e.Link(peer))
+				e.senders, e.senderLinks = append(e.senders, peer), append(e.senderLinks, e.link(peer))
 			}
 		}
 	}
 	return e.senders, e.err
 }
 
-// Idle reports, more cheaply than Progress and Peek, that no frame is waiting.
+// Idle implements transport.Shared.
 func (e *Endpoint) Idle() bool {
 	for _, l := range e.senderLinks {
-		if l.Arrived() {
+		if l.arrived() {
 			return false
 		}
 	}

@@ -29,12 +29,13 @@ const (
 	// overhang lets a frame that begins in the last slot run on without wrapping.
 	overhang = inlineSize / slotSize
 
-	smallSize, smallBuffers = 4 << 10, 256
-	largeSize, largeBuffers = transport.MaxPayload, 32
-	buffersPerRank          = smallBuffers + largeBuffers
+	// Any frame may take one of a rank's common buffers. The rest go only to a peer that
+	// holds none of that size, so that peers which are busy elsewhere cannot starve it.
+	smallSize, smallCommon, smallBuffers = 4 << 10, 256, 384
+	largeSize, largeCommon, largeBuffers = transport.MaxPayload, 32, 96
+	buffersPerRank                       = smallBuffers + largeBuffers
 
-	// largeWindow bounds the large buffers in flight to one peer, so that a
-	// peer that is busy elsewhere cannot hold them all.
+	// largeWindow bounds the large buffers in flight to one peer.
 	largeWindow = 8
 )
 
@@ -46,8 +47,8 @@ type Memory interface {
 	// Buffer returns id.Size() bytes, aligned to a cache line.
 	Buffer(id BufferID) []byte
 	// Sleep waits for Wake or the timeout, unless the rank's mailbox no longer
-	// says state. It may return early.
-	Sleep(rank int, state uint32, timeout time.Duration)
+	// says state. It may return early, as when done is closed.
+	Sleep(rank int, state uint32, timeout time.Duration, done <-chan struct{})
 	Wake(rank int)
 }
 
@@ -130,11 +131,11 @@ func (r *Ring) inline(position uint64) *[inlineSize]byte {
 // lap tells a fresh slot from the one that was there before, and from zero.
 func lap(position uint64) uint8 { return uint8(position/ringSlots + 1) }
 
-// BufferID numbers the buffers of all ranks, from zero to Buffers(ranks).
+// BufferID numbers the buffers of all ranks, from zero.
 type BufferID uint32
 
-// Buffers returns how many buffers the given number of ranks have.
-func Buffers(ranks int) int { return ranks * buffersPerRank }
+// BuffersPerRank is how many consecutive numbers each rank has.
+const BuffersPerRank = buffersPerRank
 
 func (id BufferID) home() int  { return int(id / buffersPerRank) }
 func (id BufferID) index() int { return int(id % buffersPerRank) }

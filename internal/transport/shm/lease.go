@@ -3,6 +3,8 @@ package shm
 import (
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/tutti/tutti/internal/transport"
 )
 
 // A lease opens a rank's source and destination to its peers for one call. They
@@ -17,16 +19,13 @@ type lease struct {
 	// The memory is at these addresses within a process, and otherwise at these
 	// offsets of the owner's heap.
 	addresses [2]unsafe.Pointer
-	offsets   [2]int
+	offsets   [2]atomic.Int64
 	_         [24]byte
 }
 
-// Lease identifies a lease among those of one rank. Zero is none.
-type Lease uint64
-
 // Offer opens two runs of the given size to peers, or returns zero if they could
 // not reach them. sameProcess says that any address is valid for peers.
-func (e *Endpoint) Offer(runs [2]unsafe.Pointer, size int, sameProcess bool) Lease {
+func (e *Endpoint) Offer(runs [2]unsafe.Pointer, size int, sameProcess bool) transport.Lease {
 	var offsets [2]int
 	if !sameProcess {
 		if !e.heap.InUse() {
@@ -43,28 +42,29 @@ func (e *Endpoint) Offer(runs [2]unsafe.Pointer, size int, sameProcess bool) Lea
 		if l := &e.mailbox.leases[i]; l.id.Load() == 0 {
 			e.leasesMade++
 			id := e.leasesMade*leasesPerRank + uint64(i)
-			l.addresses, l.offsets = runs, offsets
+			for i := range runs {
+				atomic.StorePointer(&l.addresses[i], runs[i])
+				l.offsets[i].Store(int64(offsets[i]))
+			}
 			l.id.Store(id)
-			return Lease(id)
+			return transport.Lease(id)
 		}
 	}
 	return 0
 }
 
-// End ends a lease. If peers may not have finished with it, await must be given,
-// and is called for as long as one of them is still at work.
-func (e *Endpoint) End(id Lease, peers []int, await func() (giveUp bool)) {
+// End ends a lease.
+func (e *Endpoint) End(id transport.Lease) {
 	l := &e.mailbox.leases[id%leasesPerRank]
 	l.id.Store(0)
-	for _, peer := range peers {
-		pins := &e.memory.Mailbox(peer).pins
-		for seen := pins.Load(); seen%2 == 1 && pins.Load() == seen; {
-			if await() {
-				return
-			}
-		}
-	}
-	l.addresses = [2]unsafe.Pointer{}
+	atomic.StorePointer(&l.addresses[0], nil)
+	atomic.StorePointer(&l.addresses[1], nil)
+}
+
+// Pinned identifies the stretch of work that the peer is in, or returns zero.
+func (l *Link) Pinned() uint32 {
+	pins := l.mailbox.pins.Load()
+	return pins * (pins % 2)
 }
 
 // Pin begins a short stretch of work in peers' leases.
@@ -74,16 +74,20 @@ func (e *Endpoint) Pin() { e.mailbox.pins.Add(1) }
 func (e *Endpoint) Unpin() { e.mailbox.pins.Add(1) }
 
 // Leased returns the runs of a peer's lease, valid until Unpin, unless it has ended.
-func (e *Endpoint) Leased(peer int, id Lease, size int) (runs [2]unsafe.Pointer, ok bool) {
-	l := &e.Link(peer).mailbox.leases[id%leasesPerRank]
-	if l.id.Load() != uint64(id) {
+func (l *Link) Leased(id transport.Lease, size int) (runs [2]unsafe.Pointer, ok bool) {
+	e, peer, lease := l.endpoint, l.peer, &l.mailbox.leases[id%leasesPerRank]
+	var offsets [2]int64
+	for i := range runs {
+		runs[i], offsets[i] = atomic.LoadPointer(&lease.addresses[i]), lease.offsets[i].Load()
+	}
+	if lease.id.Load() != uint64(id) { // read last, so that the rest is this lease's
 		return runs, false
 	}
-	if l.addresses[0] != nil {
-		return l.addresses, true
+	if runs[0] != nil {
+		return runs, true
 	}
-	for i, offset := range l.offsets {
-		view, err := e.heap.View(peer, offset, size)
+	for i, offset := range offsets {
+		view, err := e.heap.View(peer, int(offset), size)
 		if err != nil {
 			e.err = err
 			return runs, false

@@ -15,8 +15,8 @@ const mostSlots = 1 + overhang + 1
 // sender waits only when the whole ring seems full.
 const reportEvery = 8
 
-// Link is a rank's private view of its two rings with one peer. Its methods are
-// those of transport.Transport, for a caller that counts nanoseconds.
+// Link is a rank's private view of its two rings with one peer. It implements
+// transport.SharedPort.
 type Link struct {
 	endpoint *Endpoint
 	peer     int
@@ -47,6 +47,8 @@ type Link struct {
 	// largeEnds holds the value of sent after each of the last large frames.
 	largeEnds [largeWindow]uint64
 	largeSent uint64
+	// smallEnd is the same for the last frame in a small buffer.
+	smallEnd uint64
 }
 
 // HasRoom reports whether the ring can take a frame of the given size.
@@ -55,10 +57,11 @@ func (l *Link) HasRoom(size int) bool {
 	if size > smallSize {
 		due = max(due, l.largeEnds[l.largeSent%largeWindow])
 	}
-	return l.hasTaken(due)
+	return l.Taken(due)
 }
 
-func (l *Link) hasTaken(frames uint64) bool {
+// Taken reports whether the peer has released all frames before a mark.
+func (l *Link) Taken(frames uint64) bool {
 	if l.seenTaken < frames {
 		l.seenTaken = l.out.taken.Load()
 	}
@@ -86,6 +89,9 @@ func (l *Link) Reserve(size int) ([]byte, bool) {
 	e := l.endpoint
 	l.cold = e.poolFor(size).keptCount == 0
 	id, ok := e.take(e.poolFor(size), size)
+	if !ok && l.holdsNone(size) {
+		id, ok = e.takeReserved(e.poolFor(size))
+	}
 	if !ok {
 		return nil, false
 	}
@@ -93,8 +99,33 @@ func (l *Link) Reserve(size int) ([]byte, bool) {
 	return e.memory.Buffer(id)[:size], true
 }
 
-// Put sends a copy of a payload, if there is room. It takes a header's fields one
-// by one, because Go keeps only those in registers.
+// holdsNone reports whether the peer has released all buffers of a payload's size.
+func (l *Link) holdsNone(size int) bool {
+	if size <= smallSize {
+		return l.Taken(l.smallEnd)
+	}
+	return l.Taken(l.largeEnds[(l.largeSent-1)%largeWindow])
+}
+
+// Send publishes the reserved frame.
+func (l *Link) Send(h transport.Header, _ bool) { l.send(h.Stream, h.Shape, h.Count, h.Call, h.Kind) }
+
+// Reuse reserves the payload that from.Peek returned, if that lies in a buffer.
+func (l *Link) Reuse(from transport.Port) bool {
+	source, ok := from.(*Link)
+	return ok && source.endpoint == l.endpoint && l.reuse(source, len(source.frame.Payload))
+}
+
+// Keep lets the payload that Peek returned outlast Release, if it lies in a buffer.
+func (l *Link) Keep() (transport.Kept, bool) {
+	if !l.Holds() {
+		return 0, false
+	}
+	l.holds, l.urgent = false, true
+	return transport.Kept(l.buffer), true
+}
+
+// Put sends a copy of a payload, if there is room.
 func (l *Link) Put(stream, shape, count uint64, call uint32, kind uint8, payload unsafe.Pointer, size int) bool {
 	if l.ridesInline(size) && l.sent+mostSlots <= l.seenTaken+ringSlots {
 		l.where = uint32(size)
@@ -117,10 +148,10 @@ func (l *Link) reuse(source *Link, size int) bool {
 	return true
 }
 
-// Relay is Put, without a copy, for the payload that source.Expect returned. It
+// Relay is Put, without a copy, for the payload that from.Expect returned. It
 // may decline.
-func (l *Link) Relay(stream, shape, count uint64, call uint32, kind uint8, source *Link, size int) bool {
-	ok := l.reuse(source, size)
+func (l *Link) Relay(stream, shape, count uint64, call uint32, kind uint8, from transport.SharedPort, size int) bool {
+	ok := l.reuse(from.(*Link), size)
 	if ok {
 		l.send(stream, shape, count, call, kind)
 	}
@@ -132,14 +163,15 @@ func (l *Link) Holds() bool { return l.holds && !l.common }
 
 // Spread reserves the buffer that l has reserved for other links too, each of
 // which has room, and reports whether it is a buffer.
-func (l *Link) Spread(others []*Link) bool {
+func (l *Link) Spread(others []transport.SharedPort) bool {
 	if l.where != inBuffer {
 		return false
 	}
 	id := BufferID(l.holder)
 	l.endpoint.memory.Mailbox(id.home()).away[id.index()].Store(uint32(1 + len(others)))
 	l.where = inCommonBuffer
-	for _, other := range others {
+	for _, port := range others {
+		other := port.(*Link)
 		other.size, other.where, other.holder = l.size, l.where, l.holder
 	}
 	return true
@@ -172,6 +204,8 @@ func (l *Link) send(stream, shape, count uint64, call uint32, kind uint8) {
 		if l.where != inHeap && l.size > smallSize {
 			l.largeEnds[l.largeSent%largeWindow] = l.sent
 			l.largeSent++
+		} else if l.where != inHeap {
+			l.smallEnd = l.sent
 		}
 	}
 	s.call, s.stream, s.shape, s.count = call, stream, shape, count
@@ -185,13 +219,15 @@ func (l *Link) send(stream, shape, count uint64, call uint32, kind uint8) {
 	l.endpoint.wakeIf(l.peer, l.mailbox, wantsFrame)
 }
 
-// Arrived reports whether a frame from the peer is waiting.
-func (l *Link) Arrived() bool {
+func (l *Link) arrived() bool {
 	return uint8(l.in.slots[l.taken%ringSlots].stamp.Load()) == lap(l.taken)
 }
 
-// Frame returns the frame that has arrived.
-func (l *Link) Frame() *transport.Frame {
+// Peek returns the oldest unreleased frame, or nil.
+func (l *Link) Peek() *transport.Frame {
+	if !l.arrived() {
+		return nil
+	}
 	s, f := &l.in.slots[l.taken%ringSlots], &l.frame
 	stamp := s.stamp.Load()
 	f.Stream, f.Shape, f.Count, f.Call, f.Kind = s.stream, s.shape, s.count, s.call, uint8(stamp>>8)
@@ -210,26 +246,30 @@ func (l *Link) Frame() *transport.Frame {
 	return f
 }
 
-// Expect is Frame for a caller that wants just one: it returns the payload if the
-// frame has the given header and size, and is no loan. Bits of the kind that are
-// set in ignored may differ.
-func (l *Link) Expect(stream, shape, count uint64, call uint32, kind, ignored uint8, size int) unsafe.Pointer {
-	s := &l.in.slots[l.taken%ringSlots]
+// Expect returns the payload of the next frame, if that is the one described.
+func (l *Link) Expect(stream, shape, count uint64, call uint32, kind, ignored uint8, size, polls int) (unsafe.Pointer, bool) {
+	s, fresh := &l.in.slots[l.taken%ringSlots], lap(l.taken)
 	stamp := s.stamp.Load()
+	for ; uint8(stamp) != fresh; stamp = s.stamp.Load() {
+		if polls == 0 {
+			return nil, false
+		}
+		polls--
+	}
 	if s.stream != stream || s.shape != shape || s.count != count || s.call != call || uint8(stamp>>8)&^ignored != kind {
-		return nil
+		return nil, true
 	}
 	where := where(stamp)
 	l.span = span(where)
 	l.holds, l.common, l.urgent = where >= inCommonBuffer, where == inCommonBuffer, size > smallSize
 	if l.holds && s.data[1] == uint64(size) {
 		l.buffer = BufferID(s.data[0])
-		return unsafe.Pointer(unsafe.SliceData(l.endpoint.memory.Buffer(l.buffer)))
+		return unsafe.Pointer(unsafe.SliceData(l.endpoint.memory.Buffer(l.buffer))), true
 	}
 	if size <= inlineSize && int(where) == size {
-		return unsafe.Pointer(&s.data)
+		return unsafe.Pointer(&s.data), true
 	}
-	return nil
+	return nil, true
 }
 
 // Release gives the frame back.

@@ -20,21 +20,16 @@ func (e *Endpoint) Heap() *sharedheap.Heap { return e.heap }
 func (e *Endpoint) UseHeap(file func() (*os.File, error)) { e.heap = sharedheap.New(file, e.rank) }
 
 // Lend is Reserve for a payload at an offset of this rank's heap.
-func (e *Endpoint) Lend(peer, offset, size int) bool {
-	l := e.Link(peer)
+func (l *Link) Lend(offset, size int) bool {
 	l.size, l.where, l.holder = size, inHeap, uint64(offset)
 	return l.HasRoom(0)
 }
 
-// Sent returns a mark for the frames sent to peer so far.
-func (e *Endpoint) Sent(peer int) uint64 { return e.Link(peer).sent }
-
-// Taken reports whether peer has released all frames before a mark.
-func (e *Endpoint) Taken(peer int, mark uint64) bool { return e.Link(peer).hasTaken(mark) }
+// Mark stands for the frames sent so far.
+func (l *Link) Mark() uint64 { return l.sent }
 
 // Recall withdraws the loans on a stream that peer may not have finished reading.
-func (e *Endpoint) Recall(peer int, stream uint64) {
-	l := e.Link(peer)
+func (l *Link) Recall(stream uint64) {
 	for position := l.out.taken.Load(); position < l.sent; position++ {
 		if s := &l.out.slots[position%ringSlots]; l.loans>>(position%ringSlots)&1 != 0 && s.stream == stream {
 			s.stamp.Or(recalled)
@@ -42,10 +37,9 @@ func (e *Endpoint) Recall(peer int, stream uint64) {
 	}
 }
 
-// Intact reports whether what has been read of the loan that Peek(peer) returned
+// Intact reports whether what has been read of the loan that Peek returned
 // is what the peer lent. Unlike a load, the update orders those reads before it.
-func (e *Endpoint) Intact(peer int) bool {
-	l := e.links[peer]
+func (l *Link) Intact() bool {
 	return l.in.slots[l.taken%ringSlots].stamp.Or(0)&recalled == 0
 }
 

@@ -74,7 +74,7 @@ func (m *Mapped) Buffer(id BufferID) []byte {
 }
 
 // Sleep implements Memory. Every failure of the wait is an early return.
-func (m *Mapped) Sleep(rank int, state uint32, timeout time.Duration) {
+func (m *Mapped) Sleep(rank int, state uint32, timeout time.Duration, _ <-chan struct{}) {
 	limit := unix.NsecToTimespec(int64(timeout))
 	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&m.Mailbox(rank).state)),
 		futexWait, uintptr(state), uintptr(unsafe.Pointer(&limit)), 0, 0)

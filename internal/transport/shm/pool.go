@@ -21,6 +21,7 @@ const claimLimit = 1 << 10
 // pool hands out one rank's buffers of one size.
 type pool struct {
 	first, count int // their indices among the rank's buffers
+	common       int // how many of them any frame may take
 	batch        int // how many to stock at once
 	kept         [tradable]BufferID
 	keptCount    int
@@ -53,13 +54,24 @@ func (e *Endpoint) take(p *pool, size int) (BufferID, bool) {
 }
 
 func (e *Endpoint) restock(p *pool) {
-	for i := p.first; i < p.first+p.count && p.stockCount < p.batch; i++ {
+	for i := p.first; i < p.first+p.common && p.stockCount < p.batch; i++ {
 		if away := &e.mailbox.away[i]; away.Load() == 0 {
 			away.Store(1)
 			p.stock[p.stockCount] = BufferID(e.rank*buffersPerRank + i)
 			p.stockCount++
 		}
 	}
+}
+
+// takeReserved returns a buffer for a peer that holds none.
+func (e *Endpoint) takeReserved(p *pool) (BufferID, bool) {
+	for i := p.first + p.common; i < p.first+p.count; i++ {
+		if away := &e.mailbox.away[i]; away.Load() == 0 {
+			away.Store(1)
+			return BufferID(e.rank*buffersPerRank + i), true
+		}
+	}
+	return 0, false
 }
 
 // recycle keeps a buffer that has been read, or sends it home.

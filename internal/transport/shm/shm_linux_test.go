@@ -51,30 +51,40 @@ func TestLayoutKeepsLinesApart(t *testing.T) {
 func TestFrameWakesSleeper(t *testing.T) {
 	e := mapEach(t, 2)
 	e[1].Drowse(false)
-	require.False(t, e[1].Sleep(time.Millisecond))
+	require.False(t, e[1].Sleep(time.Millisecond, nil))
 
 	e[1].Drowse(false)
 	woken := make(chan bool)
-	go func() { woken <- e[1].Sleep(time.Hour) }()
+	go func() { woken <- e[1].Sleep(time.Hour, nil) }()
 	time.Sleep(10 * time.Millisecond)
-	_, ok := e[0].Reserve(1, 0)
+	_, ok := e[0].Port(1).Reserve(0)
 	require.True(t, ok)
-	e[0].Send(1, transport.Header{}, false)
+	e[0].Port(1).Send(transport.Header{}, false)
 	require.True(t, <-woken)
 }
 
-func TestBusyPeerLeavesBuffersForOthers(t *testing.T) {
-	e := mapEach(t, 3)
-	for _, size := range []int{largeSize, smallSize} {
-		for {
-			if _, ok := e[0].Reserve(1, size); !ok {
-				break
-			}
-			e[0].Send(1, transport.Header{}, false)
+func TestBusyPeersLeaveBuffersForOthers(t *testing.T) {
+	const busy = 40
+	e := mapEach(t, busy+2)
+	send := func(peer, size int) bool {
+		_, ok := e[0].Port(peer).Reserve(size)
+		if ok {
+			e[0].Port(peer).Send(transport.Header{}, false)
 		}
-		_, ok := e[0].Reserve(2, size)
-		require.True(t, ok)
-		e[0].Send(2, transport.Header{}, false)
+		return ok
+	}
+	for _, size := range []int{largeSize, smallSize} {
+		for peer := 1; peer <= busy; peer++ {
+			require.True(t, send(peer, size))
+			for frames := 1; send(peer, size); frames++ {
+				require.Less(t, frames, ringSlots)
+			}
+		}
+		for range 3 * ringSlots {
+			require.True(t, send(busy+1, size))
+			require.Len(t, e[busy+1].Port(0).Peek().Payload, size)
+			e[busy+1].Port(0).Release()
+		}
 	}
 }
 
@@ -82,15 +92,15 @@ func TestBusyPeerLeavesBuffersForOthers(t *testing.T) {
 func TestPayloadNeverPassesForAFrame(t *testing.T) {
 	e, random := mapEach(t, 2), rand.New(rand.NewPCG(1, 2))
 	for range 20_000 {
-		payload, ok := e[0].Reserve(1, random.IntN(inlineSize+1))
+		payload, ok := e[0].Port(1).Reserve(random.IntN(inlineSize + 1))
 		require.True(t, ok)
-		next := lap(e[0].Link(1).sent) + 1
+		next := lap(e[0].link(1).sent) + 1
 		for i := range payload {
 			payload[i] = next
 		}
-		e[0].Send(1, transport.Header{}, false)
-		require.Len(t, e[1].Peek(0).Payload, len(payload))
-		e[1].Release(0)
-		require.Nil(t, e[1].Peek(0))
+		e[0].Port(1).Send(transport.Header{}, false)
+		require.Len(t, e[1].Port(0).Peek().Payload, len(payload))
+		e[1].Port(0).Release()
+		require.Nil(t, e[1].Port(0).Peek())
 	}
 }

@@ -69,10 +69,10 @@ func (s suite) await(done func() bool) error {
 }
 
 func (s suite) trySend(to int, f transport.Frame, more bool) bool {
-	payload, ok := s.t.Reserve(to, len(f.Payload))
+	payload, ok := s.t.Port(to).Reserve(len(f.Payload))
 	if ok {
 		copy(payload, f.Payload)
-		s.t.Send(to, f.Header, more)
+		s.t.Port(to).Send(f.Header, more)
 	}
 	return ok
 }
@@ -90,11 +90,11 @@ func check(got *transport.Frame, want transport.Frame) error {
 
 // receive checks and releases the next frame from a peer.
 func (s suite) receive(from int, want transport.Frame) error {
-	if err := s.await(func() bool { return s.t.Peek(from) != nil }); err != nil {
+	if err := s.await(func() bool { return s.t.Port(from).Peek() != nil }); err != nil {
 		return err
 	}
-	defer s.t.Release(from)
-	return check(s.t.Peek(from), want)
+	defer s.t.Port(from).Release()
+	return check(s.t.Port(from).Peek(), want)
 }
 
 // exchange sends to all peers at once, and learns who sent from Progress alone.
@@ -114,9 +114,9 @@ func (s suite) exchange() error {
 			var senders []int
 			senders, failure = s.t.Progress()
 			for _, peer := range senders {
-				if f := s.t.Peek(peer); f != nil && received[peer] < frames {
+				if f := s.t.Port(peer).Peek(); f != nil && received[peer] < frames {
 					failure = errors.Join(failure, check(f, frame(peer, s.rank, received[peer])))
-					s.t.Release(peer)
+					s.t.Port(peer).Release()
 					received[peer]++
 					left--
 				}
@@ -149,17 +149,17 @@ func (s suite) relay() error {
 			}
 			continue
 		}
-		if err := s.await(func() bool { return s.t.Peek(previous) != nil }); err != nil {
+		if err := s.await(func() bool { return s.t.Port(previous).Peek() != nil }); err != nil {
 			return err
 		}
-		got := s.t.Peek(previous)
+		got := s.t.Port(previous).Peek()
 		mark(got.Payload, 1)
-		if s.t.Reuse(previous, next) {
-			s.t.Send(next, got.Header, false)
+		if s.t.Port(next).Reuse(s.t.Port(previous)) {
+			s.t.Port(next).Send(got.Header, false)
 		} else if err := s.await(func() bool { return s.trySend(next, *got, false) }); err != nil {
 			return err
 		}
-		s.t.Release(previous)
+		s.t.Port(previous).Release()
 	}
 	return nil
 }
@@ -180,10 +180,10 @@ func (s suite) bounded() error {
 	case 1:
 		time.Sleep(200 * time.Millisecond)
 		for n := 0; ; n++ {
-			if err := s.await(func() bool { return s.t.Peek(0) != nil }); err != nil {
+			if err := s.await(func() bool { return s.t.Port(0).Peek() != nil }); err != nil {
 				return err
 			}
-			if s.t.Peek(0).Stream == end {
+			if s.t.Port(0).Peek().Stream == end {
 				return s.receive(0, transport.Frame{Header: transport.Header{Stream: end, Count: uint64(n)}})
 			}
 			if err := s.receive(0, frame(0, 1, n)); err != nil {

@@ -1,0 +1,174 @@
+package active
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tutti/tutti/internal/engine/inbox"
+	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// worthPreparing is the least size of message after which a handler is asked to Prepare.
+const worthPreparing = 2 << 10
+
+// OnFrame takes a message that has come whole. The lock is held.
+func (s *Scheduler) OnFrame(p *link.Peer, f *transport.Frame) link.Outcome {
+	h, first := &f.Header, s.inbox.Len() == 0
+	p.Hold(wire.Handled.Cost(len(f.Payload)))
+	if h.Count != 0 {
+		if r := s.order(p, h); r != nil {
+			r.fill(f.Payload)
+		}
+	}
+	if len(f.Payload) > inbox.Small && s.server.handles && p.Shared() != nil && s.inbox.Stageable(h) {
+		if s.kept, s.keeps = p.Shared().Keep(); s.keeps {
+			s.inbox.Stage(p.Rank(), h, f.Payload)
+			return link.Awaited
+		}
+	}
+	s.inbox.Put(p.Rank(), h, f.Payload, nil)
+	// A short message that was there at the first look is probably one of many.
+	if first && s.server.polls > 1 {
+		return link.Awaited
+	}
+	return link.Taken
+}
+
+// order prepares a message whose order depends on broadcasts, and returns its relay, if
+// any. For a group that is long gone, order is of no account.
+func (s *Scheduler) order(p *link.Peer, h *transport.Header) *relay {
+	if s.object(h.Stream) == nil {
+		h.Count, h.Kind = 0, h.Kind&^wire.Relayed
+	} else if h.Kind&wire.Relayed != 0 {
+		return s.beginRelay(p, h)
+	}
+	return nil
+}
+
+// OnAnnouncement takes a message whose bytes are yet to come. The lock is held.
+func (s *Scheduler) OnAnnouncement(in *link.Incoming) link.Outcome {
+	r := s.order(in.Peer(), in.Header())
+	in.OnWhole(func() {
+		if r != nil {
+			r.fill(in.Bytes())
+		}
+		s.inbox.Arrived()
+	})
+	s.inbox.Put(in.Peer().Rank(), in.Header(), nil, in)
+	if s.server.handles {
+		in.TryReserve()
+	}
+	return link.Taken
+}
+
+// makeRoom has the bytes come of the long message whose turn it is, whatever their number.
+func (s *Scheduler) makeRoom() {
+	if in, ok := s.inbox.Awaited().(*link.Incoming); ok {
+		in.Buffer()
+	}
+}
+
+// accounts is the scheduler as the owner of its inbox.
+type accounts Scheduler
+
+func (s *accounts) SetAside(m *inbox.Message) {
+	if in, long := m.Long.(*link.Incoming); long {
+		in.Settle()
+	} else {
+		s.network.Peer(m.From).Free(wire.Handled, wire.Handled.Cost(len(m.Payload)))
+	}
+}
+
+func (s *accounts) Gone(m *inbox.Message, setAside bool) {
+	p, cost := s.network.Peer(m.From), wire.Handled.Cost(len(m.Payload))
+	switch {
+	case m.Long != nil:
+		m.Long.(*link.Incoming).Discard()
+	case setAside:
+		p.Hold(-cost)
+	default:
+		p.Drop(wire.Handled, cost)
+	}
+}
+
+// due reports whether a handler can run.
+func (s *Scheduler) due() bool { return s.results.Len() > 0 || s.inbox.Next() != nil }
+
+// delivery is a handler with its message.
+type delivery struct {
+	handler Handler
+	payload []byte
+	// afterResult says that the last handler to run was a reduction's.
+	afterResult bool
+}
+
+func (d *delivery) Run(ctx context.Context) error { return d.handler.Handle(ctx, d.payload) }
+
+// handleNext runs a handler that is due. Results and messages take turns.
+func (s *Scheduler) handleNext() {
+	d := &s.delivery
+	d.afterResult = s.results.Len() > 0 && (!d.afterResult || s.inbox.Next() == nil)
+	if d.afterResult {
+		s.results.Pop().deliver()
+		return
+	}
+	m := s.inbox.Next()
+	from, counted, ep := m.From, m.Kind&wire.Acknowledged == 0, s.epoch(m.Shape)
+	if ep.failure == nil {
+		if err := s.deliver(m, ep); err != nil {
+			ep.fail(err, false)
+		}
+	}
+	s.inbox.Done()
+	if s.keeps {
+		s.keeps = false
+		s.network.Local().Return(s.kept)
+	}
+	ep.handled(from, counted)
+}
+
+func (s *Scheduler) deliver(m *inbox.Message, ep *Epoch) *fault.Error {
+	o, d := s.object(m.Stream), &s.delivery
+	if o == nil || o.destroyed {
+		return s.undeliverable(o, fmt.Sprintf("a message from rank %d", m.Origin()))
+	}
+	if int(m.Call) >= len(o.methods) {
+		s.network.Peer(m.From).Malformed("a message for a method that does not exist")
+		return nil
+	}
+	d.handler, d.payload = o.methods[m.Call].Handler, m.Bytes()
+	if m.Kind&wire.Relayed != 0 {
+		d.payload, _ = wire.SplitFenced(d.payload, s.rank)
+	}
+	if len(d.payload) >= worthPreparing {
+		s.unprepared = d.handler
+	}
+	err := s.invoke(o, int(m.Call), ep, d)
+	d.payload = nil
+	return err
+}
+
+// undeliverable, like invoke, returns an error without a call, which its epoch fills in.
+func (s *Scheduler) undeliverable(o *Object, what string) *fault.Error {
+	group := "a group"
+	if o != nil {
+		group = fmt.Sprintf("group %q", o.name)
+	}
+	return fault.New(fault.ErrClosed, "", []int{s.rank}, "%s came for %s, which is destroyed on rank %d", what, group, s.rank)
+}
+
+func (s *Scheduler) invoke(o *Object, method int, ep *Epoch, h progress.Handler) *fault.Error {
+	name := o.methods[method].Name
+	if s.loop.Tracing() {
+		defer s.loop.Trace("handler", name, o.name, time.Now())
+	}
+	if err := s.loop.RunHandler(ep.handlerScope(), h); err != nil {
+		return fault.New(fault.ErrPeerFailed, "", []int{s.rank}, "handler %s of group %q failed on rank %d", name, o.name, s.rank).Because(err)
+	}
+	return nil
+}

@@ -1,0 +1,172 @@
+package active
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"unsafe"
+
+	"github.com/tutti/tutti/internal/engine/coll"
+	"github.com/tutti/tutti/internal/engine/plan"
+	"github.com/tutti/tutti/internal/engine/team"
+	"github.com/tutti/tutti/internal/fault"
+)
+
+// Handler is one method of a rank's object. Only the goroutine that runs handlers calls it.
+type Handler interface {
+	// Handle decodes a message and calls the method, without the rank's lock.
+	Handle(ctx context.Context, payload []byte) error
+	// Prepare may use idle time to get ready for more long messages like the last.
+	Prepare()
+}
+
+// Method is a handler and its name, such as "solver.Summed".
+type Method struct {
+	Name    string
+	Handler Handler
+
+	stream *stream // of its latest reduction
+}
+
+// Object is a rank's member of an object group.
+type Object struct {
+	scheduler *Scheduler
+	channel   *coll.Channel
+	programs  *coll.Programs
+	team      *team.Team
+	id        uint64
+	name      string
+	methods   []Method
+	// owner is the typed group, which Resolve hands back to its package.
+	owner     unsafe.Pointer
+	destroyed bool
+	tree
+}
+
+// Group describes an object group. All ranks give the same name, the same description of
+// the object's type, and the same methods in the same order.
+type Group struct {
+	Name, Type string
+	Methods    []Method
+	// Invalid, unless nil, is what is wrong with the arguments.
+	Invalid error
+	// Adopt is otherwise called before any message can be handled.
+	Adopt func(*Object) unsafe.Pointer
+}
+
+// NewObject is collective.
+func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) error {
+	label, c := &plan.Label{Call: "objgroup.New", Arguments: fmt.Sprintf("%q, %s", g.Name, g.Type)}, ch.Comm()
+	s.loop.Lock()
+	var err *fault.Error
+	if ctx != nil { // otherwise the barrier refuses it, for all ranks to hear
+		err = cmp.Or(s.inForeground(ctx, c, label.Call), s.loop.MayWait(ctx, label.Call))
+	}
+	if err != nil {
+		s.loop.Unlock()
+		return err
+	}
+	if g.Invalid != nil || ctx == nil {
+		s.loop.Unlock()
+		return ch.Run(ctx, &coll.Call{Spec: plan.Spec{Label: label}, Invalid: g.Invalid})
+	}
+	// A rank that leaves the barrier first may send at once.
+	o := &Object{scheduler: s, channel: ch, programs: ch.Programs(), team: c.Team(), id: c.NextChild(), name: g.Name, methods: g.Methods}
+	o.owner, s.objects[o.id] = g.Adopt(o), o
+	if o.hasTree() {
+		s.loop.Relay()
+	}
+	s.loop.Unlock()
+	if err := ch.Barrier(ctx, label); err != nil {
+		o.retire()
+		return err
+	}
+	return nil
+}
+
+// ID is the same on all ranks of the group.
+func (o *Object) ID() uint64 { return o.id }
+
+// Resolve returns the owner of another group's member on this rank, or nil.
+func (o *Object) Resolve(id uint64) unsafe.Pointer {
+	s := o.scheduler
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if other := s.objects[id]; other != nil {
+		return other.owner
+	}
+	return nil
+}
+
+// Destroy is collective, unless the group's communicator is closed.
+func (o *Object) Destroy(ctx context.Context) error {
+	const call = "objgroup.Destroy"
+	loop := o.scheduler.loop
+	loop.Lock()
+	_, err := o.enter(ctx, call)
+	if err == nil || err.Kind == fault.ErrCancelled { //nolint:errorlint // a kind is never wrapped
+		err = loop.MayWait(ctx, call)
+	}
+	alone := o.channel.Comm().Closed()
+	loop.Unlock()
+	if err != nil {
+		return err
+	}
+	defer o.retire()
+	if alone {
+		return nil
+	}
+	return o.channel.Barrier(ctx, &plan.Label{Call: call, Arguments: strconv.Quote(o.name)})
+}
+
+// retire is called without the lock.
+func (o *Object) retire() {
+	s := o.scheduler
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	o.destroyed, s.lastObject = true, nil
+	for i := range o.methods {
+		if stream := o.methods[i].stream; stream != nil {
+			o.methods[i].stream = nil
+			stream.dropIfIdle()
+		}
+	}
+	// What stays for late messages is the name and the tree, not the program's object.
+	remains := &Object{scheduler: s, team: o.team, id: o.id, name: o.name, destroyed: true}
+	s.objects[o.id] = remains
+	if old, ok := s.destroyed.Add(remains); ok {
+		delete(s.objects, old.id)
+		s.inbox.Forget(old.id)
+	}
+}
+
+// object returns the object with an identifier, or nil.
+func (s *Scheduler) object(id uint64) *Object {
+	if s.lastObject == nil || s.lastObject.id != id {
+		s.lastObject = s.objects[id]
+	}
+	return s.lastObject
+}
+
+// enter returns the epoch of a call on the group, if the call may go ahead.
+func (o *Object) enter(ctx context.Context, call string) (*Epoch, *fault.Error) {
+	s := o.scheduler
+	if !s.loop.Usable() || ctx == nil {
+		return nil, s.inForeground(ctx, o.channel.Comm(), call)
+	}
+	switch ep := s.epochOf(ctx); {
+	case ep == nil:
+		return nil, s.inForeground(ctx, o.channel.Comm(), call)
+	case o.destroyed:
+		return nil, fault.New(fault.ErrClosed, call, []int{s.rank}, "group %q is destroyed on rank %d", o.name, s.rank)
+	case ep.failure != nil:
+		return nil, ep.failure.In(call)
+	case ep.ended:
+		return nil, fault.New(fault.ErrClosed, call, []int{s.rank}, "the context's epoch has ended on rank %d", s.rank)
+	case ctx.Err() != nil:
+		return nil, fault.GaveUp(call, s.rank, nil, ctx.Err())
+	default:
+		return ep, nil
+	}
+}

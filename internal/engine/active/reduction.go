@@ -1,0 +1,236 @@
+package active
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tutti/tutti/internal/engine/coll"
+	"github.com/tutti/tutti/internal/engine/comm"
+	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/fifo"
+)
+
+// Reduction is an asynchronous collective on an object group.
+type Reduction struct {
+	coll.Call
+	// Reductions match by method and key, and then in the order started.
+	Method int
+	Key    uint64
+	// Done runs as the method's handler once the result is there, unless nil.
+	Done progress.Handler
+	// Offload, unless nil, does the work in place of Call: on a goroutine of its
+	// own, with blocking calls on a channel that is its alone.
+	Offload func(ctx context.Context, ch *coll.Channel) error
+}
+
+// reduction is a Reduction under way.
+type reduction struct {
+	Reduction
+	op      coll.Op
+	program *coll.Program
+	object  *Object
+	epoch   *Epoch
+	stream  *stream
+	index   int // in Scheduler.reductions
+	// refusedBefore is the stream's count of refusals when the reduction started.
+	refusedBefore int
+	// cancel is set while Offload runs.
+	cancel context.CancelFunc
+}
+
+// stream carries the reductions of one method and key, one after another.
+type stream struct {
+	scheduler  *Scheduler
+	comm       *comm.Comm
+	channel    *coll.Channel
+	method     *Method
+	reductions fifo.Queue[*reduction]
+	// refused counts the starts that had a bad argument since the last good one.
+	refused int
+	refusal *fault.Error
+}
+
+// Reduce starts a reduction under the epoch of ctx.
+func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
+	s, call := o.scheduler, spec.Name()
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if s.loop.Tracing() {
+		defer s.loop.Trace("call", "objgroup."+call, o.name, time.Now())
+	}
+	ep, err := o.enter(ctx, call)
+	if err != nil {
+		return err
+	}
+	st := o.stream(spec.Method, spec.Key)
+	if failure := st.comm.Failure(); failure != nil {
+		return failure.In(call)
+	}
+	invalid := spec.Invalid
+	var p *coll.Program
+	if invalid == nil && spec.Offload == nil {
+		p, invalid = st.channel.Program(&spec.Call)
+	}
+	if invalid != nil { // a rank that waits for this start learns of it by its probe
+		st.refused, st.refusal = st.refused+1, fault.Refused(call, s.rank, invalid)
+		return st.refusal
+	}
+	if p != nil {
+		o.channel.SetLast(p)
+	}
+	r := s.spareReductions.Get()
+	r.refusedBefore, st.refused = st.refused, 0
+	r.Reduction = *spec
+	r.program, r.object, r.epoch, r.stream, r.index = p, o, ep, st, len(s.reductions)
+	s.reductions = append(s.reductions, r)
+	ep.node.Begin()
+	st.reductions.Push(r)
+	if st.reductions.Len() == 1 && r.begin() {
+		r.op.Poll()
+	}
+	return nil
+}
+
+// stream returns the stream of a method and key. Each method keeps its latest.
+func (o *Object) stream(method int, key uint64) *stream {
+	s, m, id := o.scheduler, &o.methods[method], wire.Mix(wire.Mix(o.id, uint64(method)), key)
+	if m.stream != nil && m.stream.comm.ID() == id {
+		return m.stream
+	}
+	previous := m.stream
+	m.stream, _ = s.comms.Get(id).Part(comm.Reductions).(*stream)
+	if m.stream == nil {
+		c := s.comms.OpenStream(id, fmt.Sprintf("reduction for %s of group %q with key %d", m.Name, o.name, key), o.team)
+		m.stream = &stream{scheduler: s, comm: c, channel: s.executor.Open(c, o.programs), method: m}
+		c.Attach(comm.Reductions, m.stream)
+	}
+	if previous != nil {
+		previous.dropIfIdle()
+	}
+	return m.stream
+}
+
+func (st *stream) dropIfIdle() {
+	if st.reductions.Len() == 0 && !st.channel.Holds() && st.comm.Failure() == nil && st.refused == 0 && st.method.stream != st {
+		st.scheduler.comms.Drop(st.comm)
+	}
+}
+
+// Refusal returns why this rank has not started a reduction on a stream that another has,
+// after refusing the given number of starts itself. It is nil if this one has refused no
+// more. The lock is held.
+func Refusal(c *comm.Comm, refused int) *fault.Error {
+	if st, ok := c.Part(comm.Reductions).(*stream); ok && st.refused > refused && st.reductions.Len() == 0 {
+		return st.refusal
+	}
+	return nil
+}
+
+// running reports whether r's own op is under way.
+func (r *reduction) running() bool { return r.stream.channel.Active() == &r.op }
+
+// begin starts the reduction at the head of its stream, and reports running.
+func (r *reduction) begin() bool {
+	st, s := r.stream, r.stream.scheduler
+	if r.Offload == nil {
+		st.channel.Start(&r.op, r.program, &r.Call, r)
+		return r.running()
+	}
+	var ctx context.Context
+	ctx, r.cancel = context.WithCancel(s.loop.Background(s.loop.Context()))
+	r.epoch.offloaded++
+	s.loop.Go(func() error { return r.Offload(ctx, st.channel) }, func(err error, _ bool) {
+		r.cancel()
+		r.cancel = nil
+		r.epoch.offloaded--
+		if c := st.comm; err != nil && c.Failure() == nil {
+			c.Fail(fault.New(fault.ErrPeerFailed, r.Name(), []int{s.rank}, "the %s failed on rank %d", c.Name(), s.rank).Because(err), c.Calls())
+		} else if c.Failure() == nil {
+			r.Completed()
+		}
+	})
+	return false
+}
+
+// offloadedAndBusy reports whether r's goroutine is doing more than waiting for
+// other ranks.
+func (r *reduction) offloadedAndBusy() bool {
+	return r.cancel != nil && r.stream.channel.Active() == nil
+}
+
+// Completed queues the handler, and starts the stream's next reduction.
+func (r *reduction) Completed() {
+	st := r.stream
+	st.reductions.Pop()
+	r.unlist()
+	st.scheduler.results.Push(r)
+	if st.reductions.Len() == 0 {
+		st.dropIfIdle()
+	} else if next := *st.reductions.Front(); next.begin() {
+		st.scheduler.executor.Requeue(&next.op)
+	}
+}
+
+func (r *reduction) unlist() {
+	s := r.stream.scheduler
+	last := len(s.reductions) - 1
+	s.reductions[r.index] = s.reductions[last]
+	s.reductions[r.index].index = r.index
+	s.reductions[last], s.reductions = nil, s.reductions[:last]
+}
+
+// deliver runs the handler of a completed reduction.
+func (r *reduction) deliver() {
+	s, ep := r.stream.scheduler, r.epoch
+	var err *fault.Error
+	switch {
+	case ep.failure != nil || r.Done == nil:
+	case r.object.destroyed:
+		err = s.undeliverable(r.object, "the result of a reduction")
+	default:
+		err = s.invoke(r.object, r.Method, ep, r.Done)
+	}
+	if err != nil {
+		ep.fail(err, false)
+	}
+	ep.visited = false
+	ep.end()
+	if !r.op.Queued() {
+		r.Dst, r.Src, r.Combiner, r.Done, r.Offload, r.object, r.epoch = memory.Memory{}, memory.Memory{}, nil, nil, nil, nil, nil
+		s.spareReductions.Keep(r)
+	}
+}
+
+// Closed implements comm.Part. Only the end of a Run closes a stream.
+func (st *stream) Closed() {}
+
+// Failed implements comm.Part: it ends all reductions, and with them their epochs.
+func (st *stream) Failed(err *fault.Error) {
+	failed := slices.Clone(st.reductions.All())
+	st.reductions = fifo.Queue[*reduction]{}
+	for _, r := range failed {
+		r.unlist()
+		if r.cancel != nil {
+			r.cancel()
+		}
+	}
+	for _, r := range failed {
+		r.epoch.fail(err, false)
+		r.epoch.end()
+	}
+}
+
+// abandonReductions takes the program's memory back from a failed epoch. Their
+// streams fail too, since their frames could pass for a later reduction's.
+func (ep *Epoch) abandonReductions() {
+	for _, r := range slices.Clone(ep.scheduler.reductions) {
+		if c := r.stream.comm; r.epoch == ep {
+			c.Fail(ep.failure, c.Calls())
+		}
+	}
+}

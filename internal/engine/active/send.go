@@ -1,0 +1,128 @@
+package active
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// Send has fill write a message of the given size, and queues it for a method of the
+// objects of the ranks. It does not wait for their handlers, but may for room.
+func (o *Object) Send(ctx context.Context, call string, ranks []int, method, size int, fill func([]byte)) error {
+	s, members := o.scheduler, o.team.Members()
+	var long []byte // which all the ranks share
+	if size > transport.MaxPayload {
+		long = make([]byte, size)
+		fill(long)
+	}
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if s.loop.Tracing() {
+		defer s.loop.Trace("call", call, o.name, time.Now())
+	}
+	for _, rank := range ranks {
+		if rank < 0 || rank >= len(members) {
+			return fault.BadArgument(call, s.rank, "rank %d is out of range for the %d ranks of group %q", rank, len(members), o.name)
+		}
+	}
+	for _, rank := range ranks {
+		p := s.network.Peer(members[rank])
+		ep, err := o.enterWithRoom(ctx, call, size, p)
+		if err != nil {
+			return err
+		}
+		h := transport.Header{Kind: ep.account(p), Stream: o.id, Shape: ep.id, Call: uint32(method)}
+		if o.hasTree() {
+			h.Count = o.noteDirect(p)
+		}
+		s.network.Count(1, size)
+		if long != nil {
+			p.PostBytes(h, long)
+		} else {
+			p.Post(h, size, fill)
+		}
+		if p.OutboxFull(size) {
+			if err := o.awaitRoom(ctx, &roomWait{call: call, peer: p, size: size, posted: true}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// lacksCredit reports whether a message of the given size must wait before it is posted. A
+// long one need not: it is announced.
+func lacksCredit(p *link.Peer, size int) bool {
+	return !p.Covered(wire.Handled, wire.Handled.Cost(size)) && p.Short(wire.Handled, size)
+}
+
+// enterWithRoom is enter, once all the peers may be sent a message of the given size.
+func (o *Object) enterWithRoom(ctx context.Context, call string, size int, peers ...*link.Peer) (*Epoch, *fault.Error) {
+	for {
+		ep, err := o.enter(ctx, call)
+		var short *link.Peer
+		for _, p := range peers {
+			if err = cmp.Or(err, p.Overfull(call, size)); lacksCredit(p, size) {
+				short = p
+			}
+		}
+		if err != nil || short == nil {
+			return ep, err
+		}
+		if err := o.awaitRoom(ctx, &roomWait{call: call, peer: short, size: size}); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// roomWait is a wait for credit for a message or, once that is posted, for it to leave.
+type roomWait struct {
+	object *Object
+	call   string
+	peer   *link.Peer
+	size   int
+	posted bool
+	entry  progress.Entry
+	err    *fault.Error
+}
+
+func (o *Object) awaitRoom(ctx context.Context, w *roomWait) *fault.Error {
+	s := o.scheduler
+	w.object = o
+	s.starving++
+	defer func() { s.starving-- }()
+	s.loop.Wait(ctx, w, &w.entry)
+	return w.err
+}
+
+func (w *roomWait) Ready() bool {
+	return w.err != nil || w.posted && !w.peer.OutboxFull(w.size) || !w.posted && !lacksCredit(w.peer, w.size)
+}
+
+func (w *roomWait) Poll() bool {
+	w.object.scheduler.loop.Sweep(progress.Lazy)
+	return w.Ready()
+}
+
+func (w *roomWait) Abandon(err *fault.Error) { w.err = err }
+
+func (w *roomWait) Describe() diagnose.Wait {
+	about, rank := diagnose.Wait{Call: w.call, Comm: w.object.channel.Comm().Describe()}, w.peer.Rank()
+	if !w.posted {
+		about.Rooms = []diagnose.Room{w.peer.CreditRoom(wire.Handled)}
+		return about
+	}
+	about.Rooms = slices.DeleteFunc(w.object.scheduler.network.PostedRooms(), func(r diagnose.Room) bool { return r.Rank != rank })
+	if len(about.Rooms) == 0 {
+		about.Others = []int{rank}
+	}
+	return about
+}

@@ -1,0 +1,239 @@
+package active
+
+import (
+	"context"
+	"time"
+
+	"github.com/tutti/tutti/internal/engine/coll"
+	"github.com/tutti/tutti/internal/engine/comm"
+	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/fault"
+)
+
+// burst is how many handlers run between looks at the context.
+const burst = 64
+
+// server is the one goroutine of a rank that may run handlers.
+type server struct {
+	scheduler *Scheduler
+	comm      *comm.Comm // nil while no goroutine serves
+	call      string
+	entry     progress.Entry
+	// verdict is why its wait cannot end, and described the reduction that it last named.
+	verdict   *fault.Error
+	described *reduction
+
+	goal
+	// failed says that the epoch had failed when the wait began.
+	failed   bool
+	polls    int // since the last handler
+	finished bool
+	deadline time.Duration
+}
+
+// goal is what a server waits for. The wait ends when the epoch fails, or when one of the
+// other conditions is set and comes true.
+type goal struct {
+	epoch *Epoch
+	// handles is false while the end of an epoch is being confirmed.
+	handles bool
+
+	wave  *coll.Op
+	ready progress.Condition // the library's, asked under the lock
+	until func() bool        // the program's, asked without
+	// settling waits for quiet polls with nothing to handle, and for open work to end.
+	settling bool
+	quiet    int
+}
+
+// becomeServer claims the right to run handlers.
+func (s *Scheduler) becomeServer(c *comm.Comm, call string) *fault.Error {
+	v := &s.server
+	if v.comm != nil {
+		return fault.BadArgument(call, s.rank, "another goroutine, or a call further out, is running this rank's handlers")
+	}
+	v.scheduler, v.comm, v.call, v.epoch = s, c, call, s.root
+	s.loop.List(&v.entry, (*serverWait)(v), progress.Always)
+	return nil
+}
+
+func (s *Scheduler) stopServing() {
+	s.loop.Unlist(&s.server.entry)
+	s.server = server{}
+}
+
+// Serves reports whether handlers are working through the inbox. The lock is held.
+func (s *Scheduler) Serves() bool {
+	if s.loop.Handling() {
+		return !s.loop.HandlerWaits()
+	}
+	return s.server.handles && s.due()
+}
+
+// serve runs handlers until the wait that g describes is over.
+func (s *Scheduler) serve(ctx context.Context, g goal) *fault.Error {
+	v := &s.server
+	v.goal, v.failed, v.polls, v.finished, v.deadline = g, g.epoch.failure != nil, 0, false, 0
+	for handled := 1; ; handled++ {
+		v.ask()
+		if handled > 1 && !v.finished { // what came during the last handler has its turn next
+			s.loop.Sweep(progress.Lazy)
+		}
+		for !v.over() && (!v.handles || !s.due()) {
+			if !s.loop.Await(ctx, v) {
+				return s.loop.Interruption(ctx, (*serverWait)(v).Describe())
+			}
+		}
+		if v.over() {
+			return v.verdict
+		}
+		s.handleNext()
+		v.polls = 0
+		if v.until != nil {
+			v.entry.Renew()
+		}
+		if handled%burst != 0 {
+			continue
+		}
+		// A rank that is never idle must still get past what it has left.
+		s.makeRoom()
+		if handled%(burst*burst) == 0 {
+			s.loop.Sweep(progress.Thorough)
+		}
+		if s.loop.Interrupted(ctx) {
+			return s.loop.Interruption(ctx, (*serverWait)(v).Describe())
+		}
+		if v.settling && handled >= burst*burst {
+			return nil // the messages may be another epoch's, and never end
+		}
+	}
+}
+
+// ask calls the program's condition.
+func (v *server) ask() {
+	if v.until != nil {
+		v.scheduler.loop.Unlocked(func() { v.finished = v.until() })
+	}
+}
+
+// clockEvery is how many polls may pass between readings of the clock.
+const clockEvery = 64
+
+func (v *server) over() bool {
+	ep, s := v.epoch, v.scheduler
+	switch {
+	case v.finished, v.verdict != nil, v.wave != nil && v.wave.Ready(), v.ready != nil && v.ready(), !v.failed && ep.failure != nil:
+		return true
+	case v.failed && s.loop.Now() > ep.giveUp:
+		return true
+	case !v.settling || s.due():
+		return false
+	case ep.node.Open() == 0:
+		return v.polls >= v.quiet
+	default:
+		if v.deadline == 0 {
+			v.deadline = s.loop.Now() + ep.patience
+		}
+		v.finished = (v.polls%clockEvery == 1 || s.loop.Slow()) && s.loop.Now() > v.deadline
+		return v.finished
+	}
+}
+
+// Ready implements progress.Task.
+func (v *server) Ready() bool { return v.handles && v.scheduler.due() || v.over() }
+
+// Poll implements progress.Task.
+func (v *server) Poll() bool {
+	s := v.scheduler
+	v.polls++
+	if len(s.reductions) == 1 && s.reductions[0].running() {
+		s.reductions[0].op.Advance(s.loop.Spins() / 4) // quicker than a sweep's delivery
+		if v.Ready() {
+			return true
+		}
+	}
+	s.loop.Sweep(progress.Lazy)
+	if v.Ready() {
+		return true
+	}
+	if v.handles {
+		s.makeRoom()
+	}
+	if s.unprepared != nil {
+		s.unprepared.Prepare()
+		s.unprepared = nil
+	}
+	if s.loop.Slow() { // the condition may depend on more than handlers
+		v.ask()
+	}
+	return v.finished
+}
+
+// serverWait is a server as a subject in the account of waits.
+type serverWait server
+
+func (v *serverWait) Describe() diagnose.Wait {
+	s, ep := v.scheduler, v.epoch
+	var w diagnose.Wait
+	v.described = nil
+	if v.wave != nil && !v.wave.Ready() {
+		w = v.wave.Describe()
+	} else {
+		w, v.described = ep.awaited(v.comm, v.until != nil)
+	}
+	if v.until != nil || v.ready != nil {
+		w.Kind = diagnose.OnAnyone
+	}
+	w.Call, w.Doubtful, w.Passive = v.call, s.Serves(), v.ready != nil || s.loop.Handling()
+	if v.until == nil {
+		w.Details = ep.details()
+	}
+	return w
+}
+
+func (v *serverWait) Abandon(err *fault.Error) {
+	if r := v.described; r != nil {
+		r.stream.comm.Fail(err, r.stream.comm.Calls()) // which fails the reduction's epoch
+	} else {
+		v.verdict = err
+	}
+}
+
+// Until runs handlers until done returns true.
+func (s *Scheduler) Until(ctx context.Context, c *comm.Comm, done func() bool) error {
+	const call = "Until"
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if s.loop.Tracing() {
+		defer s.loop.Trace("call", call, c.Name(), time.Now())
+	}
+	if err := s.mayServe(ctx, c, call); err != nil {
+		return err
+	}
+	if err := s.becomeServer(c, call); err != nil {
+		return err
+	}
+	defer s.stopServing()
+	ep := s.epochOf(ctx)
+	if ep.failure == nil {
+		if err := s.serve(ctx, goal{handles: true, epoch: ep, until: done}); err != nil {
+			return err
+		}
+	}
+	if ep.failure != nil {
+		return ep.failure.In(call)
+	}
+	return nil
+}
+
+// mayServe checks a call that is to run handlers.
+func (s *Scheduler) mayServe(ctx context.Context, c *comm.Comm, call string) *fault.Error {
+	if err := s.inForeground(ctx, c, call); err != nil {
+		return err
+	}
+	if err := s.loop.MayWait(ctx, call); err != nil {
+		return err
+	}
+	return c.Unusable(call)
+}

@@ -1,0 +1,66 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/tutti/tutti/internal/element"
+	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/sharedheap"
+)
+
+// sharingGoroutines is the most goroutine ranks that share what they allocate. Each
+// pair needs a mapping, and Linux allows their one process about 65,000.
+const sharingGoroutines = 64
+
+// Alloc returns zeroed memory for n elements that this host's ranks can read, or
+// nil if ordinary memory would do as well.
+func (c *Comm) Alloc(t *element.Layout, n int) (unsafe.Pointer, error) {
+	const call = "Alloc"
+	if c == nil {
+		return nil, NilComm(call)
+	}
+	e, size, heap := c.engine, t.Size(), c.engine.network.Heap()
+	switch err := locked(c, func() *fault.Error { return e.loop.Unusable(call) }); {
+	case err != nil:
+		return nil, err
+	case t.Err() != nil:
+		return nil, c.BadArgument(call, t.Err())
+	case n < 0 || size > 0 && n > min(math.MaxInt, sharedheap.ArenaSize)/size:
+		return nil, c.BadArgument(call, fmt.Errorf("cannot allocate %d elements of %v", n, t))
+	case heap == nil, n*size < sharedheap.Smallest, c.Goroutines() && e.place.World.Size() > sharingGoroutines:
+		return nil, nil
+	}
+	allocated, err := heap.Alloc(n * size)
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return nil, c.BadArgument(call, err)
+	}
+	return memory.Start(allocated), nil
+}
+
+// Free gives back what Alloc returned, without waiting for the collector.
+func (c *Comm) Free(first unsafe.Pointer) {
+	if c != nil && c.engine.network.Heap() != nil {
+		c.engine.network.Heap().Free(first)
+	}
+}
+
+// Publish returns zeroed memory, and the offset by which this host's ranks find it.
+func (c *Comm) Publish(bytes int) (first unsafe.Pointer, offset int, err error) {
+	if first, err = c.Alloc(element.Of[byte](), bytes); first == nil {
+		return nil, 0, cmp.Or(err, errors.New("the ranks cannot share memory on this system"))
+	}
+	return first, c.engine.network.Heap().Offset(first, bytes), nil
+}
+
+// Watch maps what a world rank has published, for reading until stop is called.
+func (c *Comm) Watch(rank, offset, bytes int) (first unsafe.Pointer, stop func(), err error) {
+	e := c.engine
+	mapped, stop, err := e.network.Heap().Watch(slices.Index(e.place.World.Neighbours(e.place.Rank), rank), offset, bytes)
+	return memory.Start(mapped), stop, err
+}

@@ -1,0 +1,218 @@
+package coll
+
+import (
+	"context"
+	"time"
+	"unsafe"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/element"
+	"github.com/tutti/tutti/internal/engine/comm"
+	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/plan"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/fifo"
+)
+
+// Combiner is a program's own op.
+type Combiner interface {
+	// Combine has the contract of kernel.Combine.
+	Combine(out, echo, left, right unsafe.Pointer, n int)
+}
+
+// Call is one rank's part in a collective.
+type Call struct {
+	plan.Spec
+	Dst, Src memory.Memory
+	Combiner Combiner
+	Counts   plan.Counts
+	// Invalid, unless nil, is what is wrong with the arguments.
+	Invalid error
+}
+
+// Channel is a communicator's collectives.
+type Channel struct {
+	executor *Executor
+	loop     *progress.Loop
+	comm     *comm.Comm
+	programs *Programs
+
+	// inCall is set while a goroutine is in a collective, and active is the op
+	// that consumes the communicator's frames.
+	inCall bool
+	active *Op
+	own    Op
+	entry  progress.Entry
+
+	last *Program
+	// repeatable holds the latest programs that Repeat may run.
+	repeatable [4]*Program
+	inMemory   *inMemoryRun
+
+	// early holds what came before its step, by world rank.
+	early      map[int]*fifo.Queue[early]
+	earlyCount int
+}
+
+// Channel returns the channel of a communicator, opened or not.
+func (x *Executor) Channel(c *comm.Comm) *Channel {
+	ch, ok := c.Part(comm.Collectives).(*Channel)
+	if !ok {
+		ch = &Channel{executor: x, loop: x.loop, comm: c}
+		c.Attach(comm.Collectives, ch)
+	}
+	return ch
+}
+
+// Open returns the channel of a communicator that has just been opened.
+func (x *Executor) Open(c *comm.Comm, programs *Programs) *Channel {
+	ch := x.Channel(c)
+	ch.programs = programs
+	return ch
+}
+
+// Comm returns the channel's communicator. It needs no lock.
+func (ch *Channel) Comm() *comm.Comm { return ch.comm }
+
+// Programs returns the cache that the channel uses.
+func (ch *Channel) Programs() *Programs { return ch.programs }
+
+// Active returns the op that is under way, or nil.
+func (ch *Channel) Active() *Op { return ch.active }
+
+// Holds reports whether anything has come for calls that have yet to take it.
+func (ch *Channel) Holds() bool { return ch.earlyCount > 0 }
+
+// SetLast records the program of the latest call on one of the communicator's streams.
+func (ch *Channel) SetLast(p *Program) { ch.last = p }
+
+// LastAlgorithm names the algorithm of the latest collective.
+func (ch *Channel) LastAlgorithm() string {
+	if ch.last == nil {
+		return ""
+	}
+	return ch.last.Algorithm
+}
+
+// Failed implements comm.Part.
+func (ch *Channel) Failed(*fault.Error) {
+	if ch.active != nil {
+		ch.active.finish()
+	}
+	ch.dropEarly()
+}
+
+// Closed implements comm.Part.
+func (ch *Channel) Closed() {
+	if c := ch.comm; ch.active != nil {
+		c.Fail(c.ClosedDuring(), c.Calls())
+	}
+	ch.RejectEarly()
+	ch.programs, ch.last, ch.repeatable = nil, nil, [len(ch.repeatable)]*Program{}
+}
+
+// Run runs a call to its end. It takes the lock.
+func (ch *Channel) Run(ctx context.Context, call *Call) error {
+	loop := ch.loop
+	loop.Enter()
+	defer loop.Unlock()
+	if loop.Tracing() {
+		defer loop.Trace("call", call.Name(), ch.comm.Name(), time.Now())
+	}
+	if ctx == nil {
+		ctx, call.Invalid = context.Background(), fault.ErrNilContext
+	}
+	if loop.Handling() {
+		if err := loop.MayWait(ctx, call.Name()); err != nil {
+			return err
+		}
+	}
+	p, err := ch.admit(ctx, call)
+	if err != nil {
+		return err
+	}
+	if p.inMemory != nil {
+		return fault.AsError(ch.runInMemory(ctx, p, call))
+	}
+	ch.own.start(ch, p, call)
+	ch.allowRepeat(call, p)
+	return fault.AsError(ch.await(ctx))
+}
+
+// admit checks and numbers a call, and returns its program.
+func (ch *Channel) admit(ctx context.Context, call *Call) (p *Program, err *fault.Error) {
+	c, invalid := ch.comm, call.Invalid
+	if ch.inCall { // the ranks can no longer agree on the order of the calls
+		return nil, c.CutShort(fault.BadArgument(call.Name(), ch.loop.Rank(),
+			"two goroutines are in collectives on communicator %s at once; give each its own with Go or Split", c.Name()))
+	}
+	if !c.Usable() {
+		return nil, c.Unusable(call.Name())
+	}
+	if invalid == nil {
+		p, invalid = ch.Program(call)
+	}
+	if invalid != nil {
+		return nil, c.Refuse(fault.Refused(call.Name(), ch.loop.Rank(), invalid))
+	}
+	return p, ch.number(ctx, p)
+}
+
+func (ch *Channel) number(ctx context.Context, p *Program) *fault.Error {
+	ch.last = p
+	return ch.comm.Number(ctx, p.Signature)
+}
+
+// await runs a blocking call's op to its end.
+func (ch *Channel) await(ctx context.Context) *fault.Error {
+	o := &ch.own
+	if !o.Advance(ch.loop.Glances()) {
+		ch.inCall = true
+		ch.loop.Wait(ctx, o, &ch.entry)
+		ch.inCall = false
+	}
+	if !o.complete {
+		return o.Err()
+	}
+	ch.executor.network.Linger()
+	return nil
+}
+
+// Begin starts a blocking call for which its caller waits in its own way, and then calls End.
+func (ch *Channel) Begin(ctx context.Context, call *Call) (*Op, *fault.Error) {
+	p, err := ch.admit(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	ch.own.start(ch, p, call)
+	ch.inCall = true
+	return &ch.own, nil
+}
+
+// End follows a successful Begin.
+func (ch *Channel) End() { ch.inCall = false }
+
+// Owner is told when an op that no goroutine waits for is complete.
+type Owner interface{ Completed() }
+
+// Start begins the next call on a stream. If that cannot work, the stream fails.
+func (ch *Channel) Start(o *Op, p *Program, call *Call, owner Owner) {
+	if err := ch.number(context.Background(), p); err != nil {
+		ch.comm.Fail(err, ch.comm.Calls())
+		return
+	}
+	o.owner = owner
+	o.start(ch, p, call)
+}
+
+// Exchange runs a collective of the library's own, without the lock.
+func Exchange[T any](ctx context.Context, ch *Channel, s plan.Spec, dst, src []T) error {
+	s.Count, s.Type = len(src), element.Of[T]()
+	return ch.Run(ctx, &Call{Spec: s, Dst: memory.Of(dst), Src: memory.Of(src)})
+}
+
+// Barrier waits, without the lock, for all ranks to make the call that label names.
+func (ch *Channel) Barrier(ctx context.Context, label *plan.Label) error {
+	return ch.Run(ctx, &Call{Spec: plan.Spec{Collective: schedule.Barrier, Label: label}})
+}

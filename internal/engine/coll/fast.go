@@ -1,0 +1,193 @@
+package coll
+
+import (
+	"unsafe"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/sharedheap"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// A short call within a host takes about as long as a cache miss, and the executor's
+// generality would double that. The fast path runs the same steps with everything worked
+// out beforehand, and leaves all that is unusual to the op.
+
+// longestRepeated is the longest message that the fast path copies for each of several peers.
+const longestRepeated = 1 << 10
+
+type fastProgram struct {
+	steps   []fastStep // in the schedule's order; nil unless the call is short
+	lends   bool       // its messages are long enough to be lent instead
+	combine kernel.Combine
+	ignored uint8 // flags of a received frame that make no difference
+}
+
+// fastStep is one frame at most, between plain memory.
+type fastStep struct {
+	action         schedule.Action
+	from, with, to schedule.Buffer
+	kind           uint8 // of the frame sent
+	// relays says that the next step sends this receive's result.
+	relays bool
+	// Offsets and size are in bytes.
+	fromAt, withAt, toAt, size int
+	count, cost                int
+	peer                       *link.Peer
+	port                       transport.SharedPort
+	step                       *step
+	// sends is how many sends come before it.
+	sends int
+}
+
+func newFastProgram(p *Program) fastProgram {
+	k, seg := &p.Kernel, p.whole
+	fast, size := fastProgram{combine: k.Combine, ignored: wire.Partial}, k.ElemSize
+	// A kernel with stages qualifies only where Pair does all the work.
+	paired := k.Widen != nil || k.Finish != nil
+	if paired {
+		fast.combine, fast.ignored = k.Pair, 0
+	}
+	if seg.Count != p.Count || p.Streaming || paired && (k.Pair == nil || seg.Work > 0) {
+		return fastProgram{}
+	}
+	fast.steps = make([]fastStep, 0, len(seg.sends)+len(seg.steps))
+	for sends, others := 0, 0; sends+others < cap(fast.steps); {
+		next := fastStep{sends: sends, kind: p.kind}
+		if sends < len(seg.sends) && seg.sends[sends].After <= others {
+			next.step = &seg.sends[sends]
+			sends++
+		} else {
+			next.step = &seg.steps[others]
+			others++
+		}
+		s := next.step
+		next.action, next.relays, next.count, next.size = s.Action, s.Relay >= 0, s.Count, s.Count*size
+		next.from, next.with, next.to = s.From.Buffer, s.With.Buffer, s.To.Buffer
+		next.fromAt, next.withAt, next.toAt = s.From.Offset*size, s.With.Offset*size, s.To.Offset*size
+		if s.Count == 0 { // its place may lie past the end of a buffer
+			next.fromAt = 0
+		}
+		if s.From.Buffer == schedule.Work {
+			next.kind |= wire.Partial
+		}
+		if s.peer != nil {
+			next.peer, next.port, next.cost = s.peer, s.peer.Shared(), cost(p.kind, next.size)
+		}
+		if s.peer != nil && next.port == nil || s.Count > p.Frame || s.More != nil || s.Fan > 0 && next.size > longestRepeated {
+			return fastProgram{}
+		}
+		fast.lends = fast.lends || next.size >= sharedheap.Smallest
+		fast.steps = append(fast.steps, next)
+	}
+	return fast
+}
+
+// runFast takes the fast steps of a call, from the ith on, until one would wait for
+// longer than the given number of polls or meets something unusual. It returns
+// the next one's index, and whether it merely waits.
+func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i, polls int) (next int, waiting bool) {
+	stream, shape, count := ch.comm.ID(), p.Text.Hash, uint64(p.Signature.Count)
+	for steps := p.fast.steps; i < len(steps); i++ {
+		s := &steps[i]
+		var message unsafe.Pointer
+		switch {
+		case s.action == schedule.Send:
+			if !s.maySend() || !s.port.Put(stream, shape, count, call, s.kind, unsafe.Add(bases[s.from&3], s.fromAt), s.size) {
+				return i, false
+			}
+			ch.countFast(s)
+			continue
+		case s.port != nil:
+			if ch.earlyCount > 0 {
+				return i, false
+			}
+			spins, yields, arrived := polls, 0, false
+			if ch.loop.Machine().Crowded() {
+				spins, yields = 0, polls
+			}
+			for ; ; yields-- {
+				if message, arrived = s.port.Expect(stream, shape, count, call, p.kind, p.fast.ignored, s.size, spins); message != nil {
+					break
+				}
+				if arrived || yields == 0 || !ch.loop.GiveWay() {
+					return i, !arrived
+				}
+			}
+		}
+		relay := s.relays && s.port.Holds()
+		if s.size > 0 {
+			s.apply(bases, message, p.fast.combine, relay)
+		}
+		if relay {
+			if then := &steps[i+1]; then.maySend() && then.port.Relay(stream, shape, count, call, then.kind, s.port, s.size) {
+				ch.countFast(then)
+				i++
+			}
+		}
+		if s.port != nil {
+			s.port.Release()
+			s.peer.Arrived(wire.Received, s.cost)
+		}
+	}
+	return i, false
+}
+
+func (s *fastStep) maySend() bool {
+	return s.step.introduced() && s.peer.MaySend(wire.Received, s.cost)
+}
+
+func (ch *Channel) countFast(s *fastStep) {
+	s.peer.Sent(wire.Received, s.cost)
+	ch.executor.network.Count(1, s.size)
+}
+
+// advanceFast reports whether nothing but the fast path could advance o.
+func (o *Op) advanceFast(polls int) bool {
+	steps, i := o.program.fast.steps, o.send+o.step
+	if i < len(steps) && steps[i].sends != o.send || o.out.Busy() || o.in != nil {
+		return false // the cursors have left the schedule's order, or the link has a step
+	}
+	bases := [4]unsafe.Pointer{o.memory[schedule.Src].Base, o.memory[schedule.Dst].Base, memory.Start(o.work)}
+	next, waiting := o.channel.runFast(o.program, o.header.Call, &bases, i, polls)
+	if next > i {
+		o.resumeAt(next)
+	}
+	return waiting || next == len(steps) && o.endSegment()
+}
+
+func (o *Op) resumeAt(next int) {
+	o.send = len(o.segment.sends)
+	if steps := o.program.fast.steps; next < len(steps) {
+		o.send = steps[next].sends
+	}
+	o.step = next - o.send
+	o.channel.executor.paths.Fast++
+	o.channel.executor.network.Moved()
+}
+
+// apply does a step that is not a send. For a relay, the message becomes the result.
+func (s *fastStep) apply(bases *[4]unsafe.Pointer, message unsafe.Pointer, combine kernel.Combine, relay bool) {
+	to := unsafe.Add(bases[s.to&3], s.toAt)
+	echo := to
+	if relay {
+		echo = message
+	}
+	if s.action == schedule.Recv {
+		kernel.Copy(to, message, s.size)
+		return
+	}
+	switch from := unsafe.Add(bases[s.from&3], s.fromAt); s.action {
+	case schedule.RecvLeft:
+		combine(to, echo, message, from, s.count)
+	case schedule.RecvRight:
+		combine(to, echo, from, message, s.count)
+	case schedule.Combine:
+		combine(to, to, from, unsafe.Add(bases[s.with&3], s.withAt), s.count)
+	default:
+		memory.Move(to, from, s.size)
+	}
+}

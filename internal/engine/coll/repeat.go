@@ -1,0 +1,84 @@
+package coll
+
+import (
+	"context"
+	"slices"
+	"unsafe"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/element"
+	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/plan"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/kernel"
+)
+
+// sweepEvery is how many repeated calls may pass without a look at other peers.
+const sweepEvery = 256
+
+// Repeat runs a short call on slices, without options, if the channel has lately run one
+// just like it. It then needs almost none of Run's checks and set-up. It takes the lock.
+func Repeat[T any](ctx context.Context, ch *Channel, kind schedule.Collective, op kernel.Op, root int, dst, src []T) (ran bool, err error) {
+	if ctx == nil || ctx.Err() != nil { // the call must fail
+		return false, nil
+	}
+	ch.loop.Enter()
+	for _, p := range ch.repeatable {
+		if p == nil {
+			break
+		}
+		if p.dstLen == len(dst) && p.srcLen == len(src) && p.key.Collective == kind && p.key.Op == op && p.key.Root == root &&
+			(p.key.Type == nil || element.Is[T](p.key.Type)) {
+			ran, err = ch.repeat(ctx, p, unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)))
+			break
+		}
+	}
+	ch.loop.Unlock()
+	return ran, err
+}
+
+func (ch *Channel) repeat(ctx context.Context, p *Program, dst, src unsafe.Pointer) (ran bool, err error) {
+	x, c, size := ch.executor, ch.comm, p.Kernel.ElemSize
+	if gap, overlap := memory.Overlap(dst, src, p.dstLen*size, p.srcLen*size); overlap && gap != p.whole.Shift*-size {
+		return false, nil // the slices overlap, other than in place
+	}
+	if ch.inCall || !c.Clear() || ch.loop.Handling() {
+		return false, nil // the call may have to fail
+	}
+	if p.fast.lends && x.network.Heap().InUse() {
+		return false, nil // a loan may be quicker
+	}
+	bases := [4]unsafe.Pointer{src, dst, memory.Start(x.fastWork)}
+	next, _ := ch.runFast(p, c.Calls()+1, &bases, 0, ch.loop.Glances())
+	c.Count(p.Signature) // only now, when the peers have their frames
+	ch.last = p
+	x.paths.Repeated++
+	if next == len(p.fast.steps) {
+		if x.Runnable() {
+			ch.loop.Sweep(progress.Lazy)
+		}
+		ch.loop.Tick(sweepEvery)
+		return true, nil
+	}
+	o := &ch.own
+	o.start(ch, p, &Call{Dst: memory.Memory{Base: dst, Len: p.dstLen}, Src: memory.Memory{Base: src, Len: p.srcLen}})
+	copy(o.work, x.fastWork)
+	o.resumeAt(next)
+	return true, fault.AsError(ch.await(ctx))
+}
+
+// allowRepeat offers Repeat the program of a call that has just been checked.
+func (ch *Channel) allowRepeat(call *Call, p *Program) {
+	short := p.fast.steps != nil && p.inMemory == nil && p.Work <= plan.SegmentLimit
+	plain := call.Algorithm == nil && !call.Internal() && call.Op != plan.Custom && !call.Collective.Uneven()
+	if !short || !plain || ch.loop.Tracing() || ch.comm.Stream() || slices.Contains(ch.repeatable[:], p) {
+		return
+	}
+	if x := ch.executor; len(x.fastWork) < p.Work {
+		x.fastWork = make([]byte, p.Work)
+	}
+	p.dstLen, p.srcLen = call.Dst.Len, call.Src.Len
+	copy(ch.repeatable[1:], ch.repeatable[:])
+	ch.repeatable[0] = p
+}

@@ -1,0 +1,133 @@
+// Package health numbers a communicator's collectives and keeps the record of what
+// has gone wrong with them. It does no I/O: the caller spreads the news.
+//
+// Calls are numbered in 64 bits. Frames carry the low 32, which are taken to mean the
+// nearest call that has them.
+package health
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/fifo"
+)
+
+// refusalsAhead is how many calls other ranks may have refused before this rank makes them.
+const refusalsAhead = 4096
+
+// Record is one rank's record of one communicator. The zero value is healthy.
+type Record struct {
+	calls   uint64
+	history history
+	// open says that this rank has more to send for its latest call.
+	open bool
+
+	// pending is the failure of call pendingCall on some rank. A rank that lags
+	// still completes the calls before that one, as the others did.
+	pending     *fault.Error
+	pendingCall uint64
+
+	// A call that all ranks refuse sends no frame, and the communicator goes on. ahead
+	// holds other ranks' refusals of calls to come, and refused the latest of this rank's.
+	ahead   map[uint64]*fault.Error
+	refused fifo.Queue[refusal]
+}
+
+type refusal struct {
+	call uint64
+	err  *fault.Error
+}
+
+// Calls returns the number of the latest call.
+func (r *Record) Calls() uint32 { return uint32(r.calls) }
+
+func (r *Record) widen(call uint32) uint64 { return r.calls + uint64(int32(call-uint32(r.calls))) }
+
+// Begun reports whether this rank has begun a call.
+func (r *Record) Begun(call uint32) bool { return int32(call-uint32(r.calls)) <= 0 }
+
+// Past reports whether this rank has sent all that it will for a call.
+func (r *Record) Past(call uint32) bool { return r.Begun(call) && (call != r.Calls() || !r.open) }
+
+// SetOpen says whether this rank has more to send for its latest call.
+func (r *Record) SetOpen(open bool) { r.open = open }
+
+// Count gives a call the next number. Its signature may be unknown.
+func (r *Record) Count(s wire.Signature) {
+	r.calls++
+	r.history.add(s)
+}
+
+// Replace is Count where calls are not numbered.
+func (r *Record) Replace(s wire.Signature) { r.history.current = callRun{s, 1} }
+
+// Recall returns this rank's signature for a call that it has begun, if still known.
+func (r *Record) Recall(call uint32) wire.Signature {
+	return r.history.back(uint64(r.Calls() - call))
+}
+
+// Clear reports that no failure or refusal lies ahead.
+func (r *Record) Clear() bool { return r.pending == nil && r.ahead == nil }
+
+// Pending returns the failure that has been noted, if any, and whether this rank has
+// reached the call that failed.
+func (r *Record) Pending() (err *fault.Error, reached bool) {
+	return r.pending, r.pending != nil && int64(r.pendingCall-r.calls) <= 0
+}
+
+// FailsNext reports whether the next call is the one that has failed.
+func (r *Record) FailsNext() bool { return r.pending != nil && r.pendingCall == r.calls+1 }
+
+// Note records that a call has failed on some rank. The earliest such call counts.
+func (r *Record) Note(err *fault.Error, call uint32) {
+	if r.pending == nil || int64(r.widen(call)-r.pendingCall) < 0 {
+		r.pending, r.pendingCall = err, r.widen(call)
+	}
+}
+
+// TakeRefusal returns, once, another rank's refusal of the latest call.
+func (r *Record) TakeRefusal() *fault.Error {
+	err := r.ahead[r.calls]
+	delete(r.ahead, r.calls)
+	if len(r.ahead) == 0 {
+		r.ahead = nil
+	}
+	return err
+}
+
+// Refuse records that this rank's latest call had a bad argument.
+func (r *Record) Refuse(err *fault.Error) {
+	_ = r.TakeRefusal()
+	if r.refused.Len() == refusalsAhead {
+		r.refused.Pop()
+	}
+	r.refused.Push(refusal{r.calls, err})
+}
+
+// Refusal returns why some rank is known to have refused a call, or nil.
+func (r *Record) Refusal(call uint32) *fault.Error {
+	own := r.refused.All()
+	i, found := slices.BinarySearchFunc(own, r.widen(call), func(f refusal, call uint64) int { return cmp.Compare(f.call, call) })
+	if found {
+		return own[i].err
+	}
+	return r.ahead[r.widen(call)]
+}
+
+// HearRefusal takes another rank's refusal, and reports whether it fails the
+// communicator: this rank has made the call, or is too far behind.
+func (r *Record) HearRefusal(err *fault.Error, call uint32) (fails bool) {
+	if r.Refusal(call) != nil {
+		return false
+	}
+	if r.Begun(call) { // unless this rank's own refusal may have been forgotten
+		return r.refused.Len() < refusalsAhead || r.widen(call) > r.refused.Front().call
+	}
+	if r.ahead == nil {
+		r.ahead = map[uint64]*fault.Error{}
+	}
+	r.ahead[r.widen(call)] = err
+	return len(r.ahead) > refusalsAhead
+}

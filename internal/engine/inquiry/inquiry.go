@@ -1,0 +1,92 @@
+// Package inquiry connects package diagnose to a live rank: it describes the rank's waits,
+// carries out what follows, and answers other ranks' questions. Methods expect the rank's
+// lock to be held.
+package inquiry
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/engine/comm"
+	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// Parts are what a Desk looks at.
+type Parts struct {
+	active.Parts
+	Scheduler *active.Scheduler
+	// Closing carries the Run's own calls, which a rank that has returned still makes.
+	Closing *comm.Comm
+}
+
+// Desk is one rank's, for one Run.
+type Desk struct {
+	Parts
+	inquiry  *diagnose.Inquiry
+	returned bool
+}
+
+// New returns a desk that logs the waits that last longer than warnAfter.
+func New(p Parts, warnAfter time.Duration) *Desk {
+	return &Desk{Parts: p, inquiry: diagnose.New(diagnose.Settings{
+		Rank: p.Loop.Rank(), Ranks: p.Closing.Team().Size(), Run: p.Comms.Run(),
+		Stretch: 1, WarnAfter: warnAfter, Errors: p.Network.Errors(),
+	})}
+}
+
+// SetReturned records that the rank's function has returned.
+func (d *Desk) SetReturned() { d.returned = true }
+
+// Blame returns the ranks that hold a wait up, as far as they are known.
+func (d *Desk) Blame(w *diagnose.Wait) []int { return d.inquiry.Blame(w) }
+
+// OnFull takes a peer's refusal to queue more.
+func (d *Desk) OnFull(p *link.Peer, limit int) { d.inquiry.HearFull(p.Rank(), limit) }
+
+// OnAnswer takes a peer's answer.
+func (d *Desk) OnAnswer(p *link.Peer, a *diagnose.Answer) { d.inquiry.Hear(p.Rank(), a) }
+
+// Look examines the rank's waits, if nothing has moved for long enough.
+func (d *Desk) Look(now, quiet time.Duration) {
+	q, first := d.inquiry, diagnose.ProbeAfter
+	if d.Network.Ungranted() || d.Scheduler.LacksCredit() {
+		first = diagnose.RoomAfter
+	}
+	q.Stretch = d.Loop.Stretch()
+	if quiet < min(first*q.Stretch, q.WarnAfter) || !q.Due(now) || !d.Loop.Usable() {
+		return
+	}
+	waits, subjects := d.Loop.Waits(now)
+	do := q.Look(now, waits)
+	for _, insist := range do.Insist {
+		d.Network.Insist(insist.Room, insist.Certain)
+	}
+	for _, warn := range do.Warn {
+		d.warn(&waits[warn.Wait], warn.Blamed)
+	}
+	for _, fail := range do.Fail {
+		if call, ok := subjects[fail.Wait].(progress.Call); !ok || !call.Ready() { // an earlier verdict may have ended it
+			subjects[fail.Wait].Abandon(fail.Err)
+		}
+	}
+	for _, other := range do.Disagree {
+		w := &waits[other.Wait]
+		d.Comms.Get(w.Comm.ID).Disagree(other.Rank, w.Collective.Number, other.Theirs)
+	}
+	for _, ask := range do.Ask {
+		d.Network.Peer(ask.Rank).Notify(transport.Header{Kind: wire.Question}, wire.Encode(ask.Question))
+	}
+}
+
+func (d *Desk) warn(w *diagnose.Wait, blamed []int) {
+	d.Loop.Log().LogAttrs(d.Loop.Context(), slog.LevelWarn, "still waiting", append([]slog.Attr{
+		slog.String("call", w.Call), slog.String("comm", w.Comm.Name), slog.String("for", fault.Ranks(blamed)),
+		slog.Duration("waited", w.Age.Round(time.Millisecond)),
+	}, w.Details...)...)
+}

@@ -1,0 +1,236 @@
+package link
+
+import (
+	"errors"
+
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// Sink is where the bytes of an Incoming message go.
+type Sink interface {
+	// Store takes the bytes from an offset on, which come in order and in whole units.
+	Store(payload []byte, offset int)
+	// End follows the last, or else says that the sender has given up. The Incoming is gone.
+	End(whole bool)
+	// Attended reports whether Store runs the program's op, which the timer may not.
+	Attended() bool
+}
+
+// Incoming is a message that has been announced. Its owner ends it by Accept or Discard.
+type Incoming struct {
+	peer          *Peer
+	header        transport.Header
+	id            uint64
+	size, arrived int
+
+	// granted says that the bytes are coming, and ended that no more will.
+	granted, ended, cut, discarded bool
+
+	sink Sink
+	// data is where the bytes go while there is no sink.
+	data []byte
+	// whole, unless nil, is called when data is complete.
+	whole func()
+
+	// The message is held under this much credit, and this much of the reserve.
+	credit, reserved int
+	older, newer     *Incoming // among those that are not granted
+}
+
+// Peer returns the sender.
+func (in *Incoming) Peer() *Peer { return in.peer }
+
+// Header returns the message's header, without the flag of its announcement.
+func (in *Incoming) Header() *transport.Header { return &in.header }
+
+// Size returns the message's length in bytes.
+func (in *Incoming) Size() int { return in.size }
+
+// Whole reports whether all bytes have been buffered.
+func (in *Incoming) Whole() bool { return in.ended && !in.cut }
+
+// Bytes returns a Whole message, until Discard.
+func (in *Incoming) Bytes() []byte { return in.data }
+
+// OnWhole has f called once the message is Whole.
+func (in *Incoming) OnWhole(f func()) { in.whole = f }
+
+func (p *Peer) onAnnouncement(f *transport.Frame) Outcome {
+	a, err := wire.DecodeAnnouncement(f.Payload)
+	kind := f.Kind &^ wire.Announced
+	if err == nil && (p.incoming[a.Transfer] != nil || a.Prepaid && !p.self && a.Size > longestEager || kind < wire.Active && kind != wire.Message) {
+		err = errors.New("an announcement that is repeated, or of nothing that can be sent so")
+	}
+	if err != nil {
+		p.Malformed(err.Error())
+		return Taken
+	}
+	if p.incoming == nil {
+		p.incoming = map[uint64]*Incoming{}
+	}
+	n, class := p.network, wire.ClassOf(kind)
+	in := n.records.Get()
+	in.peer, in.header, in.id, in.size, in.granted = p, f.Header, a.Transfer, a.Size, a.Prepaid
+	in.header.Kind, p.incoming[a.Transfer] = kind, in
+	if a.Prepaid {
+		in.credit = class.Cost(a.Size)
+		p.Hold(in.credit)
+	} else {
+		n.list(in)
+		if r := &p.earning[class]; a.Size <= longestEager && n.banks[class].Widen(r, class.Cost(a.Size)) {
+			p.grant(class, r.Renew())
+		}
+	}
+	return n.receiver.OnAnnouncement(in)
+}
+
+func (in *Incoming) grant() {
+	if !in.granted {
+		in.granted = true
+		in.peer.network.unlist(in)
+		in.peer.Notify(transport.Header{Kind: wire.Grant, Stream: in.id}, nil)
+	}
+}
+
+// Accept gives a sink the bytes that have come, and the rest as they do.
+func (in *Incoming) Accept(sink Sink) {
+	n, data := in.peer.network, in.data
+	in.data, in.sink = nil, sink
+	in.letGo()
+	if !in.ended {
+		in.grant()
+	}
+	if in.arrived > 0 && !in.cut {
+		sink.Store(data[:in.arrived], 0)
+	}
+	n.buffers.Put(data)
+	if in.sink != nil && in.ended { // Store may have failed the job, and discarded it
+		in.close()
+	}
+}
+
+// close recycles a message that has ended and is not buffered, and tells its sink.
+func (in *Incoming) close() {
+	sink, whole := in.sink, !in.cut
+	in.peer.network.records.Put(in)
+	if sink != nil {
+		sink.End(whole)
+	}
+}
+
+// Settle returns the credit of a message that must wait, as if it had come without.
+func (in *Incoming) Settle() {
+	if in.credit > 0 {
+		in.letGo()
+		in.claim()
+	}
+}
+
+// Buffer has the bytes come into memory of the link's, whatever the reserve has left.
+func (in *Incoming) Buffer() {
+	if !in.granted && !in.ended {
+		in.claim()
+		in.grant()
+	}
+}
+
+func (in *Incoming) claim() {
+	n := in.peer.network
+	in.reserved = wire.Received.Cost(in.size)
+	n.reserved, n.held = n.reserved+in.reserved, n.held+in.reserved
+}
+
+// Reclaim undoes Accept. It returns the memory into which the caller must put back the
+// bytes that its sink has had.
+func (in *Incoming) Reclaim() []byte {
+	in.claim()
+	in.sink, in.data = nil, in.peer.network.buffers.Get(in.size)
+	return in.data[:in.arrived]
+}
+
+// Discard drops the message. Its sender takes it as delivered.
+func (in *Incoming) Discard() {
+	p := in.peer
+	in.letGo()
+	p.network.buffers.Put(in.data)
+	in.data, in.sink, in.whole, in.discarded = nil, nil, nil, true
+	if !in.granted && !in.ended {
+		in.end()
+		p.Notify(transport.Header{Kind: wire.Discard, Stream: in.id}, nil)
+	}
+	if in.ended {
+		p.network.records.Put(in)
+	}
+}
+
+// letGo returns the credit or the reserve that the message has held.
+func (in *Incoming) letGo() {
+	n, credit := in.peer.network, in.credit
+	n.reserved, n.held, n.unexamined = n.reserved-in.reserved, n.held-in.reserved, n.unexamined || in.reserved > 0
+	in.credit, in.reserved = 0, 0
+	if credit > 0 {
+		in.peer.Drop(wire.ClassOf(in.header.Kind), credit)
+	}
+}
+
+func (in *Incoming) end() {
+	if !in.granted {
+		in.peer.network.unlist(in)
+	}
+	in.ended = true
+	delete(in.peer.incoming, in.id)
+}
+
+func (p *Peer) onPiece(f *transport.Frame, effort progress.Effort) Outcome {
+	n, in := p.network, p.incoming[f.Stream]
+	if in == nil || !in.granted || len(f.Payload) > in.size-in.arrived {
+		p.Malformed("more of a message than was announced")
+		return Taken
+	}
+	switch {
+	case in.sink != nil && effort == progress.Unattended && in.sink.Attended():
+		return Left
+	case in.discarded || len(f.Payload) == 0:
+	case in.sink != nil:
+		in.sink.Store(f.Payload, in.arrived)
+	default:
+		if in.data == nil {
+			in.data = n.buffers.Get(in.size)
+		}
+		copy(in.data[in.arrived:], f.Payload)
+	}
+	if p.Recalled(f) { // and so is every later piece
+		return Taken
+	}
+	in.arrived += len(f.Payload)
+	if in.arrived < in.size {
+		return Taken
+	}
+	in.end()
+	if in.sink != nil || in.discarded {
+		in.close()
+	} else if in.whole != nil {
+		in.whole()
+	}
+	return Awaited
+}
+
+func (p *Peer) onCut(id uint64) {
+	in := p.incoming[id]
+	if in == nil { // it has been discarded
+		return
+	}
+	if wire.ClassOf(in.header.Kind) == wire.Handled {
+		p.Malformed("half of a message to an object")
+		return
+	}
+	in.end()
+	in.letGo()
+	p.network.buffers.Put(in.data)
+	in.cut, in.data = true, nil
+	if in.sink != nil || in.discarded {
+		in.close()
+	}
+}

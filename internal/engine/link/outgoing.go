@@ -1,0 +1,307 @@
+package link
+
+import (
+	"slices"
+
+	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/pool"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/fifo"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// Source holds the bytes of an Outgoing message.
+type Source interface {
+	// Fill copies the bytes from an offset on into a payload. It reports false if the job
+	// has failed in the attempt.
+	Fill(payload []byte, offset int) bool
+	// Shared returns where the bytes lie in the shared heap, or -1.
+	Shared() int
+	// Sent is called once all have left, or the receiver has discarded them.
+	Sent()
+}
+
+// Message is what an Outgoing sends.
+type Message struct {
+	Header transport.Header
+	Source Source
+	// Size is in bytes. Each frame holds a multiple of Unit, or else the rest.
+	Size, Unit int
+}
+
+type stage uint8
+
+const (
+	idle stage = iota
+	waitingInQueue
+	waitingForGrant
+	moving
+)
+
+// Outgoing is a message on its way out. The zero value is idle, and it is again once its
+// source has been told that it is Sent, or after Withdraw.
+type Outgoing struct {
+	Message
+	peer *Peer
+	// id is zero for a message that goes whole, in one frame.
+	id          uint64
+	piece, sent int // bytes
+	prepaid     bool
+	stage       stage
+	// lent says that the peer reads the pieces where they lie, from this offset of the
+	// shared heap on. It has done so once it has taken the frames before mark.
+	lent   bool
+	offset int
+	mark   uint64
+}
+
+type outbound struct {
+	transfers, loans uint64
+	announced        map[uint64]*Outgoing // and not yet granted
+	// outbox is the bytes of the copies that Post has made, and that have yet to leave.
+	outbox    int
+	copies    pool.Records[posted]
+	lingering lingering
+}
+
+// Busy reports whether the message is under way.
+func (o *Outgoing) Busy() bool { return o.stage != idle }
+
+// Describe adds what the message waits for, if anything, to a wait.
+func (o *Outgoing) Describe(w *diagnose.Wait) {
+	if o.stage == waitingForGrant {
+		w.Rooms = append(w.Rooms, o.room())
+	} else if o.Busy() {
+		w.Others = append(w.Others, o.peer.rank)
+	}
+}
+
+func (o *Outgoing) room() diagnose.Room {
+	return diagnose.Room{Rank: o.peer.rank, Class: wire.ClassOf(o.Header.Kind), Transfer: o.id}
+}
+
+// Ungranted reports whether any announced message waits for its receiver.
+func (n *Network) Ungranted() bool { return len(n.announced) > 0 }
+
+// Start sends what it can of o.Message now, and the rest as sweeps find room.
+func (p *Peer) Start(o *Outgoing) {
+	n, class, frame := p.network, wire.ClassOf(o.Header.Kind), transport.NetworkPayload
+	if !p.remote {
+		frame = n.loop.Machine().Chunk(o.Size)
+	}
+	o.peer, o.id, o.sent, o.piece, o.lent = p, 0, 0, o.Size, false
+	if o.Size > frame {
+		o.piece = max(frame/o.Unit, 1) * o.Unit
+	}
+	o.prepaid = p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
+	if o.prepaid {
+		p.spending[class].Spend(class.Cost(o.Size))
+	}
+	if !o.prepaid || o.Size > o.piece || o.Header.Kind&wire.Data != 0 {
+		n.transfers++
+		o.id = n.transfers
+	}
+	o.stage = waitingInQueue
+	if p.queue.Len() > 0 || !p.begin(o) && o.Busy() {
+		p.enqueue(queued{out: o})
+	}
+}
+
+// begin sends a message's first frame, if there is room.
+func (p *Peer) begin(o *Outgoing) bool {
+	if o.id == 0 {
+		return p.sendPieces(o, o.Header)
+	}
+	payload, ok := p.port.Reserve(wire.AnnouncementSize)
+	if !ok {
+		return false
+	}
+	n, h := p.network, o.Header
+	wire.Announcement{Transfer: o.id, Size: o.Size, Prepaid: o.prepaid}.Encode(payload)
+	h.Kind |= wire.Announced
+	p.sent++
+	p.port.Send(h, o.prepaid)
+	if o.prepaid {
+		p.move(o, &p.prepaid)
+		return true
+	}
+	if n.announced == nil {
+		n.announced = map[uint64]*Outgoing{}
+	}
+	o.stage, n.announced[o.id] = waitingForGrant, o
+	n.loop.Remind()
+	return true
+}
+
+func (p *Peer) move(o *Outgoing, line *fifo.Queue[*Outgoing]) {
+	o.stage = moving
+	if line.Len() > 0 || !p.sendPieces(o, transport.Header{Kind: wire.Piece, Stream: o.id}) && o.Busy() {
+		line.Push(o)
+		p.markBacklogged()
+	}
+}
+
+// sendPieces sends a burst of frames while there is room, and reports the last.
+func (p *Peer) sendPieces(o *Outgoing, h transport.Header) bool {
+	if o.lent {
+		return p.lendPieces(o, h)
+	}
+	for frames := 0; frames < burst || p.self; frames++ {
+		payload, ok := p.port.Reserve(min(o.piece, o.Size-o.sent))
+		if !ok {
+			return false
+		}
+		if len(payload) > 0 && !o.Source.Fill(payload, o.sent) {
+			p.port.Send(transport.Header{Kind: wire.Void}, false)
+			return false
+		}
+		o.sent += len(payload)
+		p.sent++
+		p.network.moves++
+		p.port.Send(h, wire.ClassOf(h.Kind) == wire.Handled && o.Size <= batchable)
+		if o.sent == o.Size {
+			o.finish()
+			return true
+		}
+	}
+	p.network.loop.Wake()
+	return false
+}
+
+// lendPieces is sendPieces for bytes that the peer reads where they lie.
+func (p *Peer) lendPieces(o *Outgoing, h transport.Header) bool {
+	for o.sent < o.Size {
+		size := min(transport.MaxPayload/o.Unit*o.Unit, o.Size-o.sent)
+		if !p.shared.Lend(o.offset+o.sent, size) {
+			return false
+		}
+		p.port.Send(h, false)
+		o.sent, o.mark = o.sent+size, p.shared.Mark()
+		p.sent++
+		p.network.moves++
+	}
+	if !p.shared.Taken(o.mark) {
+		return false
+	}
+	p.network.loans++
+	o.finish()
+	return true
+}
+
+// Loans counts the announced messages that peers have read where they lay.
+func (n *Network) Loans() uint64 { return n.loans }
+
+// Poll advances a message that is under way.
+func (o *Outgoing) Poll() {
+	p := o.peer
+	p.network.Flush()
+	if o.stage == waitingForGrant {
+		p.Drain(progress.Thorough)
+	}
+}
+
+func (o *Outgoing) finish() {
+	source := o.Source
+	o.stage, o.Source = idle, nil
+	source.Sent()
+}
+
+func (p *Peer) onVerdict(id uint64, granted bool) {
+	o := p.network.announced[id]
+	if o == nil || o.peer != p { // it has been withdrawn
+		return
+	}
+	delete(p.network.announced, id)
+	if !granted {
+		o.finish()
+		return
+	}
+	if p.shared != nil {
+		o.offset = o.Source.Shared()
+		o.lent = o.offset >= 0
+	}
+	p.move(o, &p.granted)
+}
+
+// Withdraw stops a message whose memory the program wants back. If the receiver has heard
+// of it, it is told that no more will come.
+func (o *Outgoing) Withdraw() {
+	p := o.peer
+	switch o.stage {
+	case idle:
+		return
+	case waitingInQueue:
+		if i := slices.IndexFunc(p.queue.All(), func(q queued) bool { return q.out == o }); i >= 0 {
+			p.queue.Remove(i)
+		}
+		if class := wire.ClassOf(o.Header.Kind); o.prepaid {
+			p.spending[class].Spend(-class.Cost(o.Size))
+		}
+	case waitingForGrant:
+		delete(p.network.announced, o.id)
+	case moving:
+		if o.lent {
+			p.shared.Recall(o.id)
+		}
+		for _, line := range []*fifo.Queue[*Outgoing]{&p.prepaid, &p.granted} {
+			if i := slices.Index(line.All(), o); i >= 0 {
+				line.Remove(i)
+			}
+		}
+	}
+	if o.stage != waitingInQueue {
+		p.Notify(transport.Header{Kind: wire.Cut, Stream: o.id}, nil)
+	}
+	o.stage, o.Source = idle, nil
+}
+
+// Flush sends what there was no room for before.
+func (n *Network) Flush() {
+	for i := 0; i < len(n.backlogged); {
+		p := n.backlogged[i]
+		if p.flush() {
+			p.backlogged, n.backlogged = false, slices.Delete(n.backlogged, i, i+1)
+		} else {
+			i++
+		}
+	}
+}
+
+// flush reports whether nothing is left. Once the job has failed only control frames go,
+// since a Source may be what failed it.
+func (p *Peer) flush() bool {
+	if p.network.loop.Failure() != nil {
+		return p.flushControl()
+	}
+	for p.queue.Len() > 0 {
+		q := *p.queue.Front()
+		if q.out == nil && !p.trySend(q.header, q.payload) || q.out != nil && !p.begin(q.out) {
+			return false
+		}
+		p.queue.Pop()
+	}
+	for _, line := range [...]*fifo.Queue[*Outgoing]{&p.prepaid, &p.granted} {
+		for line.Len() > 0 {
+			if o := *line.Front(); !p.sendPieces(o, transport.Header{Kind: wire.Piece, Stream: o.id}) {
+				return false
+			}
+			line.Pop()
+		}
+	}
+	return p.queue.Len() == 0
+}
+
+func (p *Peer) flushControl() bool {
+	for i := 0; i < p.queue.Len(); {
+		switch q := p.queue.All()[i]; {
+		case q.out != nil:
+			i++
+		case p.trySend(q.header, q.payload):
+			p.queue.Remove(i)
+		default:
+			return false
+		}
+	}
+	return true
+}

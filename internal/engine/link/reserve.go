@@ -1,0 +1,135 @@
+package link
+
+import (
+	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/pool"
+	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// To break a cycle, a rank takes an eighth more than it holds, so that a long flood needs
+// few such breaks.
+const (
+	leastOverdraft = 64 << 10
+	mostOverdraft  = 16 << 20
+)
+
+type inbound struct {
+	// oldest and newest end the list of announced messages that have no place yet.
+	oldest, newest *Incoming
+	// unexamined says that one of them may fit the reserve.
+	unexamined bool
+	records    pool.Records[Incoming]
+
+	// held is the cost of all messages that this rank keeps for later, of which reserved
+	// are not under credit. It refuses to go beyond limit.
+	held, reserved, limit int
+}
+
+func (n *Network) list(in *Incoming) {
+	in.older, n.unexamined = n.newest, true
+	if n.newest == nil {
+		n.oldest = in
+	} else {
+		n.newest.newer = in
+	}
+	n.newest = in
+}
+
+func (n *Network) unlist(in *Incoming) {
+	if in.older == nil {
+		n.oldest = in.newer
+	} else {
+		in.older.newer = in.newer
+	}
+	if in.newer == nil {
+		n.newest = in.older
+	} else {
+		in.newer.older = in.older
+	}
+	in.older, in.newer = nil, nil
+}
+
+// SetLimit bounds the bytes that the rank keeps for later, cycle or not.
+func (n *Network) SetLimit(bytes int) { n.limit = bytes }
+
+// Held returns the cost of the messages that the rank keeps for later.
+func (n *Network) Held() int { return n.held }
+
+// Overfull returns the error of a send, if that is to this rank and would take it past its limit.
+func (p *Peer) Overfull(call string, size int) *fault.Error {
+	if n := p.network; p.self && n.held+size > n.limit {
+		return fault.Full(call, p.rank, n.limit)
+	}
+	return nil
+}
+
+// UseReserve buffers the announced messages that fit the reserve. A rank does so when it
+// has nothing better to do, which lets most exchanges of blocking sends through at once.
+func (n *Network) UseReserve() {
+	if !n.unexamined {
+		return
+	}
+	n.unexamined = false
+	for in, passed := n.oldest, 0; in != nil && passed < burst; {
+		next := in.newer
+		if !in.TryReserve() {
+			passed++
+		}
+		in = next
+	}
+}
+
+// TryReserve buffers the message, and reports whether it fits the reserve.
+func (in *Incoming) TryReserve() bool {
+	fits := in.peer.network.reserved+in.size <= reserve
+	if fits {
+		in.Buffer()
+	}
+	return fits
+}
+
+// Insist asks for room for a message that is part of a cycle of waits.
+func (n *Network) Insist(room diagnose.Room, certain bool) {
+	h := transport.Header{Kind: wire.Insist, Stream: room.Transfer, Shape: room.Limit, Call: uint32(room.Class)}
+	if certain {
+		h.Count = 1
+	}
+	n.Peer(room.Rank).Notify(h, nil)
+}
+
+// onInsist buffers the named message. For a short one it takes some more of its kind too,
+// since the sender will be in the same cycle again at once.
+func (p *Peer) onInsist(class wire.Class, id, limit uint64, certain bool) {
+	n, account, in := p.network, &p.earning[class], p.incoming[id]
+	if class == wire.Handled && n.receiver.Serves() || id == 0 && limit != account.Limit() || id != 0 && (in == nil || in.granted) { // room is on its way
+		return
+	}
+	needed := leastOverdraft
+	if in != nil {
+		needed = in.size
+	}
+	if n.held+needed > n.limit {
+		p.Notify(transport.Header{Kind: wire.Full, Count: uint64(n.limit)}, nil)
+		return
+	}
+	quota := max(account.Window(), leastOverdraft)
+	if certain {
+		quota = max(quota, min(n.held/8, mostOverdraft, (n.limit-n.held)/8))
+	}
+	if in != nil {
+		next := in.newer
+		in.Buffer()
+		for quota -= needed; next != nil && quota > 0; {
+			in, next = next, next.newer
+			if in.peer == p && wire.ClassOf(in.header.Kind) == class && in.size <= quota {
+				quota -= wire.Received.Cost(in.size)
+				in.Buffer()
+			}
+		}
+	}
+	if quota > 0 && needed <= longestEager {
+		p.grant(class, account.Overdraw(quota))
+	}
+}

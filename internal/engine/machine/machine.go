@@ -1,0 +1,113 @@
+// Package machine is what the ranks learn of their hardware when a Run starts.
+package machine
+
+import (
+	"math/bits"
+	"runtime"
+
+	"github.com/tutti/tutti/internal/cache"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// Machine is one rank's conclusions.
+type Machine struct {
+	// Crowding is how many ranks of this rank's machine there are to a core, rounded up.
+	Crowding int
+	// SharedCache is this machine's last-level cache per running rank, in bytes.
+	SharedCache int
+	// Memory is this machine's memory per rank, in bytes.
+	Memory int
+
+	// These are the same on all ranks, so that algorithms can depend on them.
+	AnyCrowded bool
+	CoreCache  int // the smallest private cache, in bytes
+}
+
+// Unsurveyed is safe on any machine.
+var Unsurveyed = Machine{Crowding: 2, AnyCrowded: true, CoreCache: 256 << 10, SharedCache: 1 << 20, Memory: 1 << 30}
+
+// Crowded reports whether this rank's machine has more ranks than cores.
+func (m *Machine) Crowded() bool { return m.Crowding > 1 }
+
+// OutgrowsCache reports whether a destination of this size, with its source,
+// would only flush the caches.
+func (m *Machine) OutgrowsCache(bytes int) bool { return 2*bytes >= m.SharedCache }
+
+// QueueLimit returns the most bytes that a rank keeps for later, by default.
+func (m *Machine) QueueLimit() int { return max(m.Memory/4*3, 1<<30) }
+
+// SmallestChunk is the least that a long message is cut into, in bytes.
+const SmallestChunk = 32 << 10
+
+// Chunk returns the size of the frames in which the given bytes flow one way
+// within a host. The receiver idles during the first, so a short flow has short ones.
+func (m *Machine) Chunk(bytes int) int {
+	if bytes <= 8*SmallestChunk {
+		return SmallestChunk
+	}
+	return min(max(m.CoreCache/8, SmallestChunk), transport.MaxPayload)
+}
+
+type coreSet [16]uint64
+
+func (s *coreSet) add(core int) { s[core/64] |= 1 << (core % 64) }
+
+func (s *coreSet) count() (cores int) {
+	for _, word := range s {
+		cores += bits.OnesCount64(word)
+	}
+	return cores
+}
+
+func firstCores() (cores coreSet) {
+	for core := range min(runtime.NumCPU(), len(cores)*64) {
+		cores.add(core)
+	}
+	return cores
+}
+
+// Survey is one process's account of itself. It has no pointers, so it can travel.
+type Survey struct {
+	cores                          coreSet
+	coreCache, sharedCache, memory int
+}
+
+// Look surveys the calling process.
+func Look() Survey {
+	caches := cache.Sizes()
+	return Survey{cores: usableCores(), coreCache: caches.Core, sharedCache: caches.Shared, memory: memorySize()}
+}
+
+// OfGoroutines returns the machine of ranks that share this process.
+func OfGoroutines(ranks int) Machine {
+	own := Look()
+	return own.sharedBy(ranks, min(own.cores.count(), runtime.GOMAXPROCS(0)))
+}
+
+func (s *Survey) sharedBy(ranks, cores int) Machine {
+	return Machine{
+		Crowding: (ranks + cores - 1) / cores, SharedCache: s.sharedCache / min(ranks, cores), Memory: s.memory / ranks,
+		AnyCrowded: ranks > cores, CoreCache: s.coreCache,
+	}
+}
+
+// OfProcesses returns a rank's machine, from all ranks' surveys and the number of
+// the physical machine that each is on.
+func OfProcesses(rank int, surveys []Survey, machines []int) Machine {
+	ranks, cores := map[int]int{}, map[int]*coreSet{}
+	for other, id := range machines {
+		if cores[id] == nil {
+			cores[id] = new(coreSet)
+		}
+		for i, word := range surveys[other].cores {
+			cores[id][i] |= word
+		}
+		ranks[id]++
+	}
+	m := surveys[rank].sharedBy(ranks[machines[rank]], cores[machines[rank]].count())
+	for other, id := range machines {
+		m.CoreCache = min(m.CoreCache, surveys[other].coreCache)
+		m.AnyCrowded = m.AnyCrowded || ranks[id] > cores[id].count()
+	}
+	return m
+}

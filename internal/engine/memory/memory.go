@@ -1,0 +1,105 @@
+// Package memory reads and writes a program's containers without knowing their types.
+package memory
+
+import (
+	"unsafe"
+
+	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/sharedheap"
+)
+
+// Memory is a container of elements. The zero value is empty.
+type Memory struct {
+	Base unsafe.Pointer
+	Len  int
+	// Scattered, unless nil, stands in for Base.
+	Scattered Scattered
+}
+
+// Scattered is a container whose elements do not lie in one run. Its methods
+// are called with the rank's lock held, on any goroutine.
+type Scattered interface {
+	// Run returns the address of element i and how many lie there, or nil.
+	Run(i int) (unsafe.Pointer, int)
+	// Pack and Unpack copy n elements, from element i on, out and in.
+	Pack(dst unsafe.Pointer, i, n int)
+	Unpack(src unsafe.Pointer, i, n int)
+}
+
+// Of presents a slice of a type without pointers.
+func Of[T any](s []T) Memory {
+	return Memory{Base: unsafe.Pointer(unsafe.SliceData(s)), Len: len(s)}
+}
+
+// Start returns the address of b's first byte.
+func Start(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b)) }
+
+// Overlap reports whether two runs of the given bytes share memory, and how many
+// bytes dst begins after src.
+func Overlap(dst, src unsafe.Pointer, dstBytes, srcBytes int) (gap int, overlap bool) {
+	gap = int(uintptr(dst) - uintptr(src))
+	return gap, gap < srcBytes && -gap < dstBytes && srcBytes > 0 && dstBytes > 0
+}
+
+// InHeap returns where elements of the given size lie in a shared heap, which may be nil,
+// or -1 if they do not, or are too few to be worth lending.
+func (m *Memory) InHeap(heap *sharedheap.Heap, size int) int {
+	if m.Scattered != nil || m.Len*size < sharedheap.Smallest || !heap.InUse() {
+		return -1
+	}
+	return heap.Offset(m.Base, m.Len*size)
+}
+
+// Run returns where up to n elements from element i on lie, or nil and n.
+func (m *Memory) Run(i, n, size int) (unsafe.Pointer, int) {
+	if m.Scattered == nil {
+		return unsafe.Add(m.Base, i*size), n
+	}
+	if at, length := m.Scattered.Run(i); at != nil {
+		return at, min(n, length)
+	}
+	return nil, n
+}
+
+// Read copies n elements, from element i on, to dst.
+func (m *Memory) Read(dst unsafe.Pointer, i, n, size int) {
+	for done := 0; done < n; {
+		at, length := m.Run(i+done, n-done, size)
+		if to := unsafe.Add(dst, done*size); at != nil {
+			Move(to, at, length*size)
+		} else {
+			m.Scattered.Pack(to, i+done, length)
+		}
+		done += length
+	}
+}
+
+// Write copies n elements from src over those from element i on, past the caches if
+// stream is set.
+func (m *Memory) Write(src unsafe.Pointer, i, n, size int, stream bool) {
+	for done := 0; done < n; {
+		at, length := m.Run(i+done, n-done, size)
+		if from := unsafe.Add(src, done*size); at != nil {
+			moveOrStream(at, from, length*size, stream)
+		} else {
+			m.Scattered.Unpack(from, i+done, length)
+		}
+		done += length
+	}
+}
+
+// Move copies between runs that are the same or disjoint.
+func Move(dst, src unsafe.Pointer, bytes int) {
+	if dst != src {
+		kernel.Copy(dst, src, bytes)
+	}
+}
+
+func moveOrStream(dst, src unsafe.Pointer, bytes int, stream bool) {
+	if !stream {
+		Move(dst, src, bytes)
+		return
+	}
+	kernel.Stream(dst, src, bytes)
+	kernel.Fence()
+}

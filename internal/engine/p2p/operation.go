@@ -1,0 +1,274 @@
+package p2p
+
+import (
+	"context"
+	"time"
+	"unsafe"
+
+	"github.com/tutti/tutti/internal/element"
+	"github.com/tutti/tutti/internal/engine/comm"
+	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/match"
+	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/fault"
+)
+
+// Transfer is a send, a receive or both at once.
+type Transfer struct {
+	Call string
+	Type *element.Layout
+
+	Sends       bool
+	To, SendTag int
+	Src         memory.Memory
+
+	Receives      bool
+	From, RecvTag int
+	Dst           memory.Memory
+	// Probe has the receive describe the message and leave it.
+	Probe bool
+}
+
+// Owner is told when an operation that no goroutine need wait for is Ready.
+type Owner interface{ Finished() }
+
+// Operation is a Transfer under way. A half that is not wanted is done.
+type Operation struct {
+	mailbox *Mailbox
+	call    string
+	layout  *element.Layout
+	// width is an element's size in a message. One of size zero takes a byte, since the
+	// receiver counts elements by the message's length.
+	width int
+	owner Owner
+
+	sending, sends bool
+	src            memory.Memory
+	out            link.Outgoing
+	receive        receive
+
+	abandoned *fault.Error
+	entry     progress.Entry
+}
+
+// Run runs t to its end. It takes the lock.
+func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, error) {
+	loop := p.loop
+	loop.Enter()
+	defer loop.Unlock()
+	if loop.Tracing() {
+		defer loop.Trace("call", t.Call, c.Name(), time.Now())
+	}
+	if loop.Handling() && t.Receives && ctx != nil {
+		if err := loop.MayWait(ctx, t.Call); err != nil {
+			return Status{}, err
+		}
+	}
+	o := p.operations.Get()
+	err := p.Start(ctx, c, t, o)
+	if err == nil {
+		if !o.Ready() {
+			loop.Wait(ctx, o, &o.entry)
+		}
+		err = o.Err()
+		o.Linger()
+	}
+	status := o.receive.status
+	p.operations.Put(o)
+	return status, fault.AsError(err)
+}
+
+func (p *Post) check(ctx context.Context, c *comm.Comm, t *Transfer) *fault.Error {
+	switch size, rank := c.Team().Size(), p.loop.Rank(); {
+	case ctx == nil:
+		return fault.Refused(t.Call, rank, fault.ErrNilContext)
+	case t.Type.Err() != nil:
+		return fault.Refused(t.Call, rank, t.Type.Err())
+	case t.Sends && (t.To < 0 || t.To >= size):
+		return fault.BadArgument(t.Call, rank, "destination %d is out of range for %d ranks", t.To, size)
+	case t.Sends && t.SendTag < 0:
+		return fault.BadArgument(t.Call, rank, "tag %d is negative", t.SendTag)
+	case t.Sends && t.Src.Len > wire.MaxMessage:
+		return fault.BadArgument(t.Call, rank, "a message has %d elements: the limit is %d", t.Src.Len, uint64(wire.MaxMessage))
+	case t.Receives && t.From != match.Any && (t.From < 0 || t.From >= size):
+		return fault.BadArgument(t.Call, rank, "source %d is out of range for %d ranks", t.From, size)
+	case t.Receives && t.RecvTag != match.Any && t.RecvTag < 0:
+		return fault.BadArgument(t.Call, rank, "tag %d is negative", t.RecvTag)
+	case !c.Usable():
+		return c.Unusable(t.Call)
+	}
+	return nil
+}
+
+// Start makes a zero Operation of t, which then advances whenever the rank does.
+func (p *Post) Start(ctx context.Context, c *comm.Comm, t *Transfer, o *Operation) *fault.Error {
+	if err := p.check(ctx, c, t); err != nil {
+		return err
+	}
+	r, members := &o.receive, c.Team().Members()
+	o.mailbox, o.call, o.layout, o.width = p.Mailbox(c), t.Call, t.Type, max(t.Type.Size(), 1)
+	r.operation, r.done = o, !t.Receives
+	if t.Receives {
+		r.wanted, r.memory, r.probe = match.Address{Rank: match.Any, Tag: t.RecvTag}, o.carried(t.Dst), t.Probe
+		if t.From != match.Any {
+			r.wanted.Rank = members[t.From]
+		}
+	}
+	if ctx.Err() != nil {
+		w := o.Describe()
+		if t.Sends {
+			w.Others = append(w.Others, members[t.To])
+		}
+		return p.loop.Interruption(ctx, w)
+	}
+	var to *link.Peer
+	if t.Sends {
+		to = p.network.Peer(members[t.To])
+		if err := to.Overfull(t.Call, t.Src.Len*o.width); err != nil {
+			return err
+		}
+	}
+	if t.Receives {
+		r.post()
+	}
+	if t.Sends {
+		o.send(to, t)
+	}
+	return nil
+}
+
+func (o *Operation) send(to *link.Peer, t *Transfer) {
+	m, out := o.mailbox, &o.out
+	m.introduce(to, t.Type)
+	o.sending, o.sends, o.src = true, true, o.carried(t.Src)
+	h := &out.Header
+	h.Kind, h.Stream, h.Shape, h.Count = wire.Message, m.comm.ID(), uint64(t.SendTag), t.Type.Hash()
+	out.Source, out.Size, out.Unit = (*source)(o), t.Src.Len*o.width, o.width
+	m.post.network.Count(1, out.Size)
+	to.Start(out)
+}
+
+// carried returns the memory that a message's bytes come from or go to.
+func (o *Operation) carried(m memory.Memory) memory.Memory {
+	if o.layout.Size() == 0 {
+		m.Scattered = nowhere{}
+	}
+	return m
+}
+
+// nowhere reads as zero bytes, and drops what is written to it.
+type nowhere struct{}
+
+func (nowhere) Run(int) (unsafe.Pointer, int)     { return nil, 0 }
+func (nowhere) Pack(dst unsafe.Pointer, _, n int) { clear(unsafe.Slice((*byte)(dst), n)) }
+func (nowhere) Unpack(unsafe.Pointer, int, int)   {}
+
+// source is an operation as the source of its send.
+type source Operation
+
+func (s *source) Fill(payload []byte, offset int) (ok bool) {
+	if s.src.Scattered != nil {
+		defer s.mailbox.post.loop.Contain()
+	}
+	s.src.Read(memory.Start(payload), offset/s.width, len(payload)/s.width, s.width)
+	return true
+}
+
+func (s *source) Shared() int { return s.src.InHeap(s.mailbox.post.network.Heap(), s.width) }
+
+func (s *source) Sent() {
+	s.sending, s.src = false, memory.Memory{}
+	(*Operation)(s).advanced()
+}
+
+// Notify has an owner told once the operation is Ready, which may be now.
+func (o *Operation) Notify(owner Owner) {
+	o.owner = owner
+	o.advanced()
+}
+
+func (o *Operation) advanced() {
+	if owner := o.owner; owner != nil && o.Ready() {
+		o.owner = nil
+		owner.Finished()
+	}
+}
+
+// Entry returns the operation's line in the account of waits.
+func (o *Operation) Entry() *progress.Entry { return &o.entry }
+
+// Receiving reports whether the receive has yet to end.
+func (o *Operation) Receiving() bool { return !o.receive.done }
+
+// Status describes the message that was received.
+func (o *Operation) Status() Status { return o.receive.status }
+
+// Linger sees the frames of a send off.
+func (o *Operation) Linger() {
+	if o.sends {
+		o.mailbox.post.network.Linger()
+	}
+}
+
+// Err returns the error of an operation that is Ready.
+func (o *Operation) Err() *fault.Error {
+	if o.abandoned != nil {
+		return o.abandoned
+	}
+	if c := o.mailbox.comm; o.receive.err != nil && c.Failure() != nil {
+		c.Reported()
+		return c.Failure().In(o.call)
+	}
+	return o.receive.err
+}
+
+// Ready implements progress.Task.
+func (o *Operation) Ready() bool { return !o.sending && o.receive.done }
+
+// Poll implements progress.Task.
+func (o *Operation) Poll() bool {
+	r, p := &o.receive, o.mailbox.post
+	if o.sending {
+		o.out.Poll()
+	}
+	switch {
+	case r.done:
+	case r.in != nil:
+		r.in.Peer().Drain(progress.Thorough)
+	case r.wanted.Rank != match.Any:
+		p.network.Peer(r.wanted.Rank).Drain(progress.Thorough)
+	default:
+		p.loop.Sweep(progress.Lazy)
+	}
+	return o.Ready()
+}
+
+// Abandon implements progress.Subject: it withdraws what is left.
+func (o *Operation) Abandon(err *fault.Error) {
+	o.abandoned = err
+	o.out.Withdraw()
+	o.sending, o.src = false, memory.Memory{}
+	if !o.receive.done {
+		o.receive.withdraw(err)
+	}
+	o.advanced()
+}
+
+// Describe implements progress.Subject.
+func (o *Operation) Describe() diagnose.Wait {
+	w := diagnose.Wait{Call: o.call, Comm: o.mailbox.comm.Describe()}
+	switch r := &o.receive; {
+	case r.done:
+	case r.in != nil:
+		w.Others = []int{r.in.Peer().Rank()}
+	case r.wanted.Rank != match.Any:
+		w.Needs = []int{r.wanted.Rank}
+	default:
+		w.Kind = diagnose.OnAnyMember
+	}
+	o.out.Describe(&w)
+	return w
+}

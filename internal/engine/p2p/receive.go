@@ -1,0 +1,145 @@
+package p2p
+
+import (
+	"cmp"
+
+	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/match"
+	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/fault"
+)
+
+// Status describes a message.
+type Status struct{ Source, Tag, Count int }
+
+// receive is a posted receive, or a probe.
+type receive struct {
+	operation *Operation
+	wanted    match.Address
+	memory    memory.Memory
+	probe     bool
+	entry     match.Entry[receive] // among the posted ones
+
+	// The message that it has matched. While that is arriving, in is set and order is its
+	// place among the mailbox's messages.
+	envelope envelope
+	in       *link.Incoming
+	order    uint64
+
+	status Status
+	done   bool
+	err    *fault.Error
+}
+
+// post gives r the oldest message that it accepts, or else has it wait for one.
+func (r *receive) post() {
+	m := r.operation.mailbox
+	msg := m.unexpected.AcceptedBy(r.wanted)
+	if msg == nil {
+		m.posted.Add(r, &r.entry, r.wanted)
+		return
+	}
+	if !r.match(msg.envelope) {
+		return
+	}
+	m.unexpected.Remove(&msg.entry)
+	if msg.in != nil {
+		r.accept(msg.in, msg.entry.Order())
+	} else {
+		r.Store(msg.data, 0)
+		r.End(true)
+	}
+	m.release(msg)
+}
+
+// match reports whether r takes the message. If not, r is done and the message
+// stays for another receive.
+func (r *receive) match(v envelope) bool {
+	o, sender := r.operation, v.from.Rank()
+	c, self := o.mailbox.comm, o.mailbox.post.loop.Rank()
+	source, _ := c.Team().Position(sender)
+	r.envelope, r.status = v, Status{Source: source, Tag: v.tag, Count: v.size / o.width}
+	switch {
+	case v.element != o.layout.Hash():
+		own, theirs := wire.ElementOf(o.layout), *cmp.Or(wire.LookUp[wire.Element](v.from.Names(), v.element), &wire.Element{Name: "another type"})
+		r.finish(fault.New(fault.ErrMismatch, o.call, []int{self, sender},
+			"ranks disagree on the element type, on communicator %s with tag %d: rank %d sent %s, rank %d expects %s",
+			c.Name(), v.tag, sender, theirs.Against(own), self, own.Against(theirs)))
+	case r.probe:
+		r.finish(nil)
+	case v.size > r.memory.Len*o.width:
+		r.finish(fault.New(fault.ErrMismatch, o.call, []int{self, sender},
+			"the buffer is too small, on communicator %s with tag %d: rank %d sent %d elements, rank %d has room for %d",
+			c.Name(), v.tag, sender, r.status.Count, self, r.memory.Len))
+	}
+	return !r.done
+}
+
+func (r *receive) accept(in *link.Incoming, order uint64) {
+	r.in, r.order = in, order
+	in.Accept(r)
+}
+
+// Attended implements link.Sink.
+func (r *receive) Attended() bool { return false }
+
+// Store implements link.Sink.
+func (r *receive) Store(payload []byte, offset int) {
+	loop, width := r.operation.mailbox.post.loop, r.operation.width
+	if r.memory.Scattered != nil {
+		defer loop.Contain()
+	}
+	r.memory.Write(memory.Start(payload), offset/width, len(payload)/width, width, loop.Machine().OutgrowsCache(r.envelope.size))
+}
+
+// End implements link.Sink.
+func (r *receive) End(whole bool) {
+	o, sender := r.operation, r.envelope.from.Rank()
+	switch loop := o.mailbox.post.loop; {
+	case r.memory.Scattered != nil && loop.Failure() != nil: // perhaps in Store
+		r.finish(loop.Unusable(o.call))
+	case whole:
+		r.finish(nil)
+	default:
+		r.finish(fault.New(fault.ErrPeerFailed, o.call, []int{sender}, "rank %d gave up its send with tag %d half-way", sender, r.status.Tag))
+	}
+}
+
+// finish lets go of the program's memory.
+func (r *receive) finish(err *fault.Error) {
+	r.done, r.err, r.memory, r.in = true, err, memory.Memory{}, nil
+	r.operation.advanced()
+}
+
+// withdraw ends r before its message has. What has come of that goes back in the
+// mailbox, for another receive.
+func (r *receive) withdraw(err *fault.Error) {
+	m := r.operation.mailbox
+	if r.entry.Queued() {
+		m.posted.Remove(&r.entry)
+	}
+	if r.in != nil && m.comm.Usable() {
+		r.giveBack()
+	} else if r.in != nil {
+		r.in.Discard()
+	}
+	r.status = Status{}
+	r.finish(err)
+}
+
+func (r *receive) giveBack() {
+	m, width := r.operation.mailbox, r.operation.width
+	if r.memory.Scattered != nil {
+		defer m.post.loop.Contain()
+	}
+	arrived := r.in.Reclaim()
+	r.memory.Read(memory.Start(arrived), 0, len(arrived)/width, width)
+	if next := m.claim(r.envelope); next != nil {
+		next.accept(r.in, r.order)
+		return
+	}
+	msg := m.post.messages.Get()
+	msg.envelope, msg.in = r.envelope, r.in
+	m.unexpected.Restore(msg, &msg.entry, r.envelope.address(), r.order)
+}

@@ -1,0 +1,178 @@
+// Package progress is one rank's lock, and the one way in which its goroutines wait.
+//
+// The lock guards all of the engine's parts. There is no progress thread: whichever
+// goroutine waits in the library advances everything that is pending, and a timer
+// stands in while none does. Methods expect the lock to be held unless they say otherwise.
+//
+// All times come from package time, so a test injects its clock with testing/synctest.
+package progress
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/machine"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/trace"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// Effort says how hard a sweep tries to empty the transports. A frame that cannot be
+// used yet is better left there, which saves a copy, but a later one may be what the
+// rank is waiting for.
+type Effort uint8
+
+// The efforts.
+const (
+	// Unattended is the timer's: the program is elsewhere, so none of its ops may run.
+	Unattended Effort = iota
+	// Lazy leaves long frames that the collective in progress will take in its turn.
+	Lazy
+	// Thorough takes every frame.
+	Thorough
+)
+
+// Driver is the rest of the engine, as the loop sees it.
+type Driver interface {
+	// Sweep advances everything that is pending, once.
+	Sweep(Effort)
+	// Moves counts the frames of payload that have been sent or taken.
+	Moves() uint64
+	// Idle is called while nothing has moved for the given time.
+	Idle(now, quiet time.Duration)
+	// Blame returns the ranks that hold a wait up.
+	Blame(*diagnose.Wait) []int
+	// Blocked reports whether something waits for room in a transport.
+	Blocked() bool
+	// Unfinished reports whether anything needs sweeps although no goroutine waits for it.
+	Unfinished() bool
+	// Panicked ends all calls after the job has failed in the middle of one.
+	Panicked(*fault.Error)
+}
+
+// Session is what a loop is given for one Run.
+type Session struct {
+	Context context.Context
+	Log     *slog.Logger
+	Trace   *trace.Recorder // nil unless tracing
+	// Fail ends the job. It is called without the lock.
+	Fail func(*fault.Error)
+	// Remote says that some peers cannot wake the rank.
+	Remote bool
+}
+
+// Loop is one rank's. It outlasts a Run.
+type Loop struct {
+	mu sync.Mutex
+	// contenders counts goroutines blocked on mu, for which a spinning holder makes way.
+	contenders atomic.Int32
+	// fatal is set once, when the job fails.
+	fatal atomic.Pointer[fault.Error]
+	live  bool
+	// handling says that a handler is running, without the lock.
+	handling bool
+	// calls counts the sends, receives and collectives that have begun.
+	calls uint64
+
+	rank       int
+	goroutines bool // the ranks share a process
+	driver     Driver
+	bell       transport.Bell
+	origin     time.Time
+	session    Session
+	machine    machine.Machine
+
+	waiting
+	sleeping
+	account
+	standIn
+}
+
+// New returns the loop of a rank, which peers wake through bell.
+func New(rank int, goroutines bool, bell transport.Bell, driver Driver) *Loop {
+	return &Loop{rank: rank, goroutines: goroutines, bell: bell, driver: driver, origin: time.Now()}
+}
+
+// Begin starts a Run.
+func (l *Loop) Begin(s Session) {
+	l.session, l.live = s, true
+	l.SetMachine(machine.Unsurveyed)
+	l.startTimer()
+}
+
+// End makes all further calls fail.
+func (l *Loop) End() {
+	l.live, l.session.Trace = false, nil
+	l.timer.Stop()
+}
+
+// Lock takes the rank's lock.
+func (l *Loop) Lock() {
+	if !l.mu.TryLock() {
+		l.contend()
+	}
+}
+
+// Enter is Lock for a send, a receive or a collective. It shows that the rank is not
+// held up by the waits that began before.
+func (l *Loop) Enter() {
+	l.Lock()
+	l.calls++
+}
+
+func (l *Loop) contend() {
+	l.contenders.Add(1)
+	l.mu.Lock()
+	l.contenders.Add(-1)
+}
+
+// Unlock wakes the sleepers whose wait is over, sets the timer if work is left
+// unfinished, and releases the lock. Nothing else wakes a sleeper but a frame.
+func (l *Loop) Unlock() {
+	if len(l.sleepers) > 0 || l.reminded {
+		l.handOff()
+	}
+	l.mu.Unlock()
+}
+
+// Unlocked calls the program's code without the lock.
+func (l *Loop) Unlocked(f func()) {
+	l.Unlock()
+	defer l.Lock()
+	f()
+}
+
+// Contended reports whether another goroutine is waiting for the lock.
+func (l *Loop) Contended() bool { return l.contenders.Load() > 0 }
+
+// Rank returns the world rank. It needs no lock.
+func (l *Loop) Rank() int { return l.rank }
+
+// Now reads the monotonic clock alone, at half the cost of time.Now.
+func (l *Loop) Now() time.Duration { return time.Since(l.origin) }
+
+// Context returns the Run's context.
+func (l *Loop) Context() context.Context { return l.session.Context }
+
+// Log returns the rank's logger.
+func (l *Loop) Log() *slog.Logger { return l.session.Log }
+
+// Machine returns what is known of the hardware.
+func (l *Loop) Machine() *machine.Machine { return &l.machine }
+
+// Tracing reports whether spans are recorded.
+func (l *Loop) Tracing() bool { return l.session.Trace != nil }
+
+// StopTrace hands the recorder back to the caller of Begin.
+func (l *Loop) StopTrace() { l.session.Trace = nil }
+
+// Trace records a span that ends now, if tracing.
+func (l *Loop) Trace(category, name, detail string, began time.Time) {
+	if l.Tracing() {
+		l.session.Trace.Add(category, name, detail, began)
+	}
+}

@@ -1,0 +1,256 @@
+package progress
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/machine"
+	"github.com/tutti/tutti/internal/fault"
+)
+
+// A wait spins, then yields its core, then sleeps. The times count from the last
+// frame that moved.
+const (
+	spinPolls = 256
+	// A fast path looks this often at one slot, and on a crowded machine yields each time.
+	spinGlances, crowdedGlances = 4096, 16
+
+	yieldAfter = 20 * time.Microsecond
+	sleepAfter = time.Millisecond
+	// crowdedTurns is how often a wait yields a crowded core before it sleeps,
+	// however soon that is. A yield may come straight back although other ranks
+	// want the core: Linux can schedule each session as a group, and MPICH starts
+	// every rank in a session of its own.
+	crowdedTurns = 32
+	// ranksPerStretch is the most ranks to a core at which yielding pays. With more,
+	// waits sleep at once, and all intervals stretch with the time that a round takes.
+	ranksPerStretch = 16
+
+	// thoroughEvery bounds how long other traffic can keep a wait from the frames
+	// behind one that it has left.
+	thoroughEvery = 10 * time.Millisecond
+	// sweepEvery is how many quick waits may pass without a look at the peers
+	// that they did not wait for.
+	sweepEvery = 64
+)
+
+// Task is what a goroutine can wait for.
+type Task interface {
+	// Poll makes what progress it can cheaply, and reports Ready.
+	Poll() bool
+	// Ready reports whether the wait is over. Any goroutine may ask.
+	Ready() bool
+}
+
+// Call is a task on which a call of the program's is blocked. Abandon makes it Ready.
+type Call interface {
+	Task
+	Subject
+}
+
+// Condition is a Task that sweeps alone bring about.
+type Condition func() bool
+
+// Poll implements Task.
+func (c Condition) Poll() bool { return c() }
+
+// Ready implements Task.
+func (c Condition) Ready() bool { return c() }
+
+type waiting struct {
+	spins, glances, turns int
+	stretch               time.Duration
+
+	waiters      int // goroutines that are past spinning
+	helpers      int // goroutines that the library has started for the program
+	quickWaits   uint
+	handlerWaits bool
+}
+
+// SetMachine suits waiting to the hardware.
+func (l *Loop) SetMachine(m machine.Machine) {
+	l.machine, l.stretch = m, time.Duration(max((m.Crowding+ranksPerStretch-1)/ranksPerStretch, 1))
+	l.spins, l.glances, l.turns = 0, 0, crowdedTurns
+	switch {
+	case l.stretch > 1:
+		l.turns = 1
+	case l.session.Remote:
+	case m.Crowded():
+		l.glances = crowdedGlances
+	default:
+		l.spins, l.glances = spinPolls, spinGlances
+	}
+}
+
+// Spins returns how often a wait polls before it does anything else.
+func (l *Loop) Spins() int { return l.spins }
+
+// Glances returns how often a fast path looks for a frame before it waits properly.
+func (l *Loop) Glances() int { return l.glances }
+
+// Stretch returns the factor by which intervals are longer on this machine.
+func (l *Loop) Stretch() time.Duration { return l.stretch }
+
+// Slow reports whether some wait is past spinning.
+func (l *Loop) Slow() bool { return l.waiters > 0 }
+
+// HandlerWaits reports whether the handler that is running is in a long wait.
+func (l *Loop) HandlerWaits() bool { return l.handlerWaits }
+
+// Idle lets a caller that has long been busy to no end have its wait looked at.
+func (l *Loop) Idle(age time.Duration) { l.driver.Idle(l.Now(), age) }
+
+// Helpers returns how many goroutines the library is running for the program.
+func (l *Loop) Helpers() int { return l.helpers }
+
+// Go runs f on such a goroutine, and then done under the lock, as fault.Guard does.
+func (l *Loop) Go(f func() error, done func(err error, returned bool)) {
+	l.helpers++
+	go fault.Guard(f, func(err error, returned bool) {
+		l.Lock()
+		defer l.Unlock()
+		l.helpers--
+		done(err, returned)
+	})
+}
+
+// Sweep advances everything that is pending, once.
+func (l *Loop) Sweep(effort Effort) { l.driver.Sweep(effort) }
+
+// Tick sweeps once in a given number of calls, for calls that may never have to wait.
+func (l *Loop) Tick(every uint) {
+	l.quickWaits++
+	if l.quickWaits%every == 0 {
+		l.driver.Sweep(Lazy)
+	}
+}
+
+// Wait returns when c is Ready, and abandons it if that is Interrupted. A long wait is
+// listed under e.
+func (l *Loop) Wait(ctx context.Context, c Call, e *Entry) {
+	if l.spin(c) {
+		return
+	}
+	confidence := Foreground
+	if l.InBackground(ctx) {
+		confidence = Background
+	}
+	l.List(e, c, confidence)
+	defer l.Unlist(e)
+	if l.handling && belowHandler() {
+		l.handlerWaits = true
+		defer func() { l.handlerWaits = false }()
+	}
+	if l.Tracing() {
+		w := c.Describe()
+		defer l.Trace("wait", "wait", fault.Ranks(w.Awaited(l.rank)), time.Now())
+	}
+	if !l.waitLong(ctx, c, e) {
+		c.Abandon(l.Interruption(ctx, c.Describe()))
+	}
+}
+
+// Await is Wait for a task that is not listed, or is listed by its owner, and that may
+// become Ready by itself. It reports false if it was Interrupted.
+func (l *Loop) Await(ctx context.Context, t Task) bool {
+	return l.spin(t) || l.waitLong(ctx, t, nil)
+}
+
+// Outlast is Await for what ends by itself, even after the job has failed.
+func (l *Loop) Outlast(t Task) { l.waitLong(nil, t, nil) } //nolint:staticcheck // nothing interrupts it
+
+func (l *Loop) spin(t Task) bool {
+	l.Tick(sweepEvery)
+	for range l.spins {
+		if t.Poll() {
+			return true
+		}
+		if l.waiters > 0 || l.Contended() {
+			break
+		}
+	}
+	return false
+}
+
+// waitLong is interrupted unless ctx is nil. Unless e is nil, only a frame or another
+// goroutine can make t ready.
+func (l *Loop) waitLong(ctx context.Context, t Task, e *Entry) (ready bool) {
+	l.waiters++
+	defer func() { l.waiters-- }()
+	began := l.Now()
+	if e != nil && e.since == 0 {
+		e.since = began
+	}
+	moves, moved, last, swept := l.driver.Moves(), began, began, began
+	for effort, turns, frozen := Lazy, 0, 0; ; turns++ {
+		if t.Poll() {
+			return true
+		}
+		if l.live {
+			l.driver.Sweep(effort)
+		}
+		if t.Ready() {
+			return true
+		}
+		if ctx != nil && l.Interrupted(ctx) {
+			return false
+		}
+		now := l.Now()
+		if m := l.driver.Moves(); m != moves {
+			moves, moved, turns = m, now, 0
+		}
+		// A clock that stands still, as a test's does, moves only once all sleep.
+		frozen++
+		if now != last {
+			last, frozen = now, 0
+		}
+		quiet := now - moved
+		if age := now - began; l.live && age > diagnose.LongestInterval*l.stretch { // the moves may all be others'
+			l.driver.Idle(now, age)
+		} else if l.live && (quiet >= yieldAfter || turns >= l.turns) {
+			l.driver.Idle(now, quiet)
+		}
+		outOfTurns := turns >= l.turns && (l.machine.Crowded() || frozen >= l.turns)
+		tired := outOfTurns || effort == Thorough && quiet > sleepAfter
+		effort = Lazy
+		if quiet >= sleepAfter || now-swept > thoroughEvery || tired && l.stretch > 1 {
+			effort, swept = Thorough, now
+		}
+		if tired {
+			l.sleep(ctx, t, effort, l.nap(quiet, e != nil), e != nil)
+		} else {
+			l.Pause(quiet)
+		}
+	}
+}
+
+// GiveWay yields the core but keeps the lock, unless another goroutine may want that.
+func (l *Loop) GiveWay() bool {
+	if l.waiters > 0 || l.helpers > 0 || l.Contended() {
+		return false
+	}
+	if l.goroutines {
+		runtime.Gosched()
+	} else {
+		machine.YieldCore()
+	}
+	return true
+}
+
+// Pause lets others have the lock and, if they may need it, the core.
+func (l *Loop) Pause(quiet time.Duration) {
+	company, crowded := l.waiters > 1 || l.helpers > 0 || l.Contended(), l.machine.Crowded()
+	if !company && !crowded && quiet < yieldAfter {
+		return
+	}
+	l.Unlock()
+	if company || l.goroutines {
+		runtime.Gosched()
+	}
+	if !l.goroutines && crowded || quiet > yieldAfter {
+		machine.YieldCore()
+	}
+	l.Lock()
+}

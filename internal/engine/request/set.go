@@ -1,0 +1,202 @@
+package request
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/tutti/tutti/internal/engine/comm"
+	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/p2p"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/fault"
+)
+
+// Set holds the requests of one Run.
+type Set struct {
+	loop    *progress.Loop
+	network *link.Network
+	post    *p2p.Post
+	// oneThread says that only Run's thread can move frames between hosts, so it must not block.
+	oneThread bool
+
+	// uncollected have not ended, or have an error that no Wait has returned.
+	uncollected map[*Request]struct{}
+	transfers   int // under way
+
+	// A program that selects on a request's channel is outside the library, so one
+	// goroutine waits in its place for all the watched transfers.
+	watched  map[*transfer]struct{}
+	watching bool
+}
+
+// NewSet returns an empty set.
+func NewSet(loop *progress.Loop, network *link.Network, post *p2p.Post, oneThread bool) *Set {
+	return &Set{loop: loop, network: network, post: post, oneThread: oneThread}
+}
+
+// Len returns how many requests the set keeps. The lock is held.
+func (s *Set) Len() int { return len(s.uncollected) }
+
+// Transferring reports whether any transfer is under way. The lock is held.
+func (s *Set) Transferring() bool { return s.transfers > 0 }
+
+func (s *Set) add() *Request {
+	r := &Request{set: s, done: make(chan struct{})}
+	if s.loop.Live() {
+		if s.uncollected == nil {
+			s.uncollected = map[*Request]struct{}{}
+		}
+		s.uncollected[r] = struct{}{}
+	}
+	return r
+}
+
+// Start begins a transfer. It takes the lock.
+func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request {
+	s.loop.Enter()
+	defer s.loop.Unlock()
+	x := &transfer{request: s.add(), ctx: ctx}
+	if err := s.post.Start(ctx, c, t, &x.Operation); err != nil {
+		return x.request.end(err)
+	}
+	s.transfers++
+	x.request.transfer = x
+	x.Notify(x)
+	if !x.Ready() {
+		s.loop.Remind()
+		x.stop = context.AfterFunc(ctx, func() {
+			s.loop.Lock()
+			defer s.loop.Unlock()
+			s.loop.Wait(ctx, &x.Operation, x.Entry())
+		})
+	}
+	return x.request
+}
+
+// Go runs, on a goroutine of its own, the function that bind returns for a copy of c. It
+// takes the lock, under which it calls bind.
+func (s *Set) Go(ctx context.Context, c *comm.Comm, bind func(own *comm.Comm) func(context.Context) error) *Request {
+	const call = "Go"
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	r := s.add()
+	if ctx == nil {
+		return r.end(fault.Refused(call, s.loop.Rank(), fault.ErrNilContext))
+	}
+	if err := cmp.Or(c.Unusable(call), s.loop.MayWait(ctx, call)); err != nil {
+		return r.end(err)
+	}
+	own := c.Copy()
+	f, ctx := bind(own), s.loop.Background(ctx)
+	s.loop.Go(func() error {
+		growStack(0)
+		return f(ctx)
+	}, func(err error, returned bool) {
+		if err != nil {
+			s.spread(own, err, returned)
+		}
+		own.Close()
+		r.end(err)
+	})
+	return r
+}
+
+// spread takes a background function's error to its communicator, and its panic to the
+// whole job.
+func (s *Set) spread(own *comm.Comm, err error, returned bool) {
+	rank := s.loop.Rank()
+	failure := fault.New(fault.ErrPeerFailed, "Go", []int{rank}, "a background function failed on rank %d", rank).Because(err)
+	if !returned {
+		s.loop.FailJob(failure)
+		return
+	}
+	own.Fail(failure, own.Calls()+1)
+	own.Reported()
+	s.network.CatchUp(progress.Unattended) // a program whose calls all fail at once never waits, and notices would pile up
+}
+
+// growStack gives a new goroutine room for a collective. Growing later, with many
+// frames to move and more than once, takes longer than a short collective does.
+//
+//go:noinline
+func growStack(i uint8) byte {
+	var room [6 << 10]byte
+	return room[i]
+}
+
+// watch sees to it that a goroutine waits for r's transfer, if it has one.
+func (s *Set) watch(r *Request, confidence progress.Confidence) {
+	x := r.transfer
+	if x == nil || r.ended {
+		return
+	}
+	if !x.Entry().Listed() || confidence == progress.Always {
+		s.loop.List(x.Entry(), &x.Operation, confidence)
+	}
+	if s.watched == nil {
+		s.watched = map[*transfer]struct{}{}
+	}
+	s.watched[x] = struct{}{}
+	if !s.watching {
+		s.watching = true
+		go s.runWatcher()
+	}
+}
+
+// runWatcher is called without the lock.
+func (s *Set) runWatcher() {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if !s.loop.Await(context.Background(), progress.Condition(func() bool { return len(s.watched) == 0 })) {
+		for x := range s.watched {
+			x.Abandon(s.loop.Interruption(x.ctx, x.Describe()))
+		}
+	}
+	s.watching = false
+}
+
+// Pending returns a condition that holds once all requests have ended that have not yet, or
+// nil if there are none. It has all of them watched, so that those that cannot end find
+// out together. The lock is held.
+func (s *Set) Pending() progress.Condition {
+	var pending []*Request
+	for r := range s.uncollected {
+		if !r.ended {
+			s.watch(r, progress.Always)
+			pending = append(pending, r)
+		}
+	}
+	if pending == nil {
+		return nil
+	}
+	return func() bool {
+		for len(pending) > 0 && pending[0].ended {
+			pending = pending[1:]
+		}
+		return len(pending) == 0
+	}
+}
+
+// Collect waits for all requests and returns the errors that nobody has collected. It
+// takes the lock.
+func (s *Set) Collect() error {
+	var errs []error
+	for {
+		s.loop.Lock()
+		s.Pending()
+		left := slices.Collect(maps.Keys(s.uncollected))
+		s.loop.Unlock()
+		if len(left) == 0 {
+			return errors.Join(errs...)
+		}
+		for _, r := range left {
+			errs = append(errs, r.Wait())
+		}
+	}
+}
+
+// End waits for the watcher to leave, once the loop has ended. The lock is held.
+func (s *Set) End() { s.loop.Outlast(progress.Condition(func() bool { return !s.watching })) }

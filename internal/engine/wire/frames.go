@@ -1,0 +1,167 @@
+// Package wire defines what ranks send each other: the kinds of frame, the names
+// and signatures that they refer to, and the rare frames that carry JSON.
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// Protocol is the version of the frames and of the shared-memory layout.
+const Protocol = 2
+
+// The kinds of frame that carry a program's data, and what the header holds in each.
+const (
+	// Data is part of a collective's message. Stream is the communicator, Call the
+	// call's number on it, and Shape and Count its signature. The low bits are flags.
+	Data uint8 = 0x80
+	// Partial marks Data that holds accumulators, not elements.
+	Partial uint8 = 0x01
+	// Wave marks Data that ends an epoch. It takes no credit, since no rank is more
+	// than one wave ahead, and it is left out of the counts that waves sum.
+	Wave uint8 = 0x02
+
+	// Message is a point-to-point message. Stream is the communicator, Shape the tag,
+	// and Count the hash of the element type.
+	Message uint8 = 0x01
+
+	// Active is a message to an object. Stream is the object, Shape the epoch and Call
+	// the method. Count is how many broadcasts its sender had made to the object.
+	Active uint8 = 0x20
+	// Acknowledged marks an Active message that its epoch does not count.
+	Acknowledged uint8 = 0x01
+	// Relayed marks one on its way down a tree. Count is then its origin's world rank
+	// above its number, and the payload ends in a Fenced list.
+	Relayed uint8 = 0x02
+	// Fence marks one without payload or handler: its sender's broadcast number Count
+	// follows what it has sent directly.
+	Fence uint8 = 0x04
+
+	// Announced marks any of the above whose payload is an Announcement, and whose
+	// bytes follow in pieces.
+	Announced uint8 = 0x40
+)
+
+// The kinds of frame that the link layer sends for itself. Stream is a transfer.
+const (
+	Piece   uint8 = iota + 2 // the next bytes
+	Cut                      // no more will come
+	Grant                    // the receiver has a place
+	Discard                  // the receiver will never want it
+	Insist                   // the sender is in a cycle of waits; Call is a Class, and Count 1 if that is certain
+	Full                     // answers Insist: the receiver is at its limit of Count bytes
+	Credit                   // Call is a Class, Count the limit and Shape the window
+	Name                     // Shape is a hash, and the payload says what it stands for
+	Void                     // a reserved frame that the sender gave up
+
+	// Ack acknowledges an Active message of epoch Shape.
+	Ack
+
+	// These carry JSON.
+	Question    // a diagnose.Question
+	Answer      // a diagnose.Answer
+	CommFailed  // a Notice: call Call failed on communicator Stream
+	Refused     // a Notice: the sender had a bad argument to that call
+	EpochFailed // a Notice about epoch Shape
+	JobFailed   // a Notice
+)
+
+// Counts reports whether frames of a kind can bring work or news that the end of an
+// epoch or Run must wait for.
+func Counts(kind uint8) bool {
+	if kind&Data != 0 {
+		return kind&Wave == 0
+	}
+	const counted = 1<<Message | 1<<Piece | 1<<Cut | 1<<Grant | 1<<Discard | 1<<Ack | 1<<CommFailed | 1<<Refused | 1<<EpochFailed
+	return kind >= Active || uint32(counted)>>kind&1 != 0
+}
+
+// Class is one of a link's two accounts of credit. They are apart because a rank may
+// leave either kind of message waiting while it takes the other.
+type Class uint8
+
+// The classes.
+const (
+	Received Class = iota // Data and Message
+	Handled               // Active
+	Classes
+)
+
+// ClassOf returns the class of a kind of frame that carries a program's data.
+func ClassOf(kind uint8) Class {
+	if kind&(Data|Active) == Active {
+		return Handled
+	}
+	return Received
+}
+
+// Cost returns the credit that a message takes: about what it takes to keep it.
+func (c Class) Cost(bytes int) int {
+	if c == Handled {
+		return bytes + 8
+	}
+	return bytes + 256
+}
+
+// MaxMessage is the longest message, in bytes.
+const MaxMessage = 1 << 46
+
+// Announcement opens a transfer.
+type Announcement struct {
+	Transfer uint64
+	Size     int
+	// Prepaid says that credit covers the bytes, which follow without a Grant.
+	Prepaid bool
+}
+
+// AnnouncementSize is the length of an encoded Announcement.
+const AnnouncementSize = 16
+
+// Encode fills a payload of AnnouncementSize bytes.
+func (a Announcement) Encode(payload []byte) {
+	size := uint64(a.Size) << 1
+	if a.Prepaid {
+		size |= 1
+	}
+	binary.LittleEndian.PutUint64(payload, a.Transfer)
+	binary.LittleEndian.PutUint64(payload[8:], size)
+}
+
+// DecodeAnnouncement is the inverse of Encode.
+func DecodeAnnouncement(payload []byte) (Announcement, error) {
+	if len(payload) != AnnouncementSize || binary.LittleEndian.Uint64(payload[8:])>>1 > MaxMessage {
+		return Announcement{}, errors.New("a message of impossible length")
+	}
+	size := binary.LittleEndian.Uint64(payload[8:])
+	return Announcement{binary.LittleEndian.Uint64(payload), int(size >> 1), size&1 != 0}, nil
+}
+
+// AppendFenced ends a Relayed payload with the world ranks that are sent a Fence for it.
+func AppendFenced(payload []byte, ranks []int) []byte {
+	for _, rank := range ranks {
+		payload = binary.LittleEndian.AppendUint32(payload, uint32(rank))
+	}
+	return binary.LittleEndian.AppendUint32(payload, uint32(len(ranks)))
+}
+
+// SplitFenced returns the message in a Relayed payload, and whether a rank is sent a
+// Fence for it. A payload without a proper list yields an empty message.
+func SplitFenced(payload []byte, rank int) (message []byte, fenced bool) {
+	end := len(payload) - 4
+	if end < 0 || int(binary.LittleEndian.Uint32(payload[end:])) > end/4 {
+		return nil, false
+	}
+	first := end - 4*int(binary.LittleEndian.Uint32(payload[end:]))
+	for at := first; at < end && !fenced; at += 4 {
+		fenced = int(binary.LittleEndian.Uint32(payload[at:])) == rank
+	}
+	return payload[:first], fenced
+}
+
+// Mix derives an identifier on which ranks agree without communicating.
+func Mix(parent, child uint64) uint64 {
+	x := (parent ^ parent>>31) * 0x9e3779b97f4a7c15
+	x = (x + child ^ x>>29) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>32) * 0x94d049bb133111eb
+	return x ^ x>>29
+}
