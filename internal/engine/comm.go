@@ -20,7 +20,7 @@ import (
 	"github.com/tutti/tutti/internal/kernel"
 )
 
-// The types of the parts that a Comm's callers use.
+// Call and the types beside it are those of the parts that a Comm's callers use.
 type (
 	Call     = coll.Call
 	Combiner = coll.Combiner

@@ -63,7 +63,7 @@ func (e *Engine) Rank() int { return e.place.Rank }
 type driver Engine
 
 func (e *driver) Sweep(effort progress.Effort) {
-	if !e.network.Quiet() {
+	if !e.network.Quiet(0) {
 		e.network.Sweep(effort)
 	}
 	if e.executor.Runnable() {

@@ -33,8 +33,9 @@ type Shared interface {
 	Bell
 	// SharedPort is Port.
 	SharedPort(peer int) SharedPort
-	// Idle reports, more cheaply than Progress and Peek, that no frame is waiting.
-	Idle() bool
+	// Idle reports, more cheaply than Progress and Peek, that no frame is waiting. It looks
+	// that many more times.
+	Idle(polls int) bool
 	// Return gives back what SharedPort.Keep has kept.
 	Return(Kept)
 
@@ -62,6 +63,8 @@ type SharedPort interface {
 	// more times. It returns the payload if the frame has the given header and size, and is
 	// no loan. Bits of the kind that are set in ignored may differ.
 	Expect(stream, shape, count uint64, call uint32, kind, ignored uint8, size, polls int) (payload unsafe.Pointer, arrived bool)
+	// Await reports whether a frame is waiting, for which it looks that many more times.
+	Await(polls int) bool
 	// Holds reports whether the payload that Expect returned could be relayed.
 	Holds() bool
 	// Relay is Put, without a copy, for the payload that from.Expect returned. It may decline.

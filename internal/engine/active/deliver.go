@@ -53,6 +53,9 @@ func (s *Scheduler) order(p *link.Peer, h *transport.Header) *relay {
 // OnAnnouncement takes a message whose bytes are yet to come. The lock is held.
 func (s *Scheduler) OnAnnouncement(in *link.Incoming) link.Outcome {
 	r := s.order(in.Peer(), in.Header())
+	if r != nil {
+		r.await(in)
+	}
 	in.OnWhole(func() {
 		if r != nil {
 			r.fill(in.Bytes())
@@ -68,8 +71,11 @@ func (s *Scheduler) OnAnnouncement(in *link.Incoming) link.Outcome {
 
 // makeRoom has the bytes come of the long message whose turn it is, whatever their number.
 func (s *Scheduler) makeRoom() {
-	if in, ok := s.inbox.Awaited().(*link.Incoming); ok {
-		in.Buffer()
+	for long := range s.inbox.Awaited {
+		if in := long.(*link.Incoming); !in.Postponed() {
+			in.Buffer()
+			return
+		}
 	}
 }
 
@@ -77,6 +83,7 @@ func (s *Scheduler) makeRoom() {
 type accounts Scheduler
 
 func (s *accounts) SetAside(m *inbox.Message) {
+	s.network.CheckLimit("objgroup.Send")
 	if in, long := m.Long.(*link.Incoming); long {
 		in.Settle()
 	} else {
@@ -94,6 +101,10 @@ func (s *accounts) Gone(m *inbox.Message, setAside bool) {
 	default:
 		p.Drop(wire.Handled, cost)
 	}
+	if s.keeps {
+		s.keeps = false
+		s.network.Local().Return(s.kept)
+	}
 }
 
 // due reports whether a handler can run.
@@ -103,8 +114,9 @@ func (s *Scheduler) due() bool { return s.results.Len() > 0 || s.inbox.Next() !=
 type delivery struct {
 	handler Handler
 	payload []byte
-	// afterResult says that the last handler to run was a reduction's.
-	afterResult bool
+	// afterResult says that the last handler to run was a reduction's, and own that the rank
+	// had caused it itself.
+	afterResult, own bool
 }
 
 func (d *delivery) Run(ctx context.Context) error { return d.handler.Handle(ctx, d.payload) }
@@ -114,21 +126,19 @@ func (s *Scheduler) handleNext() {
 	d := &s.delivery
 	d.afterResult = s.results.Len() > 0 && (!d.afterResult || s.inbox.Next() == nil)
 	if d.afterResult {
+		d.own = true
 		s.results.Pop().deliver()
 		return
 	}
 	m := s.inbox.Next()
 	from, counted, ep := m.From, m.Kind&wire.Acknowledged == 0, s.epoch(m.Shape)
+	d.own = from == s.rank
 	if ep.failure == nil {
 		if err := s.deliver(m, ep); err != nil {
 			ep.fail(err, false)
 		}
 	}
 	s.inbox.Done()
-	if s.keeps {
-		s.keeps = false
-		s.network.Local().Return(s.kept)
-	}
 	ep.handled(from, counted)
 }
 

@@ -51,7 +51,7 @@ type Scheduler struct {
 	results         fifo.Queue[*reduction]
 	spareReductions pool.Records[reduction]
 
-	relays   map[relayKey]*fifo.Queue[*relay]
+	relays   map[relayKey]*branch
 	starving int // goroutines that wait for credit
 	// These stand in the account of waits for what goes on without a goroutine.
 	backlogEntry, relayEntry progress.Entry
@@ -87,6 +87,9 @@ func (s *Scheduler) End() {
 		o.destroyed = true
 	}
 	clear(s.objects)
+	if !s.loop.Handling() { // on a goroutine that has outlived the Run
+		s.inbox.Clear()
+	}
 	s.lastObject, s.relays = nil, nil
 	s.loop.Unlist(&s.backlogEntry)
 	s.loop.Unlist(&s.relayEntry)

@@ -35,7 +35,10 @@ func (o *Object) Send(ctx context.Context, call string, ranks []int, method, siz
 	}
 	for _, rank := range ranks {
 		p := s.network.Peer(members[rank])
-		ep, err := o.enterWithRoom(ctx, call, size, p)
+		ep, err := o.enter(ctx, call)
+		if err == nil && (lacksCredit(p, size) || p.Rank() == s.rank) {
+			ep, err = o.enterWithRoom(ctx, call, size, p)
+		}
 		if err != nil {
 			return err
 		}

@@ -30,6 +30,9 @@ type server struct {
 	polls    int // since the last handler
 	finished bool
 	deadline time.Duration
+	// It sweeps once in stride handlers.
+	stride, unswept int
+	swept           time.Duration
 }
 
 // goal is what a server waits for. The wait ends when the epoch fails, or when one of the
@@ -60,7 +63,8 @@ func (s *Scheduler) becomeServer(c *comm.Comm, call string) *fault.Error {
 
 func (s *Scheduler) stopServing() {
 	s.loop.Unlist(&s.server.entry)
-	s.server = server{}
+	v := &s.server
+	v.comm, v.verdict, v.handles, v.until, v.polls, v.stride = nil, nil, false, nil, 0, 0
 }
 
 // Serves reports whether handlers are working through the inbox. The lock is held.
@@ -68,17 +72,21 @@ func (s *Scheduler) Serves() bool {
 	if s.loop.Handling() {
 		return !s.loop.HandlerWaits()
 	}
-	return s.server.handles && s.due()
+	return s.server.handles && s.starving == 0 && s.due()
 }
 
 // serve runs handlers until the wait that g describes is over.
 func (s *Scheduler) serve(ctx context.Context, g goal) *fault.Error {
 	v := &s.server
-	v.goal, v.failed, v.polls, v.finished, v.deadline = g, g.epoch.failure != nil, 0, false, 0
+	v.epoch, v.handles, v.wave, v.ready, v.until, v.settling, v.quiet = g.epoch, g.handles, g.wave, g.ready, g.until, g.settling, g.quiet
+	v.failed, v.polls, v.finished, v.deadline = g.epoch.failure != nil, 0, false, 0
 	for handled := 1; ; handled++ {
 		v.ask()
-		if handled > 1 && !v.finished { // what came during the last handler has its turn next
-			s.loop.Sweep(progress.Lazy)
+		if v.finished {
+			return nil
+		}
+		if handled > 1 && s.inbox.Len()+s.results.Len() > 0 {
+			v.lookAround()
 		}
 		for !v.over() && (!v.handles || !s.due()) {
 			if !s.loop.Await(ctx, v) {
@@ -108,6 +116,29 @@ func (s *Scheduler) serve(ctx context.Context, g goal) *fault.Error {
 			return nil // the messages may be another epoch's, and never end
 		}
 	}
+}
+
+// slowHandlers is the time from which a run of handlers is worth a sweep.
+const slowHandlers = 20 * time.Microsecond
+
+// lookAround sweeps between handlers, so that what came during one has its turn next. Among
+// quick handlers from other ranks it does so less and less often: it would only chase their
+// senders' cache lines.
+func (v *server) lookAround() {
+	s := v.scheduler
+	v.unswept++
+	if v.unswept < v.stride && !s.delivery.own {
+		return
+	}
+	if !s.delivery.own {
+		now := s.loop.Now()
+		v.stride = min(2*v.stride+1, burst)
+		if now-v.swept > slowHandlers {
+			v.stride = 0
+		}
+		v.swept, v.unswept = now, 0
+	}
+	s.loop.Sweep(progress.Lazy)
 }
 
 // ask calls the program's condition.
@@ -151,6 +182,12 @@ func (v *server) Poll() bool {
 		s.reductions[0].op.Advance(s.loop.Spins() / 4) // quicker than a sweep's delivery
 		if v.Ready() {
 			return true
+		}
+	}
+	if !v.settling && v.wave == nil && len(s.reductions) == 0 && s.unprepared == nil {
+		if s.network.Quiet(0) {
+			v.polls++
+			s.network.Quiet(s.loop.Spins() / 8) // a shorter loop notices a frame sooner
 		}
 	}
 	s.loop.Sweep(progress.Lazy)

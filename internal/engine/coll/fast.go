@@ -105,17 +105,14 @@ func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i,
 			if ch.earlyCount > 0 {
 				return i, false
 			}
-			spins, yields, arrived := polls, 0, false
+			spins := polls
 			if ch.loop.Machine().Crowded() {
-				spins, yields = 0, polls
+				spins = 0
+				ch.yieldFor(s.port, polls)
 			}
-			for ; ; yields-- {
-				if message, arrived = s.port.Expect(stream, shape, count, call, p.kind, p.fast.ignored, s.size, spins); message != nil {
-					break
-				}
-				if arrived || yields == 0 || !ch.loop.GiveWay() {
-					return i, !arrived
-				}
+			var arrived bool
+			if message, arrived = s.port.Expect(stream, shape, count, call, p.kind, p.fast.ignored, s.size, spins); message == nil {
+				return i, !arrived
 			}
 		}
 		relay := s.relays && s.port.Holds()
@@ -134,6 +131,13 @@ func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i,
 		}
 	}
 	return i, false
+}
+
+// yieldFor gives the core away until a frame has come, that many times at most.
+func (ch *Channel) yieldFor(port transport.SharedPort, turns int) {
+	for turns > 0 && !port.Await(0) && ch.loop.GiveWay() {
+		turns--
+	}
 }
 
 func (s *fastStep) maySend() bool {

@@ -56,7 +56,9 @@ func (r *Receiver) Release(cost int) (due bool) {
 
 // Renew returns a grant of all that the window allows.
 func (r *Receiver) Renew() Grant {
-	r.limit = max(r.limit, r.released+r.window)
+	if next := r.released + r.window; int64(next-r.limit) > 0 { // released may be below zero
+		r.limit = next
+	}
 	r.due = r.limit - r.window + r.window/4
 	return Grant{r.limit, r.window}
 }

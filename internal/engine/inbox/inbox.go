@@ -20,6 +20,11 @@ type Envelope struct {
 	From int
 }
 
+// set copies a header field by field, as it has just been written: a wider load would stall.
+func (e *Envelope) set(from int, h *transport.Header) {
+	e.Stream, e.Shape, e.Count, e.Call, e.Kind, e.From = h.Stream, h.Shape, h.Count, h.Call, h.Kind, from
+}
+
 // Long is a message whose bytes arrive apart from its envelope.
 type Long interface {
 	// Whole reports whether they have, and Bytes then returns them.
@@ -102,7 +107,8 @@ func (b *Inbox) Stageable(h *transport.Header) bool {
 // Stage adds a Stageable message without copying its payload, which must last until it is Gone.
 func (b *Inbox) Stage(from int, h *transport.Header, payload []byte) {
 	m := &b.staged
-	m.Header, m.From, m.Payload = *h, from, payload
+	m.set(from, h)
+	m.Payload = payload
 	b.current, b.source, b.aside, b.count = m, nil, false, 1
 }
 
@@ -117,7 +123,7 @@ func (b *Inbox) Put(from int, h *transport.Header, payload []byte, long Long) {
 		l = new(lane)
 		b.lanes.Set(from, l)
 	}
-	l.push(b.buffers, &Message{Envelope{*h, from}, payload, long})
+	l.push(b.buffers, from, h, payload, long)
 	b.count++
 	b.list(l)
 }
@@ -167,5 +173,24 @@ func (b *Inbox) remove(m *Message, source *log, aside bool) {
 	b.owner.Gone(m, aside)
 	if source != nil {
 		source.pop(b.buffers)
+	}
+}
+
+// Clear removes all messages.
+func (b *Inbox) Clear() {
+	if b.current != nil {
+		b.Done()
+	}
+	empty := func(l *log, aside bool) {
+		for m := l.peek(); m != nil; m = l.peek() {
+			b.remove(m, l, aside)
+		}
+	}
+	for _, l := range b.lanes.All() {
+		empty(&l.log, false)
+	}
+	for _, s := range b.sequences {
+		empty(&s.direct, true)
+		empty(&s.relayed, true)
 	}
 }

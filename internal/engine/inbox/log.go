@@ -5,6 +5,7 @@ import (
 
 	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/fifo"
+	"github.com/tutti/tutti/internal/transport"
 )
 
 // longestChunk bounds the buffers of a log, but for a message that needs a longer one.
@@ -35,8 +36,8 @@ type log struct {
 	next    int
 }
 
-func (l *log) push(buffers *pool.Bytes, m *Message) {
-	need := longestHead + len(m.Payload)
+func (l *log) push(buffers *pool.Bytes, from int, h *transport.Header, payload []byte, long Long) {
+	need := longestHead + len(payload)
 	if l.chunks.Len() == 0 {
 		l.chunks.Push(buffers.Get(max(need, 512))[:0])
 	} else if last := *l.chunks.Back(); cap(last)-len(last) < need {
@@ -45,26 +46,26 @@ func (l *log) push(buffers *pool.Bytes, m *Message) {
 	b, order := *l.chunks.Back(), binary.LittleEndian
 	at, flags := len(b), byte(0)
 	b = append(b, 0)
-	if m.Stream != l.written.Stream {
-		b, flags = order.AppendUint64(b, m.Stream), flags|newStream
+	if h.Stream != l.written.Stream {
+		b, flags = order.AppendUint64(b, h.Stream), flags|newStream
 	}
-	if m.Shape != l.written.Shape {
-		b, flags = order.AppendUint64(b, m.Shape), flags|newShape
+	if h.Shape != l.written.Shape {
+		b, flags = order.AppendUint64(b, h.Shape), flags|newShape
 	}
-	if m.Count != l.written.Count {
-		b, flags = order.AppendUint64(b, m.Count), flags|newCount
+	if h.Count != l.written.Count {
+		b, flags = order.AppendUint64(b, h.Count), flags|newCount
 	}
-	if m.Call != l.written.Call || m.Kind != l.written.Kind || m.From != l.written.From {
-		b, flags = append(order.AppendUint32(order.AppendUint32(b, m.Call), uint32(m.From)), m.Kind), flags|newRoute
+	if h.Call != l.written.Call || h.Kind != l.written.Kind || from != l.written.From {
+		b, flags = append(order.AppendUint32(order.AppendUint32(b, h.Call), uint32(from)), h.Kind), flags|newRoute
 	}
 	if flags != 0 {
-		l.written = m.Envelope
+		l.written.set(from, h)
 	}
-	if m.Long != nil {
+	if long != nil {
 		flags |= isLong
-		l.longs.Push(m.Long)
+		l.longs.Push(long)
 	} else {
-		b = append(binary.AppendUvarint(b, uint64(len(m.Payload))), m.Payload...)
+		b = append(binary.AppendUvarint(b, uint64(len(payload))), payload...)
 	}
 	b[at], *l.chunks.Back() = flags, b
 	l.count++

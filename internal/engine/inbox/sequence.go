@@ -81,9 +81,9 @@ func (b *Inbox) offer(from *log) {
 	}
 	b.owner.SetAside(m)
 	if m.Kind&wire.Relayed != 0 {
-		s.relayed.push(b.buffers, m)
+		s.relayed.push(b.buffers, m.From, &m.Header, m.Payload, m.Long)
 	} else {
-		s.direct.push(b.buffers, m)
+		s.direct.push(b.buffers, m.From, &m.Header, m.Payload, m.Long)
 	}
 	from.pop(b.buffers)
 	if !s.listed {
@@ -126,12 +126,13 @@ func (b *Inbox) advance(s *sequence) {
 	}
 }
 
-// Awaited returns the long message that has held up its turn the longest, or nil.
-func (b *Inbox) Awaited() Long {
-	if b.awaiting.Len() == 0 {
-		return nil
+// Awaited yields the long messages whose turn it is, those that have waited longest first.
+func (b *Inbox) Awaited(yield func(Long) bool) {
+	for _, s := range b.awaiting.All() {
+		if !yield(s.awaited) {
+			return
+		}
 	}
-	return (*b.awaiting.Front()).awaited
 }
 
 // Arrived is called when a long message has become whole.

@@ -27,6 +27,8 @@ type Incoming struct {
 
 	// granted says that the bytes are coming, and ended that no more will.
 	granted, ended, cut, discarded bool
+	// postponed keeps it out of the reserve.
+	postponed bool
 
 	sink Sink
 	// data is where the bytes go while there is no sink.
@@ -53,6 +55,14 @@ func (in *Incoming) Whole() bool { return in.ended && !in.cut }
 
 // Bytes returns a Whole message, until Discard.
 func (in *Incoming) Bytes() []byte { return in.data }
+
+// Postpone says whether the message should be given no place unless its sender insists.
+func (in *Incoming) Postpone(postponed bool) {
+	in.postponed, in.peer.network.unexamined = postponed, true
+}
+
+// Postponed reports whether it is still so.
+func (in *Incoming) Postponed() bool { return in.postponed && !in.granted }
 
 // OnWhole has f called once the message is Whole.
 func (in *Incoming) OnWhole(f func()) { in.whole = f }

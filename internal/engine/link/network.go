@@ -78,6 +78,7 @@ type Network struct {
 	remote     transport.Transport // nil within one host
 
 	peers      sparse.Table[Peer]
+	latest     *Peer   // that was asked for
 	backlogged []*Peer // with something to send
 	nextSender int
 	banks      [wire.Classes]credit.Bank
@@ -98,6 +99,7 @@ func New(loop *progress.Loop, r Receiver, errors *wire.Errors, ranks int, local 
 	for class := range n.banks {
 		n.banks[class] = credit.NewBank(terms[class], ranks)
 	}
+	n.find(loop.Rank())
 	return n
 }
 
@@ -123,10 +125,10 @@ func (n *Network) End() transport.Transport {
 
 // Peer returns the link with a world rank, which may be this one.
 func (n *Network) Peer(rank int) *Peer {
-	if p := n.peers.Get(rank); p != nil {
-		return p
+	if n.latest.rank != rank {
+		n.find(rank)
 	}
-	return n.newPeer(rank)
+	return n.latest
 }
 
 // Local returns what the ranks of this host share.

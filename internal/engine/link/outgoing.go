@@ -2,10 +2,11 @@ package link
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/machine"
 	"github.com/tutti/tutti/internal/engine/pool"
-	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fifo"
 	"github.com/tutti/tutti/internal/transport"
@@ -83,6 +84,18 @@ func (o *Outgoing) room() diagnose.Room {
 
 // Ungranted reports whether any announced message waits for its receiver.
 func (n *Network) Ungranted() bool { return len(n.announced) > 0 }
+
+// Put sends a short message that lies in one run, if nothing is in its way.
+func (p *Peer) Put(stream, shape, count uint64, payload unsafe.Pointer, size int) bool {
+	cost := wire.Received.Cost(size)
+	if p.shared == nil || size > machine.SmallestChunk || !p.MaySend(wire.Received, cost) ||
+		!p.shared.Put(stream, shape, count, 0, wire.Message, payload, size) {
+		return false
+	}
+	p.Sent(wire.Received, cost)
+	p.network.moves++
+	return true
+}
 
 // Start sends what it can of o.Message now, and the rest as sweeps find room.
 func (p *Peer) Start(o *Outgoing) {
@@ -197,7 +210,7 @@ func (o *Outgoing) Poll() {
 	p := o.peer
 	p.network.Flush()
 	if o.stage == waitingForGrant {
-		p.Drain(progress.Thorough)
+		p.Await(0)
 	}
 }
 
@@ -250,7 +263,8 @@ func (o *Outgoing) Withdraw() {
 			}
 		}
 	}
-	if o.stage != waitingInQueue {
+	// After a panic in the source a frame is still reserved, and the job's failure says enough.
+	if o.stage != waitingInQueue && p.network.loop.Failure() == nil {
 		p.Notify(transport.Header{Kind: wire.Cut, Stream: o.id}, nil)
 	}
 	o.stage, o.Source = idle, nil

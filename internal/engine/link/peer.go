@@ -44,13 +44,16 @@ type queued struct {
 	out     *Outgoing
 }
 
-//go:noinline
-func (n *Network) newPeer(rank int) *Peer {
-	p := &Peer{network: n, rank: rank, self: rank == n.loop.Rank()}
-	p.open()
-	n.connect(p)
-	n.peers.Set(rank, p)
-	return p
+// find makes a rank's peer the latest, and first makes it if need be.
+func (n *Network) find(rank int) {
+	p := n.peers.Get(rank)
+	if p == nil {
+		p = &Peer{network: n, rank: rank, self: rank == n.loop.Rank()}
+		p.open()
+		n.connect(p)
+		n.peers.Set(rank, p)
+	}
+	n.latest = p
 }
 
 func (p *Peer) open() {

@@ -11,12 +11,16 @@ import (
 // burst bounds the frames handled in a row, so that nothing else starves.
 const burst = 64
 
-// Quiet reports cheaply that a Sweep would find nothing to do.
-func (n *Network) Quiet() bool { return len(n.backlogged) == 0 && n.remote == nil && n.local.Idle() }
+// Quiet reports cheaply that a Sweep would find nothing to do. It looks that many more times.
+func (n *Network) Quiet(polls int) bool {
+	return len(n.backlogged) == 0 && n.remote == nil && n.local.Idle(polls)
+}
 
 // Sweep sends what has lacked room, and takes what has come.
 func (n *Network) Sweep(effort progress.Effort) {
-	n.Flush()
+	if len(n.backlogged) > 0 {
+		n.Flush()
+	}
 	senders, err := n.local.Progress()
 	n.drainAll(senders, n.neighbours, effort)
 	if n.remote != nil && err == nil {
@@ -68,6 +72,13 @@ func (p *Peer) Drain(effort progress.Effort) {
 		}
 	}
 	p.network.loop.Wake() // for the rest, which no peer will announce again
+}
+
+// Await is Drain for the peer that a call waits for, with leave to look that many more times.
+func (p *Peer) Await(polls int) {
+	if p.shared == nil || p.shared.Await(polls) {
+		p.Drain(progress.Thorough)
+	}
 }
 
 // Take deals with the frame that the port's Peek has returned, and releases it.

@@ -57,6 +57,13 @@ func (n *Network) SetLimit(bytes int) { n.limit = bytes }
 // Held returns the cost of the messages that the rank keeps for later.
 func (n *Network) Held() int { return n.held }
 
+// CheckLimit fails the job if the rank holds more than it may, where no send can be failed.
+func (n *Network) CheckLimit(call string) {
+	if n.held > n.limit+reserve {
+		n.loop.FailJob(fault.Full(call, n.loop.Rank(), n.limit))
+	}
+}
+
 // Overfull returns the error of a send, if that is to this rank and would take it past its limit.
 func (p *Peer) Overfull(call string, size int) *fault.Error {
 	if n := p.network; p.self && n.held+size > n.limit {
@@ -83,7 +90,7 @@ func (n *Network) UseReserve() {
 
 // TryReserve buffers the message, and reports whether it fits the reserve.
 func (in *Incoming) TryReserve() bool {
-	fits := in.peer.network.reserved+in.size <= reserve
+	fits := !in.postponed && in.peer.network.reserved+in.size <= reserve
 	if fits {
 		in.Buffer()
 	}

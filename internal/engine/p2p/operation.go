@@ -40,10 +40,8 @@ type Operation struct {
 	mailbox *Mailbox
 	call    string
 	layout  *element.Layout
-	// width is an element's size in a message. One of size zero takes a byte, since the
-	// receiver counts elements by the message's length.
-	width int
-	owner Owner
+	width   int
+	owner   Owner
 
 	sending, sends bool
 	src            memory.Memory
@@ -67,16 +65,17 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 			return Status{}, err
 		}
 	}
-	o := p.operations.Get()
-	err := p.Start(ctx, c, t, o)
-	if err == nil {
-		if !o.Ready() {
-			loop.Wait(ctx, o, &o.entry)
-		}
-		err = o.Err()
-		o.Linger()
+	sent, err := p.begin(ctx, c, t)
+	if err != nil || sent && !t.Receives {
+		return Status{}, fault.AsError(err)
 	}
-	status := o.receive.status
+	o := p.operations.Get()
+	o.start(p.Mailbox(c), t, sent)
+	if !o.Ready() {
+		loop.Wait(ctx, o, &o.entry)
+	}
+	o.Linger()
+	status, err := o.receive.status, o.Err()
 	p.operations.Put(o)
 	return status, fault.AsError(err)
 }
@@ -103,52 +102,67 @@ func (p *Post) check(ctx context.Context, c *comm.Comm, t *Transfer) *fault.Erro
 	return nil
 }
 
-// Start makes a zero Operation of t, which then advances whenever the rank does.
-func (p *Post) Start(ctx context.Context, c *comm.Comm, t *Transfer, o *Operation) *fault.Error {
+// begin checks a transfer, and reports whether its send was short enough to be over already.
+func (p *Post) begin(ctx context.Context, c *comm.Comm, t *Transfer) (sent bool, err *fault.Error) {
 	if err := p.check(ctx, c, t); err != nil {
-		return err
+		return false, err
 	}
-	r, members := &o.receive, c.Team().Members()
-	o.mailbox, o.call, o.layout, o.width = p.Mailbox(c), t.Call, t.Type, max(t.Type.Size(), 1)
-	r.operation, r.done = o, !t.Receives
-	if t.Receives {
-		r.wanted, r.memory, r.probe = match.Address{Rank: match.Any, Tag: t.RecvTag}, o.carried(t.Dst), t.Probe
-		if t.From != match.Any {
-			r.wanted.Rank = members[t.From]
-		}
-	}
+	members := c.Team().Members()
 	if ctx.Err() != nil {
-		w := o.Describe()
+		w := diagnose.Wait{Call: t.Call, Comm: c.Describe()}
+		if t.Receives && t.From != match.Any {
+			w.Needs = []int{members[t.From]}
+		}
 		if t.Sends {
-			w.Others = append(w.Others, members[t.To])
+			w.Others = []int{members[t.To]}
 		}
-		return p.loop.Interruption(ctx, w)
+		return false, p.loop.Interruption(ctx, w)
 	}
-	var to *link.Peer
-	if t.Sends {
-		to = p.network.Peer(members[t.To])
-		if err := to.Overfull(t.Call, t.Src.Len*o.width); err != nil {
-			return err
-		}
+	if !t.Sends {
+		return false, nil
 	}
-	if t.Receives {
-		r.post()
+	to, size := p.network.Peer(members[t.To]), t.Src.Len*widthOf(t.Type)
+	m := p.Mailbox(c)
+	if err := to.Overfull(t.Call, size); err != nil && !t.Receives && m.posted.Accepting(match.Address{Rank: to.Rank(), Tag: t.SendTag}) == nil {
+		return false, err
 	}
-	if t.Sends {
-		o.send(to, t)
-	}
-	return nil
+	m.introduce(to, t.Type)
+	sent = t.Src.Scattered == nil && t.Type.Size() > 0 && to.Put(c.ID(), uint64(t.SendTag), t.Type.Hash(), t.Src.Base, size)
+	p.network.Count(1, size)
+	return sent, nil
 }
 
-func (o *Operation) send(to *link.Peer, t *Transfer) {
-	m, out := o.mailbox, &o.out
-	m.introduce(to, t.Type)
-	o.sending, o.sends, o.src = true, true, o.carried(t.Src)
-	h := &out.Header
-	h.Kind, h.Stream, h.Shape, h.Count = wire.Message, m.comm.ID(), uint64(t.SendTag), t.Type.Hash()
-	out.Source, out.Size, out.Unit = (*source)(o), t.Src.Len*o.width, o.width
-	m.post.network.Count(1, out.Size)
-	to.Start(out)
+// widthOf returns an element's size in a message. One of size zero takes a byte, since the
+// receiver counts elements by the message's length.
+func widthOf(l *element.Layout) int { return max(l.Size(), 1) }
+
+// Start makes a zero Operation of t, which then advances whenever the rank does.
+func (p *Post) Start(ctx context.Context, c *comm.Comm, t *Transfer, o *Operation) *fault.Error {
+	sent, err := p.begin(ctx, c, t)
+	if err == nil {
+		o.start(p.Mailbox(c), t, sent)
+	}
+	return err
+}
+
+func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
+	r, network, members := &o.receive, m.post.network, m.comm.Team().Members()
+	o.mailbox, o.call, o.layout, o.width = m, t.Call, t.Type, widthOf(t.Type)
+	r.operation, r.done = o, !t.Receives
+	if t.Receives {
+		r.wanted.Rank, r.wanted.Tag, r.memory, r.probe = match.Any, t.RecvTag, o.carried(t.Dst), t.Probe
+		if t.From != match.Any {
+			r.wanted.Rank, r.from = members[t.From], network.Peer(members[t.From])
+		}
+		r.post()
+	}
+	if t.Sends && !sent {
+		o.sending, o.sends, o.src = true, true, o.carried(t.Src)
+		out, h := &o.out, &o.out.Header
+		h.Kind, h.Stream, h.Shape, h.Count = wire.Message, m.comm.ID(), uint64(t.SendTag), t.Type.Hash()
+		out.Source, out.Size, out.Unit = (*source)(o), t.Src.Len*o.width, o.width
+		network.Peer(members[t.To]).Start(out)
+	}
 }
 
 // carried returns the memory that a message's bytes come from or go to.
@@ -236,10 +250,10 @@ func (o *Operation) Poll() bool {
 	}
 	switch {
 	case r.done:
-	case r.in != nil:
-		r.in.Peer().Drain(progress.Thorough)
-	case r.wanted.Rank != match.Any:
-		p.network.Peer(r.wanted.Rank).Drain(progress.Thorough)
+	case r.from != nil && o.sending:
+		r.from.Await(0)
+	case r.from != nil:
+		r.from.Await(p.loop.Spins() / 8)
 	default:
 		p.loop.Sweep(progress.Lazy)
 	}
@@ -264,7 +278,7 @@ func (o *Operation) Describe() diagnose.Wait {
 	case r.done:
 	case r.in != nil:
 		w.Others = []int{r.in.Peer().Rank()}
-	case r.wanted.Rank != match.Any:
+	case r.from != nil:
 		w.Needs = []int{r.wanted.Rank}
 	default:
 		w.Kind = diagnose.OnAnyMember

@@ -2,6 +2,7 @@ package p2p
 
 import (
 	"cmp"
+	"unsafe"
 
 	"github.com/tutti/tutti/internal/engine/link"
 	"github.com/tutti/tutti/internal/engine/match"
@@ -17,6 +18,7 @@ type Status struct{ Source, Tag, Count int }
 type receive struct {
 	operation *Operation
 	wanted    match.Address
+	from      *link.Peer // nil while any would do
 	memory    memory.Memory
 	probe     bool
 	entry     match.Entry[receive] // among the posted ones
@@ -77,7 +79,7 @@ func (r *receive) match(v envelope) bool {
 }
 
 func (r *receive) accept(in *link.Incoming, order uint64) {
-	r.in, r.order = in, order
+	r.in, r.from, r.order = in, in.Peer(), order
 	in.Accept(r)
 }
 
@@ -87,10 +89,13 @@ func (r *receive) Attended() bool { return false }
 // Store implements link.Sink.
 func (r *receive) Store(payload []byte, offset int) {
 	loop, width := r.operation.mailbox.post.loop, r.operation.width
-	if r.memory.Scattered != nil {
-		defer loop.Contain()
+	stream := loop.Machine().OutgrowsCache(r.envelope.size)
+	if r.memory.Scattered == nil && !stream {
+		memory.Move(unsafe.Add(r.memory.Base, offset), memory.Start(payload), len(payload))
+		return
 	}
-	r.memory.Write(memory.Start(payload), offset/width, len(payload)/width, width, loop.Machine().OutgrowsCache(r.envelope.size))
+	defer loop.Contain()
+	r.memory.Write(memory.Start(payload), offset/width, len(payload)/width, width, stream)
 }
 
 // End implements link.Sink.

@@ -75,8 +75,9 @@ type Loop struct {
 	live  bool
 	// handling says that a handler is running, without the lock.
 	handling bool
-	// calls counts the sends, receives and collectives that have begun.
-	calls uint64
+	// calls counts the sends, receives, collectives and handlers that have begun, and
+	// handlerCall is its value for the latest handler.
+	calls, handlerCall uint64
 
 	rank       int
 	goroutines bool // the ranks share a process

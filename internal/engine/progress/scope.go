@@ -61,7 +61,8 @@ type Handler interface {
 
 // RunHandler runs a handler without the lock, and returns its error or panic.
 func (l *Loop) RunHandler(ctx context.Context, h Handler) (err error) {
-	l.handling = true
+	l.calls++
+	l.handling, l.handlerCall = true, l.calls
 	l.Unlock()
 	defer func() {
 		if recovered := recover(); recovered != nil {
@@ -75,6 +76,10 @@ func (l *Loop) RunHandler(ctx context.Context, h Handler) (err error) {
 
 // Handling reports whether some goroutine is in a handler.
 func (l *Loop) Handling() bool { return l.handling }
+
+// HandlerWaits reports whether a long wait has begun during the handler that is running,
+// which may therefore depend on it.
+func (l *Loop) HandlerWaits() bool { return l.newest != nil && l.newest.calls >= l.handlerCall }
 
 // MayWait refuses, in a handler, a call that needs other ranks to call too: they may
 // be waiting for this rank's next handler.

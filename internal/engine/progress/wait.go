@@ -63,10 +63,9 @@ type waiting struct {
 	spins, glances, turns int
 	stretch               time.Duration
 
-	waiters      int // goroutines that are past spinning
-	helpers      int // goroutines that the library has started for the program
-	quickWaits   uint
-	handlerWaits bool
+	waiters    int // goroutines that are past spinning
+	helpers    int // goroutines that the library has started for the program
+	quickWaits uint
 }
 
 // SetMachine suits waiting to the hardware.
@@ -95,9 +94,6 @@ func (l *Loop) Stretch() time.Duration { return l.stretch }
 
 // Slow reports whether some wait is past spinning.
 func (l *Loop) Slow() bool { return l.waiters > 0 }
-
-// HandlerWaits reports whether the handler that is running is in a long wait.
-func (l *Loop) HandlerWaits() bool { return l.handlerWaits }
 
 // Idle lets a caller that has long been busy to no end have its wait looked at.
 func (l *Loop) Idle(age time.Duration) { l.driver.Idle(l.Now(), age) }
@@ -139,10 +135,6 @@ func (l *Loop) Wait(ctx context.Context, c Call, e *Entry) {
 	}
 	l.List(e, c, confidence)
 	defer l.Unlist(e)
-	if l.handling && belowHandler() {
-		l.handlerWaits = true
-		defer func() { l.handlerWaits = false }()
-	}
 	if l.Tracing() {
 		w := c.Describe()
 		defer l.Trace("wait", "wait", fault.Ranks(w.Awaited(l.rank)), time.Now())

@@ -72,10 +72,12 @@ func (e *Endpoint) Progress() ([]int, error) {
 }
 
 // Idle implements transport.Shared.
-func (e *Endpoint) Idle() bool {
-	for _, l := range e.senderLinks {
-		if l.arrived() {
-			return false
+func (e *Endpoint) Idle(polls int) bool {
+	for ; polls >= 0; polls -= 1 + len(e.senderLinks)/2 {
+		for _, l := range e.senderLinks {
+			if l.arrived() {
+				return false
+			}
 		}
 	}
 	return int(e.mailbox.senderCount.Load()) <= len(e.senders) && e.err == nil

@@ -223,6 +223,17 @@ func (l *Link) arrived() bool {
 	return uint8(l.in.slots[l.taken%ringSlots].stamp.Load()) == lap(l.taken)
 }
 
+// Await reports whether a frame is waiting, for which it looks that many more times.
+func (l *Link) Await(polls int) bool {
+	stamp, fresh := &l.in.slots[l.taken%ringSlots].stamp, lap(l.taken)
+	for ; uint8(stamp.Load()) != fresh; polls-- {
+		if polls == 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // Peek returns the oldest unreleased frame, or nil.
 func (l *Link) Peek() *transport.Frame {
 	if !l.arrived() {
