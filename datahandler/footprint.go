@@ -16,6 +16,10 @@ type stretch struct {
 	first    int // the number of the element at from
 }
 
+func stretchOf[T any](s []T) stretch {
+	return stretch{from: address(s), to: address(s) + uintptr(len(s)*sizeOf[T]())}
+}
+
 // footprint is where a handler's elements lie, leaving out any without an address.
 type footprint struct {
 	size, n            int // of an element, and of the handler
@@ -79,8 +83,10 @@ func (f footprint) repeat() (i, j int, found bool) {
 	return 0, 0, false
 }
 
-func (f footprint) meets(g footprint) bool {
-	for a, b := f.byAddress, g.byAddress; len(a) > 0 && len(b) > 0; {
+// meets reports whether f shares memory with any of the stretches, which are
+// sorted by address.
+func (f footprint) meets(stretches ...stretch) bool {
+	for a, b := f.byAddress, stretches; len(a) > 0 && len(b) > 0; {
 		switch {
 		case a[0].to <= b[0].from:
 			a = a[1:]

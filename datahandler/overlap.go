@@ -40,11 +40,13 @@ func Overlap[T any](a, b Handler[T]) (offset int, block, overlap bool) {
 		}
 	}
 	ha, hb := hull(va, ra, na), hull(vb, rb, nb)
-	if apart(ha, hb) || ha != nil && hb == nil && outside(b, ha) || hb != nil && ha == nil && outside(a, hb) {
+	if apart(ha, hb) ||
+		ha != nil && hb == nil && !footprintOf(b).meets(stretchOf(ha)) ||
+		hb != nil && ha == nil && !footprintOf(a).meets(stretchOf(hb)) {
 		return 0, false, false
 	}
 	fa, fb := footprintOf(a), footprintOf(b)
-	if !fa.meets(fb) {
+	if !fa.meets(fb.byAddress...) {
 		return 0, false, false
 	}
 	offset, block = fa.find(fb)
@@ -91,13 +93,6 @@ func apart[T any](a, b []T) bool {
 	size := sizeOf[T]()
 	_, _, overlap := within(int(address(b)-address(a)), len(a)*size, len(b)*size, size)
 	return a != nil && b != nil && !overlap
-}
-
-// outside reports whether no element of h lies in a slice.
-func outside[T any](h Handler[T], s []T) bool {
-	from := address(s)
-	to := from + uintptr(len(s)*sizeOf[T]())
-	return !slices.ContainsFunc(footprintOf(h).inOrder, func(run stretch) bool { return run.from < to && from < run.to })
 }
 
 // numberOfBase returns the number that v's loops give the first element of w's, if
