@@ -28,8 +28,8 @@ func pmiIdentity() string {
 // socket, or nil unless that is open and leads to Hydra.
 //
 // Hydra learns of a process's death by their closing. It then kills the job at
-// once, and does not say which rank died. So during a Run a neighbour holds them
-// open, until it has said so.
+// once, and does not say which rank died. So during a Run the rank's guard holds
+// them open, until it has said so.
 func lifelines() (files []*os.File) {
 	pmi, err := strconv.Atoi(os.Getenv("PMI_FD"))
 	if err != nil || pmiSocket == "" || pmiSocket != pmiIdentity() {

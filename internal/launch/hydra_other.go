@@ -2,10 +2,6 @@
 
 package launch
 
-import (
-	"io"
-	"os"
-)
+import "io"
 
-func lifelines() []*os.File    { return nil }
 func startGuard(int) io.Writer { return nil }

@@ -189,9 +189,6 @@ func (j *Job) settleHosts(ctx context.Context, circles []int, members []member) 
 		return host{circles[rank], members[rank].Card.Host}
 	})
 	own := j.Hosts[j.Rank]
-	for rank, machine := range j.Machines {
-		j.watch.exposed = j.watch.exposed || machine == j.Machines[j.Rank] && j.Hosts[rank] != own
-	}
 	if j.Memory != nil && !slices.Contains(j.Hosts[:j.Rank], own) && !slices.Contains(j.Hosts[j.Rank+1:], own) {
 		j.Memory.Close()
 		j.Memory = nil

@@ -29,10 +29,7 @@ type watch struct {
 	gone    bool // lost has yielded
 	closed  bool
 
-	// exposed says that MPI carries traffic within this machine. It may then abort a
-	// rank that reads a dead one's memory, so a death needs a guard as its witness.
-	exposed bool
-	guard   io.Writer // nil unless one awaits its verdict
+	guard io.Writer // nil unless one awaits its verdict
 }
 
 func newWatch(rank int) *watch {
@@ -52,22 +49,15 @@ func (w *watch) follow(rank int, link *control.Link) {
 	w.links[rank] = link
 	go func() {
 		defer link.Close()
-		var held []*os.File
 		for {
 			m, err := link.Receive()
 			if err != nil {
 				break
 			}
-			control.CloseFiles(held)
-			held = m.Files
+			control.CloseFiles(m.Files)
 			w.hear(rank, m)
 		}
 		w.leave(rank)
-		if len(held) > 0 {
-			// Time for the launcher to pass on what leave printed.
-			time.Sleep(100 * time.Millisecond)
-			control.CloseFiles(held)
-		}
 	}()
 }
 
@@ -104,12 +94,9 @@ func (w *watch) begin() error {
 	if w.checkRoster(); w.failure != nil {
 		return fmt.Errorf("the job has failed: %w", w.failure)
 	}
-	files := lifelines()
-	defer control.CloseFiles(files)
-	w.tell(control.Message{Kind: control.Begun, Files: files})
-	if w.running = make(chan struct{}); w.exposed {
-		w.guard = startGuard(w.rank)
-	}
+	w.guard = startGuard(w.rank)
+	w.tell(control.Message{Kind: control.Begun})
+	w.running = make(chan struct{})
 	if origin.Launcher != None && origin.Launcher != Tutti {
 		go w.watchParent(os.Getppid(), w.running)
 	}
@@ -164,11 +151,10 @@ func (w *watch) fail(culprit int, err error) {
 
 // The methods below are called with mu held.
 
-// tell sends m on every link, and its files on one of them.
+// tell sends m on every link.
 func (w *watch) tell(m control.Message) {
 	for _, link := range w.links {
 		link.Send(m)
-		m.Files = nil
 	}
 }
 

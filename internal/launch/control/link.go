@@ -34,7 +34,7 @@ const (
 const (
 	maxText    = 4 << 10
 	maxMessage = 8 * maxText // JSON may spell a byte with six
-	maxFiles   = 3
+	maxFiles   = 1
 )
 
 // Message is one packet on a Link.
