@@ -56,6 +56,7 @@ var scenarios = map[string]scenario{
 	"shared":     inRun(sharedSlices),
 	"impatient":  inRun(impatientSharer),
 	"sharing":    inRun(keepSharing),
+	"bounded":    bounded,
 }
 
 // own is this process's rank, known before Run.
