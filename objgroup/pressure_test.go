@@ -154,3 +154,49 @@ func TestAMessageGetsPastLettersThatNobodyReceivesYet(t *testing.T) {
 		return err
 	})
 }
+
+func TestHandlersThatFloodThroughAGoroutineDoNotDeadlock(t *testing.T) {
+	runActors(t, 2, func(ctx context.Context, c *runtime.Comm, a *actor) error {
+		count := a.countBytes()
+		a.onNote = func(ctx context.Context, _ int) error {
+			done := make(chan error)
+			go func() { done <- a.flood(ctx, 1-c.Rank()) }()
+			return <-done
+		}
+		require.NoError(t, c.Epoch(ctx, func(ctx context.Context) error { return a.note(ctx, c.Rank(), 0) }))
+		require.Equal(t, floodMessages, *count)
+		return nil
+	})
+}
+
+// Of 6 ranks, rank 4 is a child of rank 0's and rank 5 a grandchild.
+func TestASlowHandlerHoldsBackBroadcasts(t *testing.T) {
+	for _, slow := range []int{4, 5} {
+		for _, size := range []int{32 << 10, 1 << 20} {
+			var sent atomic.Int64
+			message, total := make([]byte, size), int64(ranktest.Scale(128<<20, 96<<20)/size)
+			runActors(t, 6, func(ctx context.Context, c *runtime.Comm, a *actor) error {
+				handled := int64(0)
+				a.onBytes = func(ctx context.Context, _ []byte) error {
+					handled++
+					if c.Rank() == slow && handled == 1 {
+						ranktest.AwaitStall(&sent)
+						require.Less(t, sent.Load()*int64(size), int64(64<<20), "bytes ahead of rank %d", slow)
+					}
+					if c.Rank() == 0 && sent.Add(1) < total {
+						return objgroup.Broadcast(ctx, a.Proxy, (*actor).Bytes, message)
+					}
+					return nil
+				}
+				require.NoError(t, c.Epoch(ctx, func(ctx context.Context) error {
+					if c.Rank() > 0 {
+						return nil
+					}
+					return objgroup.Broadcast(ctx, a.Proxy, (*actor).Bytes, message)
+				}))
+				require.Equal(t, total, handled)
+				return nil
+			})
+		}
+	}
+}

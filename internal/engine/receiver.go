@@ -46,6 +46,8 @@ func (e *receiver) OnAnnouncement(in *link.Incoming) link.Outcome {
 
 func (e *receiver) Serves() bool { return e.run.scheduler.Serves() }
 
+func (e *receiver) Onward(p *link.Peer) []diagnose.Room { return e.run.scheduler.Onward(p) }
+
 func (e *receiver) onJSON(p *link.Peer, f *transport.Frame) error {
 	r, h := e.run, f.Header
 	switch h.Kind {

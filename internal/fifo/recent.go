@@ -1,5 +1,7 @@
 package fifo
 
+import "slices"
+
 // Remembered is how many items a Recent holds.
 const Remembered = 512
 
@@ -27,3 +29,6 @@ func (r *Recent[T]) Add(item T) (evicted T, ok bool) {
 func (r *Recent[T]) Back(age int) T {
 	return r.items[(r.next+len(r.items)-1-age)%len(r.items)]
 }
+
+// Holds reports whether an item is among the latest.
+func Holds[T comparable](r *Recent[T], item T) bool { return slices.Contains(r.items, item) }

@@ -72,7 +72,9 @@ func (s *Scheduler) OnAnnouncement(in *link.Incoming) link.Outcome {
 // makeRoom has the bytes come of the long message whose turn it is, whatever their number.
 func (s *Scheduler) makeRoom() {
 	for long := range s.inbox.Awaited {
-		if in := long.(*link.Incoming); !in.Postponed() {
+		if in := long.(*link.Incoming); in.Size() > s.loop.Machine().HostMemory {
+			in.Peer().Malformed("a message that is larger than this host's memory")
+		} else if !in.Postponed() {
 			in.Buffer()
 			return
 		}

@@ -153,20 +153,30 @@ func (s *Scheduler) Relay() {
 	}
 }
 
-// relaying is the scheduler as the subject of the relays that wait for credit.
-type relaying Scheduler
-
-func (s *relaying) Describe() diagnose.Wait {
-	w := diagnose.Wait{Call: "objgroup.Broadcast", Passive: true}
+// Onward returns the room that this rank lacks to pass on the broadcasts from a parent, or from
+// any if that is nil. The lock is held.
+func (s *Scheduler) Onward(parent *link.Peer) (rooms []diagnose.Room) {
 	for _, b := range s.relays {
 		for i, child := range b.children {
-			if due := b.due[i].All(); len(due) > 0 && due[0].message != nil && lacksCredit(child, len(due[0].message)) {
-				w.Rooms = append(w.Rooms, child.CreditRoom(wire.Handled))
+			switch due := b.due[i].All(); {
+			case len(due) == 0 || due[0].message == nil || parent != nil && due[0].parent != parent:
+			case lacksCredit(child, len(due[0].message)):
+				rooms = append(rooms, child.CreditRoom(wire.Handled))
+			default:
+				posted := s.postedRooms(child)
+				rooms = append(rooms, posted[:min(len(posted), 1)]...)
 			}
 		}
 	}
-	slices.SortFunc(w.Rooms, func(a, b diagnose.Room) int { return a.Rank - b.Rank })
-	return w
+	slices.SortFunc(rooms, func(a, b diagnose.Room) int { return a.Rank - b.Rank })
+	return slices.Compact(rooms)
+}
+
+// relaying is the scheduler as the subject of the relays that lack room.
+type relaying Scheduler
+
+func (s *relaying) Describe() diagnose.Wait {
+	return diagnose.Wait{Call: "objgroup.Broadcast", Passive: true, Rooms: (*Scheduler)(s).Onward(nil)}
 }
 
 func (s *relaying) Abandon(err *fault.Error) { s.loop.FailJob(err) }

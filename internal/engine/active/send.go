@@ -117,13 +117,17 @@ func (w *roomWait) Poll() bool {
 
 func (w *roomWait) Abandon(err *fault.Error) { w.err = err }
 
+func (s *Scheduler) postedRooms(p *link.Peer) []diagnose.Room {
+	return slices.DeleteFunc(s.network.PostedRooms(), func(r diagnose.Room) bool { return r.Rank != p.Rank() })
+}
+
 func (w *roomWait) Describe() diagnose.Wait {
 	about, rank := diagnose.Wait{Call: w.call, Comm: w.object.channel.Comm().Describe()}, w.peer.Rank()
 	if !w.posted {
 		about.Rooms = []diagnose.Room{w.peer.CreditRoom(wire.Handled)}
 		return about
 	}
-	about.Rooms = slices.DeleteFunc(w.object.scheduler.network.PostedRooms(), func(r diagnose.Room) bool { return r.Rank != rank })
+	about.Rooms = w.object.scheduler.postedRooms(w.peer)
 	if len(about.Rooms) == 0 {
 		about.Others = []int{rank}
 	}

@@ -6,16 +6,9 @@
 package health
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
-	"github.com/tutti/tutti/internal/fifo"
 )
-
-// refusalsAhead is how many calls other ranks may have refused before this rank makes them.
-const refusalsAhead = 4096
 
 // Record is one rank's record of one communicator. The zero value is healthy.
 type Record struct {
@@ -31,13 +24,7 @@ type Record struct {
 
 	// A call that all ranks refuse sends no frame, and the communicator goes on. ahead
 	// holds other ranks' refusals of calls to come, and refused the latest of this rank's.
-	ahead   map[uint64]*fault.Error
-	refused fifo.Queue[refusal]
-}
-
-type refusal struct {
-	call uint64
-	err  *fault.Error
+	ahead, refused refusals
 }
 
 // Calls returns the number of the latest call.
@@ -69,7 +56,7 @@ func (r *Record) Recall(call uint32) wire.Signature {
 }
 
 // Clear reports that no failure or refusal lies ahead.
-func (r *Record) Clear() bool { return r.pending == nil && r.ahead == nil }
+func (r *Record) Clear() bool { return r.pending == nil && len(r.ahead) == 0 }
 
 // Pending returns the failure that has been noted, if any, and whether this rank has
 // reached the call that failed.
@@ -85,49 +72,4 @@ func (r *Record) Note(err *fault.Error, call uint32) {
 	if r.pending == nil || int64(r.widen(call)-r.pendingCall) < 0 {
 		r.pending, r.pendingCall = err, r.widen(call)
 	}
-}
-
-// TakeRefusal returns, once, another rank's refusal of the latest call.
-func (r *Record) TakeRefusal() *fault.Error {
-	err := r.ahead[r.calls]
-	delete(r.ahead, r.calls)
-	if len(r.ahead) == 0 {
-		r.ahead = nil
-	}
-	return err
-}
-
-// Refuse records that this rank's latest call had a bad argument.
-func (r *Record) Refuse(err *fault.Error) {
-	_ = r.TakeRefusal()
-	if r.refused.Len() == refusalsAhead {
-		r.refused.Pop()
-	}
-	r.refused.Push(refusal{r.calls, err})
-}
-
-// Refusal returns why some rank is known to have refused a call, or nil.
-func (r *Record) Refusal(call uint32) *fault.Error {
-	own := r.refused.All()
-	i, found := slices.BinarySearchFunc(own, r.widen(call), func(f refusal, call uint64) int { return cmp.Compare(f.call, call) })
-	if found {
-		return own[i].err
-	}
-	return r.ahead[r.widen(call)]
-}
-
-// HearRefusal takes another rank's refusal, and reports whether it fails the
-// communicator: this rank has made the call, or is too far behind.
-func (r *Record) HearRefusal(err *fault.Error, call uint32) (fails bool) {
-	if r.Refusal(call) != nil {
-		return false
-	}
-	if r.Begun(call) { // unless this rank's own refusal may have been forgotten
-		return r.refused.Len() < refusalsAhead || r.widen(call) > r.refused.Front().call
-	}
-	if r.ahead == nil {
-		r.ahead = map[uint64]*fault.Error{}
-	}
-	r.ahead[r.widen(call)] = err
-	return len(r.ahead) > refusalsAhead
 }

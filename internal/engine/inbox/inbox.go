@@ -73,7 +73,7 @@ type Inbox struct {
 
 	lanes sparse.Table[lane]
 	turns fifo.Queue[*lane] // those with messages
-	last  *lane             // that was served
+	last  int               // the rank whose message was handled last, or -1 once it has gone to the back
 
 	sequences map[sequenceKey]*sequence
 	// Each sequence with messages is to be examined, or awaits a long message, or else
@@ -88,6 +88,7 @@ const Small = 256
 // lane holds what has come through one rank.
 type lane struct {
 	log
+	from   int
 	listed bool // in Inbox.turns
 }
 
@@ -120,7 +121,7 @@ func (b *Inbox) Put(from int, h *transport.Header, payload []byte, long Long) {
 	}
 	l := b.lanes.Get(from)
 	if l == nil {
-		l = new(lane)
+		l = &lane{from: from}
 		b.lanes.Set(from, l)
 	}
 	l.push(b.buffers, from, h, payload, long)
@@ -152,18 +153,18 @@ func (b *Inbox) choose() {
 			return
 		case (*b.turns.Front()).count == 0:
 			b.turns.Pop().listed = false
-		case *b.turns.Front() == b.last && b.turns.Len() > 1:
+		case (*b.turns.Front()).from == b.last && b.turns.Len() > 1:
 			b.turns.Push(b.turns.Pop())
-			b.last = nil
+			b.last = -1
 		default:
-			b.last = *b.turns.Front()
-			b.offer(&b.last.log)
+			b.offer(&(*b.turns.Front()).log)
 		}
 	}
 }
 
 // Done removes the message that Next has returned.
 func (b *Inbox) Done() {
+	b.last = b.current.From
 	b.remove(b.current, b.source, b.aside)
 	b.current, b.staged.Payload = nil, nil
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tutti/tutti/internal/engine/credit"
+	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
@@ -60,6 +61,8 @@ type Receiver interface {
 	// Serves reports whether handlers are working through the messages to objects, so that
 	// room for more will come by itself.
 	Serves() bool
+	// Onward returns the room that the rank lacks to pass on p's broadcasts.
+	Onward(p *Peer) []diagnose.Room
 }
 
 // Traffic is what a rank has sent on its program's behalf.

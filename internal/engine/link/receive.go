@@ -127,7 +127,7 @@ func (p *Peer) onControl(f *transport.Frame, effort progress.Effort) {
 	case wire.Cut:
 		p.onCut(f.Stream)
 	case wire.Insist:
-		p.onInsist(class, f.Stream, f.Shape, f.Count != 0)
+		p.onInsist(class, f.Stream, f.Shape, f.Count)
 	default:
 		p.network.receiver.OnFrame(p, f, effort)
 	}

@@ -5,6 +5,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/fifo"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -21,6 +22,7 @@ type inbound struct {
 	// unexamined says that one of them may fit the reserve.
 	unexamined bool
 	records    pool.Records[Incoming]
+	passedOn   fifo.Recent[uint64] // demands for room
 
 	// held is the cost of all messages that this rank keeps for later, of which reserved
 	// are not under credit. It refuses to go beyond limit.
@@ -99,18 +101,45 @@ func (in *Incoming) TryReserve() bool {
 
 // Insist asks for room for a message that is part of a cycle of waits.
 func (n *Network) Insist(room diagnose.Room, certain bool) {
-	h := transport.Header{Kind: wire.Insist, Stream: room.Transfer, Shape: room.Limit, Call: uint32(room.Class)}
+	n.transfers++
+	demand := wire.Mix(uint64(n.loop.Rank()), n.transfers) &^ 1
 	if certain {
-		h.Count = 1
+		demand |= 1
 	}
-	n.Peer(room.Rank).Notify(h, nil)
+	n.insist(room, demand)
+}
+
+func (n *Network) insist(room diagnose.Room, demand uint64) {
+	n.Peer(room.Rank).Notify(transport.Header{Kind: wire.Insist, Stream: room.Transfer, Shape: room.Limit, Call: uint32(room.Class), Count: demand}, nil)
+}
+
+// defers reports whether room for p's messages to objects can come without going beyond the
+// budget: by the rank's own handlers, or from the ranks to which it must pass them on. Those
+// get the demand instead, unless it has come round from there.
+func (p *Peer) defers(demand uint64) bool {
+	n := p.network
+	if n.receiver.Serves() {
+		return true
+	}
+	onward := n.receiver.Onward(p)
+	if len(onward) == 0 || fifo.Holds(&n.passedOn, demand) {
+		return false
+	}
+	n.passedOn.Add(demand)
+	for _, room := range onward {
+		n.insist(room, demand)
+	}
+	return true
 }
 
 // onInsist buffers the named message. For a short one it takes some more of its kind too,
 // since the sender will be in the same cycle again at once.
-func (p *Peer) onInsist(class wire.Class, id, limit uint64, certain bool) {
+func (p *Peer) onInsist(class wire.Class, id, limit, demand uint64) {
 	n, account, in := p.network, &p.earning[class], p.incoming[id]
-	if class == wire.Handled && n.receiver.Serves() || id == 0 && limit != account.Limit() || id != 0 && (in == nil || in.granted) { // room is on its way
+	if id == 0 && limit != account.Limit() || id != 0 && (in == nil || in.granted) { // room is on its way
+		return
+	}
+	if class == wire.Handled && p.defers(demand) {
 		return
 	}
 	needed := leastOverdraft
@@ -122,7 +151,7 @@ func (p *Peer) onInsist(class wire.Class, id, limit uint64, certain bool) {
 		return
 	}
 	quota := max(account.Window(), leastOverdraft)
-	if certain {
+	if certain := demand&1 != 0; certain {
 		quota = max(quota, min(n.held/8, mostOverdraft, (n.limit-n.held)/8))
 	}
 	if in != nil {

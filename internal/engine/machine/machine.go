@@ -15,8 +15,8 @@ type Machine struct {
 	Crowding int
 	// SharedCache is this machine's last-level cache per running rank, in bytes.
 	SharedCache int
-	// Memory is this machine's memory per rank, in bytes.
-	Memory int
+	// HostMemory is this machine's memory, and Memory a rank's share, in bytes.
+	HostMemory, Memory int
 
 	// These are the same on all ranks, so that algorithms can depend on them.
 	AnyCrowded bool
@@ -24,7 +24,7 @@ type Machine struct {
 }
 
 // Unsurveyed is safe on any machine.
-var Unsurveyed = Machine{Crowding: 2, AnyCrowded: true, CoreCache: 256 << 10, SharedCache: 1 << 20, Memory: 1 << 30}
+var Unsurveyed = Machine{Crowding: 2, AnyCrowded: true, CoreCache: 256 << 10, SharedCache: 1 << 20, HostMemory: 1 << 30, Memory: 1 << 30}
 
 // Crowded reports whether this rank's machine has more ranks than cores.
 func (m *Machine) Crowded() bool { return m.Crowding > 1 }
@@ -86,7 +86,7 @@ func OfGoroutines(ranks int) Machine {
 
 func (s *Survey) sharedBy(ranks, cores int) Machine {
 	return Machine{
-		Crowding: (ranks + cores - 1) / cores, SharedCache: s.sharedCache / min(ranks, cores), Memory: s.memory / ranks,
+		Crowding: (ranks + cores - 1) / cores, SharedCache: s.sharedCache / min(ranks, cores), HostMemory: s.memory, Memory: s.memory / ranks,
 		AnyCrowded: ranks > cores, CoreCache: s.coreCache,
 	}
 }

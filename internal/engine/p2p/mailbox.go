@@ -14,6 +14,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/fifo"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -26,8 +27,8 @@ type Post struct {
 	// last is the mailbox of the latest message.
 	last  *Mailbox
 	texts map[*element.Layout]*wire.Text
-	// reported is the latest communicator for which a message was logged as lost.
-	reported   uint64
+	// reported holds the communicators for which a message has been logged as lost.
+	reported   fifo.Recent[uint64]
 	messages   pool.Records[message]
 	operations pool.Records[Operation]
 }
@@ -107,8 +108,8 @@ func (p *Post) route(id uint64, v envelope) *Mailbox {
 }
 
 func (p *Post) reportLost(id uint64, name string, v envelope) {
-	if id != p.reported && p.loop.Failure() == nil {
-		p.reported = id
+	if !fifo.Holds(&p.reported, id) && p.loop.Failure() == nil {
+		p.reported.Add(id)
 		p.loop.Log().Warn("a message was never received", slog.String("comm", name), slog.Int("from", v.from.Rank()), slog.Int("tag", v.tag))
 	}
 }

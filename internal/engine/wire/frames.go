@@ -48,7 +48,7 @@ const (
 	Cut                      // no more will come
 	Grant                    // the receiver has a place
 	Discard                  // the receiver will never want it
-	Insist                   // the sender is in a cycle of waits; Call is a Class, and Count 1 if that is certain
+	Insist                   // the sender is in a cycle of waits; Call is a Class, and Count an identifier, odd if that is certain
 	Full                     // answers Insist: the receiver is at its limit of Count bytes
 	Credit                   // Call is a Class, Count the limit and Shape the window
 	Name                     // Shape is a hash, and the payload says what it stands for
