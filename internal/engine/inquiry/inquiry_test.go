@@ -1,0 +1,94 @@
+package inquiry_test
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/ranktest"
+	"github.com/tutti/tutti/runtime"
+)
+
+// The ranks run on synctest's clock, so their waits take no time.
+
+func TestAWaitForARankThatHasLeftFails(t *testing.T) {
+	type step = func(context.Context, *runtime.Comm) error
+	for says, test := range map[string]func(ctx context.Context, c *runtime.Comm, wait step) error{
+		"rank 1 returned while": func(ctx context.Context, c *runtime.Comm, wait step) error { return wait(ctx, c) },
+		"rank 1 returned from its background function": func(ctx context.Context, c *runtime.Comm, wait step) error {
+			return c.Go(ctx, wait).Wait()
+		},
+		"rank 1 closed the communicator": func(ctx context.Context, c *runtime.Comm, wait step) error {
+			sub, err := c.Split(ctx, 0, 0)
+			if err != nil {
+				return err
+			}
+			defer sub.Close()
+			return wait(ctx, sub)
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			errs, _ := ranktest.Errors(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+				return test(ctx, c, func(ctx context.Context, c *runtime.Comm) (err error) {
+					if c.Rank() == 0 {
+						_, err = runtime.Recv(ctx, c, 1, 0, []int{0})
+					}
+					return err
+				})
+			})
+			ranktest.RequireBlame(t, errs[0], runtime.ErrPeerFailed, []int{1}, says)
+		})
+	}
+}
+
+func TestRanksThatOnlyWaitFindTheirDisagreement(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		errs, _ := ranktest.Errors(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+			return collective.Broadcast(ctx, c, []int{0}, 1-c.Rank())
+		})
+		for _, err := range errs {
+			ranktest.RequireBlame(t, err, runtime.ErrMismatch, []int{0, 1}, "disagree on the root")
+		}
+	})
+}
+
+func TestWarningsBlameTheRankThatIsLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		ranktest.Run(t, 4, func(ctx context.Context, c *runtime.Comm) error {
+			if c.Rank() == 2 {
+				time.Sleep(2 * time.Second)
+			}
+			return collective.Allreduce(ctx, c, make([]int, 4), make([]int, 4), collective.Sum, collective.Using(collective.Ring))
+		}, runtime.WarnAfter(time.Second), runtime.Logger(slog.New(slog.NewTextHandler(&log, nil))))
+		require.Equal(t, 3, strings.Count(log.String(), "still waiting"), "%s", &log)
+		require.Equal(t, 3, strings.Count(log.String(), `for="rank 2"`), "%s", &log)
+	})
+}
+
+func TestACycleOfLongSendsIsBrokenByOneRank(t *testing.T) {
+	const ranks, size = 3, 9 << 20 // beyond the reserve
+	synctest.Test(t, func(t *testing.T) {
+		var holders atomic.Int32
+		ranktest.Run(t, ranks, func(ctx context.Context, c *runtime.Comm) error {
+			buf, previous := bytes.Repeat([]byte{byte(c.Rank())}, size), (c.Rank()+ranks-1)%ranks
+			require.NoError(t, runtime.Send(ctx, c, (c.Rank()+1)%ranks, 0, buf))
+			if (*engine.Comm)(c).Stats().Held >= size {
+				holders.Add(1)
+			}
+			_, err := runtime.Recv(ctx, c, previous, 0, buf)
+			require.Equal(t, size, bytes.Count(buf, []byte{byte(previous)}))
+			return err
+		})
+		require.EqualValues(t, 1, holders.Load())
+	})
+}
