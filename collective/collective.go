@@ -18,6 +18,7 @@ import (
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/typed"
 	"github.com/tutti/tutti/runtime"
 )
@@ -80,7 +81,7 @@ func Alltoall[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts ..
 // Barrier returns once every rank has called it.
 func Barrier(ctx context.Context, c *runtime.Comm, opts ...Option) error {
 	if len(opts) == 0 {
-		if ran, err := engine.Repeat[struct{}](ctx, (*engine.Comm)(c), schedule.Barrier, 0, 0, nil, nil); ran {
+		if ran, err := coll.Repeat[struct{}](ctx, (*engine.Comm)(c).Channel(), schedule.Barrier, 0, 0, nil, nil); ran {
 			return err
 		}
 	}
@@ -98,7 +99,7 @@ func aim(call *engine.Call, kind schedule.Collective, root int, opts []Option) {
 
 func onSlices[T any](ctx context.Context, c *runtime.Comm, kind schedule.Collective, dst, src []T, op Op, root int, opts []Option) error {
 	if len(opts) == 0 {
-		if ran, err := engine.Repeat(ctx, (*engine.Comm)(c), kind, typed.Op(op).Code(), root, dst, src); ran {
+		if ran, err := coll.Repeat(ctx, (*engine.Comm)(c).Channel(), kind, typed.Op(op).Code(), root, dst, src); ran {
 			return err
 		}
 	}

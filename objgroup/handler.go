@@ -34,7 +34,8 @@ type handler[O any] struct {
 	// refers says that the message has pointers, so it is cleared after the call.
 	refers bool
 
-	results sync.Pool // of *result, for reductions
+	// spare is a *result that no reduction is using, or nil.
+	spare unsafe.Pointer
 }
 
 func (h *handler[O]) codec() (*codec.Codec, error) {

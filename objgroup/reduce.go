@@ -2,7 +2,8 @@ package objgroup
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
+	"unsafe"
 
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/collective/schedule"
@@ -53,14 +54,14 @@ type result[O, R any] struct {
 	object  *O
 	handler func(*O, context.Context, R) error
 	dst     R
-	pool    *sync.Pool
+	spare   *unsafe.Pointer
 }
 
 func (r *result[O, R]) Run(ctx context.Context) error {
-	call := *r
-	*r = result[O, R]{}
-	call.pool.Put(r)
-	return call.handler(call.object, ctx, call.dst)
+	object, handler, dst := r.object, r.handler, r.dst
+	r.dst = *new(R)
+	atomic.StorePointer(r.spare, unsafe.Pointer(r))
+	return handler(object, ctx, dst)
 }
 
 func reduceSlices[O, T any](ctx context.Context, p Proxy[O], kind schedule.Collective, h func(*O, context.Context, []T) error,
@@ -107,11 +108,11 @@ func aim[O, R any](r *active.Reduction, p Proxy[O], kind schedule.Collective, f 
 	}
 	r.Algorithm, r.Key = typed.Merge(opts)
 	if g.comm.Rank() == root {
-		done, ok := h.results.Get().(*result[O, R])
-		if !ok {
+		done := (*result[O, R])(atomic.SwapPointer(&h.spare, nil)) // a handler has one type of message
+		if done == nil {
 			done = new(result[O, R])
 		}
-		*done = result[O, R]{g.local, f, dst, &h.results}
+		done.object, done.handler, done.dst, done.spare = g.local, f, dst, &h.spare
 		r.Done = done
 	}
 	return g, nil

@@ -34,7 +34,11 @@ var errMalformed = errors.New("malformed message")
 
 // Codec encodes the values of one type. Its methods take a pointer to such a
 // value, and are safe for concurrent use.
-type Codec struct{ root *node }
+type Codec struct {
+	root *node
+	// rawSize is the size of a type without pointers, and otherwise -1.
+	rawSize int
+}
 
 var cache sync.Map // reflect.Type to *Codec
 
@@ -47,19 +51,18 @@ func For(t reflect.Type) (*Codec, error) {
 		if err != nil {
 			return nil, fmt.Errorf("message type %v cannot be sent: %w", t, err)
 		}
-		c, _ = cache.LoadOrStore(t, &Codec{root})
+		made := &Codec{root, -1}
+		if l := root.flat; l != nil && l.raw() {
+			made.rawSize = l.size
+		}
+		c, _ = cache.LoadOrStore(t, made)
 	}
 	return c.(*Codec), nil
 }
 
 // Raw reports whether the type is free of pointers. A value's encoding is then
 // simply its size bytes of memory.
-func (c *Codec) Raw() (size int, ok bool) {
-	if l := c.root.flat; l != nil && l.raw() {
-		return l.size, true
-	}
-	return 0, false
-}
+func (c *Codec) Raw() (size int, ok bool) { return max(c.rawSize, 0), c.rawSize >= 0 }
 
 // Size returns the length of the value's encoding, if the type is flat.
 func (c *Codec) Size(p unsafe.Pointer) (n int, ok bool) {

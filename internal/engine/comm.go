@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/comm"
@@ -17,7 +16,6 @@ import (
 	"github.com/tutti/tutti/internal/engine/split"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
-	"github.com/tutti/tutti/internal/kernel"
 )
 
 // Call and the types beside it are those of the parts that a Comm's callers use.
@@ -142,12 +140,12 @@ func (c *Comm) Collective(ctx context.Context, call *Call) error {
 	return c.channel.Run(ctx, call)
 }
 
-// Repeat is coll.Repeat.
-func Repeat[T any](ctx context.Context, c *Comm, kind schedule.Collective, op kernel.Op, root int, dst, src []T) (ran bool, err error) {
+// Channel returns c's collectives, for coll.Repeat, or nil for nil.
+func (c *Comm) Channel() *coll.Channel {
 	if c == nil {
-		return true, NilComm(plan.LabelOf(kind).Call)
+		return nil
 	}
-	return coll.Repeat(ctx, c.channel, kind, op, root, dst, src)
+	return c.channel
 }
 
 // Barrier waits for all ranks to make the call that label names.

@@ -98,12 +98,21 @@ func as[F any](f reflect.Value) F {
 func direct(f reflect.Value) Func {
 	var p parts
 	switch message := f.Type().In(2); {
-	case p.add(message, 0):
+	case !p.add(message, 0):
+		return onStackIfSmall(f, message.Size())
+	case len(p.floats) == 0 && len(p.integers) <= 4:
+		return inFewRegisters(f, p.integers)
+	default:
 		return inRegisters(f, p)
-	case message.Size() <= 128:
-		return onStack[[16]uint64](f, message.Size())
-	case message.Size() <= 1024:
-		return onStack[[128]uint64](f, message.Size())
+	}
+}
+
+func onStackIfSmall(f reflect.Value, size uintptr) Func {
+	switch {
+	case size <= 128:
+		return onStack[[16]uint64](f, size)
+	case size <= 1024:
+		return onStack[[128]uint64](f, size)
 	default:
 		return nil
 	}
@@ -125,6 +134,18 @@ func inRegisters(f reflect.Value, p parts) Func {
 		}
 		return call(o, ctx, i[0], i[1], i[2], i[3], i[4], i[5], i[6], i[7], i[8], i[9], i[10], i[11], i[12],
 			x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11], x[12], x[13], x[14], x[15])
+	}
+}
+
+// inFewRegisters is inRegisters for the usual message, at a fraction of the cost.
+func inFewRegisters(f reflect.Value, words []part) Func {
+	call := as[func(o unsafe.Pointer, ctx context.Context, i0, i1, i2, i3 uint64) error](f)
+	return func(o unsafe.Pointer, ctx context.Context, message unsafe.Pointer) error {
+		var i [4]uint64
+		for n, word := range words {
+			i[n] = word.load(message)
+		}
+		return call(o, ctx, i[0], i[1], i[2], i[3])
 	}
 }
 

@@ -20,6 +20,9 @@ const worthPreparing = 2 << 10
 func (s *Scheduler) OnFrame(p *link.Peer, f *transport.Frame) link.Outcome {
 	h, first := &f.Header, s.inbox.Len() == 0
 	p.Hold(wire.Handled.Cost(len(f.Payload)))
+	if first && p != s.delivery.sender && p.Shared() != nil {
+		s.delivery.sender = p
+	}
 	if h.Count != 0 {
 		if r := s.order(p, h); r != nil {
 			r.fill(f.Payload)
@@ -119,6 +122,8 @@ type delivery struct {
 	// afterResult says that the last handler to run was a reduction's, and own that the rank
 	// had caused it itself.
 	afterResult, own bool
+	// sender is the rank of this host whose message last found the inbox empty.
+	sender *link.Peer
 }
 
 func (d *delivery) Run(ctx context.Context) error { return d.handler.Handle(ctx, d.payload) }

@@ -88,13 +88,16 @@ func (s *Scheduler) serve(ctx context.Context, g goal) *fault.Error {
 		if handled > 1 && s.inbox.Len()+s.results.Len() > 0 {
 			v.lookAround()
 		}
-		for !v.over() && (!v.handles || !s.due()) {
+		for {
+			if v.over() {
+				return v.verdict
+			}
+			if v.handles && s.due() {
+				break
+			}
 			if !s.loop.Await(ctx, v) {
 				return s.loop.Interruption(ctx, (*serverWait)(v).Describe())
 			}
-		}
-		if v.over() {
-			return v.verdict
 		}
 		s.handleNext()
 		v.polls = 0
@@ -184,10 +187,16 @@ func (v *server) Poll() bool {
 			return true
 		}
 	}
-	if !v.settling && v.wave == nil && len(s.reductions) == 0 && s.unprepared == nil {
-		if s.network.Quiet(0) {
+	// Most messages come from where the last one did, and a shorter loop notices one sooner.
+	if p := s.delivery.sender; p != nil && !v.settling && v.wave == nil && len(s.reductions) == 0 && s.unprepared == nil && s.loop.Spins() > 0 {
+		if !p.Shared().Await(0) {
 			v.polls++
-			s.network.Quiet(s.loop.Spins() / 8) // a shorter loop notices a frame sooner
+		}
+		if p.Shared().Await(s.loop.Spins() / 8) {
+			p.Drain(progress.Lazy)
+		}
+		if v.handles && s.due() {
+			return true
 		}
 	}
 	s.loop.Sweep(progress.Lazy)

@@ -6,13 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tutti/tutti/collective/schedule"
-	"github.com/tutti/tutti/internal/element"
-	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/comm"
 	"github.com/tutti/tutti/internal/engine/diagnose"
-	"github.com/tutti/tutti/internal/engine/memory"
-	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/termination"
@@ -163,11 +158,9 @@ func (ep *Epoch) sum(ctx context.Context, t *tally, op kernel.Op, handles bool) 
 		return nil
 	}
 	s.tally = *t
-	buffer := memory.Of(s.tally[:])
-	o, err := ch.Begin(ctx, &coll.Call{Dst: buffer, Src: buffer, Spec: plan.Spec{
-		Collective: schedule.Allreduce, Op: op, Wave: true, Count: len(t), Type: element.Of[uint64](), Label: ep.label,
-	}})
-	if err != nil {
+	o, err := ch.BeginWave(ctx, ep.label, op, s.tally[:])
+	if o == nil {
+		*t = s.tally
 		return err
 	}
 	defer ch.End()

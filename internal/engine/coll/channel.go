@@ -13,6 +13,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/fifo"
+	"github.com/tutti/tutti/internal/kernel"
 )
 
 // Combiner is a program's own op.
@@ -45,9 +46,11 @@ type Channel struct {
 	own    Op
 	entry  progress.Entry
 
-	last *Program
+	// last is the program of the latest call, and counted that of the latest to be numbered.
+	last, counted *Program
 	// repeatable holds the latest programs that Repeat may run.
 	repeatable [4]*Program
+	wave       wave
 	inMemory   *inMemoryRun
 
 	// early holds what came before its step, by world rank.
@@ -109,7 +112,7 @@ func (ch *Channel) Closed() {
 		c.Fail(c.ClosedDuring(), c.Calls())
 	}
 	ch.RejectEarly()
-	ch.programs, ch.last, ch.repeatable = nil, nil, [len(ch.repeatable)]*Program{}
+	ch.programs, ch.last, ch.counted, ch.repeatable = nil, nil, nil, [len(ch.repeatable)]*Program{}
 }
 
 // Run runs a call to its end. It takes the lock.
@@ -154,13 +157,14 @@ func (ch *Channel) admit(ctx context.Context, call *Call) (p *Program, err *faul
 		p, invalid = ch.Program(call)
 	}
 	if invalid != nil {
+		ch.counted = nil
 		return nil, c.Refuse(fault.Refused(call.Name(), ch.loop.Rank(), invalid))
 	}
 	return p, ch.number(ctx, p)
 }
 
 func (ch *Channel) number(ctx context.Context, p *Program) *fault.Error {
-	ch.last = p
+	ch.last, ch.counted = p, p
 	return ch.comm.Number(ctx, p.Signature)
 }
 
@@ -179,18 +183,38 @@ func (ch *Channel) await(ctx context.Context) *fault.Error {
 	return nil
 }
 
-// Begin starts a blocking call for which its caller waits in its own way, and then calls End.
-func (ch *Channel) Begin(ctx context.Context, call *Call) (*Op, *fault.Error) {
-	p, err := ch.admit(ctx, call)
-	if err != nil {
-		return nil, err
+// wave is the latest kind of sum that an epoch has made.
+type wave struct {
+	label   *plan.Label
+	op      kernel.Op
+	program *Program
+}
+
+// BeginWave starts to reduce a buffer in place. Unless that is over at once, it returns the op,
+// for which the caller waits in its own way and then calls End.
+func (ch *Channel) BeginWave(ctx context.Context, label *plan.Label, op kernel.Op, buffer []uint64) (*Op, *fault.Error) {
+	w, vector := &ch.wave, memory.Of(buffer)
+	if p := w.program; w.label == label && w.op == op && p.fast.steps != nil && !ch.inCall && ch.comm.Clear() && ctx.Err() == nil {
+		if ch.runRepeated(p, vector.Base, vector.Base, ch.loop.Spins()) {
+			return nil, nil
+		}
+	} else {
+		call := Call{Dst: vector, Src: vector, Spec: plan.Spec{
+			Collective: schedule.Allreduce, Op: op, Wave: true, Count: len(buffer), Type: element.Of[uint64](), Label: label,
+		}}
+		p, err := ch.admit(ctx, &call)
+		if err != nil {
+			return nil, err
+		}
+		ch.own.start(ch, p, &call)
+		ch.prepareRepeat(&call, p)
+		w.label, w.op, w.program = label, op, p
 	}
-	ch.own.start(ch, p, call)
 	ch.inCall = true
 	return &ch.own, nil
 }
 
-// End follows a successful Begin.
+// End follows a BeginWave that has returned an op.
 func (ch *Channel) End() { ch.inCall = false }
 
 // Owner is told when an op that no goroutine waits for is complete.

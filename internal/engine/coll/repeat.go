@@ -20,7 +20,7 @@ const sweepEvery = 256
 // Repeat runs a short call on slices, without options, if the channel has lately run one
 // just like it. It then needs almost none of Run's checks and set-up. It takes the lock.
 func Repeat[T any](ctx context.Context, ch *Channel, kind schedule.Collective, op kernel.Op, root int, dst, src []T) (ran bool, err error) {
-	if ctx == nil || ctx.Err() != nil { // the call must fail
+	if ch == nil || ctx == nil || ctx.Err() != nil { // the call must fail
 		return false, nil
 	}
 	ch.loop.Enter()
@@ -49,23 +49,45 @@ func (ch *Channel) repeat(ctx context.Context, p *Program, dst, src unsafe.Point
 	if p.fast.lends && x.network.Heap().InUse() {
 		return false, nil // a loan may be quicker
 	}
+	if !ch.runRepeated(p, dst, src, ch.loop.Glances()) {
+		return true, fault.AsError(ch.await(ctx))
+	}
+	if x.Runnable() {
+		ch.loop.Sweep(progress.Lazy)
+	}
+	ch.loop.Tick(sweepEvery)
+	return true, nil
+}
+
+// runRepeated numbers a call that needs no checks, and reports whether the fast path has
+// finished it. If not, the channel's own op has the rest.
+func (ch *Channel) runRepeated(p *Program, dst, src unsafe.Pointer, polls int) (finished bool) {
+	x, c := ch.executor, ch.comm
 	bases := [4]unsafe.Pointer{src, dst, memory.Start(x.fastWork)}
-	next, _ := ch.runFast(p, c.Calls()+1, &bases, 0, ch.loop.Glances())
-	c.Count(p.Signature) // only now, when the peers have their frames
-	ch.last = p
+	next, _ := ch.runFast(p, c.Calls()+1, &bases, 0, polls)
+	// The books are kept only now, when the peers have their frames.
+	if ch.counted == p && ch.last == p {
+		c.CountAgain()
+	} else {
+		c.Count(p.Signature)
+		ch.last, ch.counted = p, p
+	}
 	x.paths.Repeated++
 	if next == len(p.fast.steps) {
-		if x.Runnable() {
-			ch.loop.Sweep(progress.Lazy)
-		}
-		ch.loop.Tick(sweepEvery)
-		return true, nil
+		return true
 	}
 	o := &ch.own
 	o.start(ch, p, &Call{Dst: memory.Memory{Base: dst, Len: p.dstLen}, Src: memory.Memory{Base: src, Len: p.srcLen}})
 	copy(o.work, x.fastWork)
 	o.resumeAt(next)
-	return true, fault.AsError(ch.await(ctx))
+	return false
+}
+
+func (ch *Channel) prepareRepeat(call *Call, p *Program) {
+	if x := ch.executor; len(x.fastWork) < p.Work {
+		x.fastWork = make([]byte, p.Work)
+	}
+	p.dstLen, p.srcLen = call.Dst.Len, call.Src.Len
 }
 
 // allowRepeat offers Repeat the program of a call that has just been checked.
@@ -75,10 +97,7 @@ func (ch *Channel) allowRepeat(call *Call, p *Program) {
 	if !short || !plain || ch.loop.Tracing() || ch.comm.Stream() || slices.Contains(ch.repeatable[:], p) {
 		return
 	}
-	if x := ch.executor; len(x.fastWork) < p.Work {
-		x.fastWork = make([]byte, p.Work)
-	}
-	p.dstLen, p.srcLen = call.Dst.Len, call.Src.Len
+	ch.prepareRepeat(call, p)
 	copy(ch.repeatable[1:], ch.repeatable[:])
 	ch.repeatable[0] = p
 }

@@ -69,6 +69,9 @@ func (c *Comm) Count(s wire.Signature) {
 	}
 }
 
+// CountAgain is Count for a call like the latest, on a communicator that is no stream.
+func (c *Comm) CountAgain() { c.health.CountAgain() }
+
 // Number is Count for a call that is about to begin. It returns why that is bound to fail.
 func (c *Comm) Number(ctx context.Context, s wire.Signature) *fault.Error {
 	name := s.Shape.Call

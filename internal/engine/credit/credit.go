@@ -42,24 +42,28 @@ func (s *Sender) Receive(g Grant) { s.limit, s.window = g.Limit, g.Window }
 
 // Receiver is the receiving end's account of one peer.
 type Receiver struct {
-	// due is the value of released at which the next grant is worth a frame.
-	released, due uint64
+	// The next grant is worth a frame once the messages released have cost due, which is
+	// slack more than they have.
+	due           uint64
+	slack         int
 	limit, window uint64
 }
 
 // Release records that a message is gone, and reports whether Renew is due. A
 // negative cost holds credit back until it is released again.
 func (r *Receiver) Release(cost int) (due bool) {
-	r.released += uint64(cost)
-	return int64(r.released-r.due) >= 0
+	r.slack -= cost
+	return r.slack <= 0
 }
 
 // Renew returns a grant of all that the window allows.
 func (r *Receiver) Renew() Grant {
-	if next := r.released + r.window; int64(next-r.limit) > 0 { // released may be below zero
+	released := r.due - uint64(r.slack) // which may be below zero
+	if next := released + r.window; int64(next-r.limit) > 0 {
 		r.limit = next
 	}
 	r.due = r.limit - r.window + r.window/4
+	r.slack = int(r.due - released)
 	return Grant{r.limit, r.window}
 }
 

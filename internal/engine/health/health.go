@@ -47,6 +47,12 @@ func (r *Record) Count(s wire.Signature) {
 	r.history.add(s)
 }
 
+// CountAgain is Count for a call like the latest.
+func (r *Record) CountAgain() {
+	r.calls++
+	r.history.current.calls++
+}
+
 // Replace is Count where calls are not numbered.
 func (r *Record) Replace(s wire.Signature) { r.history.current = callRun{s, 1} }
 

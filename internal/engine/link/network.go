@@ -191,7 +191,13 @@ const lingerLimit = 2 * time.Millisecond
 // Linger lets MPI finish sending before the program takes the core, which on a rank
 // bound to one core would keep the progress timer waiting.
 func (n *Network) Linger() {
-	if n.remote != nil && n.remote.Unsent() {
+	if n.remote != nil {
+		n.linger()
+	}
+}
+
+func (n *Network) linger() {
+	if n.remote.Unsent() {
 		n.lingering.network, n.lingering.until = n, n.loop.Now()+lingerLimit
 		n.loop.Await(context.Background(), &n.lingering)
 	}

@@ -116,10 +116,8 @@ func (p *Peer) Sent(class wire.Class, cost int) {
 
 // Arrived accounts for a frame of the given cost that has been used where it lay, and released.
 func (p *Peer) Arrived(class wire.Class, cost int) {
-	if cost > 0 {
-		p.arrived++
-		p.Free(class, cost)
-	}
+	p.arrived += uint64(min(cost, 1))
+	p.Free(class, cost)
 }
 
 // Free returns the credit of a message that is gone. No frame may be reserved.

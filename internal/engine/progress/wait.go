@@ -115,10 +115,10 @@ func (l *Loop) Go(f func() error, done func(err error, returned bool)) {
 // Sweep advances everything that is pending, once.
 func (l *Loop) Sweep(effort Effort) { l.driver.Sweep(effort) }
 
-// Tick sweeps once in a given number of calls, for calls that may never have to wait.
+// Tick sweeps once in a given number of calls, a power of two, for calls that may never have to wait.
 func (l *Loop) Tick(every uint) {
 	l.quickWaits++
-	if l.quickWaits%every == 0 {
+	if l.quickWaits&(every-1) == 0 {
 		l.driver.Sweep(Lazy)
 	}
 }
