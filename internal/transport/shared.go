@@ -52,23 +52,30 @@ type Shared interface {
 	Unpin()
 }
 
+// Form is what the frames of one step of a repeated call have in common. The methods that take
+// one count nanoseconds, and Go keeps only a few arguments in registers.
+type Form struct {
+	Shape, Count uint64
+	Size         int // of the payload
+	// Bits that are set in Ignored may differ in the kind of a frame that is expected.
+	Kind, Ignored uint8
+}
+
 // SharedPort is a port of a Shared transport.
 type SharedPort interface {
 	Port
 
-	// Put sends a copy of a payload, if there is room. It takes a header's fields one by
-	// one, because Go keeps only those in registers.
-	Put(stream, shape, count uint64, call uint32, kind uint8, payload unsafe.Pointer, size int) bool
+	// Put sends a copy of a payload, if there is room.
+	Put(f *Form, stream uint64, call uint32, payload unsafe.Pointer) bool
 	// Expect is Peek for a caller that wants just one frame, and looks for it that many
-	// more times. It returns the payload if the frame has the given header and size, and is
-	// no loan. Bits of the kind that are set in ignored may differ.
-	Expect(stream, shape, count uint64, call uint32, kind, ignored uint8, size, polls int) (payload unsafe.Pointer, arrived bool)
+	// more times. It returns the payload if the frame is the one described, and is no loan.
+	Expect(f *Form, stream uint64, call uint32, polls int) (payload unsafe.Pointer, arrived bool)
 	// Await reports whether a frame is waiting, for which it looks that many more times.
 	Await(polls int) bool
 	// Holds reports whether the payload that Expect returned could be relayed.
 	Holds() bool
 	// Relay is Put, without a copy, for the payload that from.Expect returned. It may decline.
-	Relay(stream, shape, count uint64, call uint32, kind uint8, from SharedPort, size int) bool
+	Relay(f *Form, stream uint64, call uint32, from SharedPort) bool
 	// Keep lets the payload that Peek returned outlast Release, if it can.
 	Keep() (Kept, bool)
 

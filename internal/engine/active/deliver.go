@@ -184,7 +184,11 @@ func (s *Scheduler) invoke(o *Object, method int, ep *Epoch, h progress.Handler)
 	if s.loop.Tracing() {
 		defer s.loop.Trace("handler", name, o.name, time.Now())
 	}
-	if err := s.loop.RunHandler(ep.handlerScope(), h); err != nil {
+	var err error
+	v := &s.server
+	v.finished, err = s.loop.RunHandler(ep.handlerScope(), h, v.until)
+	v.asked = err == nil
+	if err != nil {
 		return fault.New(fault.ErrPeerFailed, "", []int{s.rank}, "handler %s of group %q failed on rank %d", name, o.name, s.rank).Because(err)
 	}
 	return nil

@@ -49,6 +49,7 @@ type stream struct {
 	comm       *comm.Comm
 	channel    *coll.Channel
 	method     *Method
+	key        uint64
 	reductions fifo.Queue[*reduction]
 	// refused counts the starts that had a bad argument since the last good one.
 	refused int
@@ -98,15 +99,15 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 
 // stream returns the stream of a method and key. Each method keeps its latest.
 func (o *Object) stream(method int, key uint64) *stream {
-	s, m, id := o.scheduler, &o.methods[method], wire.Mix(wire.Mix(o.id, uint64(method)), key)
-	if m.stream != nil && m.stream.comm.ID() == id {
+	s, m := o.scheduler, &o.methods[method]
+	if m.stream != nil && m.stream.key == key {
 		return m.stream
 	}
-	previous := m.stream
+	previous, id := m.stream, wire.Mix(wire.Mix(o.id, uint64(method)), key)
 	m.stream, _ = s.comms.Get(id).Part(comm.Reductions).(*stream)
 	if m.stream == nil {
 		c := s.comms.OpenStream(id, fmt.Sprintf("reduction for %s of group %q with key %d", m.Name, o.name, key), o.team)
-		m.stream = &stream{scheduler: s, comm: c, channel: s.executor.Open(c, o.programs), method: m}
+		m.stream = &stream{scheduler: s, comm: c, channel: s.executor.Open(c, o.programs), method: m, key: key}
 		c.Attach(comm.Reductions, m.stream)
 	}
 	if previous != nil {

@@ -26,10 +26,11 @@ type server struct {
 
 	goal
 	// failed says that the epoch had failed when the wait began.
-	failed   bool
-	polls    int // since the last handler
-	finished bool
-	deadline time.Duration
+	failed bool
+	polls  int // since the last handler
+	// finished is what until has said, and asked that it has been asked after the last handler.
+	finished, asked bool
+	deadline        time.Duration
 	// It sweeps once in stride handlers.
 	stride, unswept int
 	swept           time.Duration
@@ -79,9 +80,12 @@ func (s *Scheduler) Serves() bool {
 func (s *Scheduler) serve(ctx context.Context, g goal) *fault.Error {
 	v := &s.server
 	v.epoch, v.handles, v.wave, v.ready, v.until, v.settling, v.quiet = g.epoch, g.handles, g.wave, g.ready, g.until, g.settling, g.quiet
-	v.failed, v.polls, v.finished, v.deadline = g.epoch.failure != nil, 0, false, 0
+	v.failed, v.polls, v.finished, v.asked, v.deadline = g.epoch.failure != nil, 0, false, false, 0
 	for handled := 1; ; handled++ {
-		v.ask()
+		if !v.asked {
+			v.ask()
+		}
+		v.asked = false
 		if v.finished {
 			return nil
 		}

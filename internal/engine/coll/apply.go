@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/engine/link"
 	"github.com/tutti/tutti/internal/engine/memory"
 	"github.com/tutti/tutti/internal/kernel"
 )
@@ -79,8 +80,9 @@ func (o *Op) load(p schedule.Place, skip, n, bounce int) (operand, int) {
 	return operand{at, p.Buffer == schedule.Work}, n
 }
 
-// gather copies n elements, skip past a place, into a frame.
-func (o *Op) gather(frame unsafe.Pointer, p schedule.Place, skip, n int) {
+// gather copies n elements of a send, from the skipth on, into a frame.
+func (o *Op) gather(frame unsafe.Pointer, s *step, skip, n int) {
+	p := s.From
 	size := o.width(p.Buffer)
 	if n*size == 0 {
 		return
@@ -89,11 +91,16 @@ func (o *Op) gather(frame unsafe.Pointer, p schedule.Place, skip, n int) {
 		kernel.Copy(frame, unsafe.Add(memory.Start(o.work), (p.Offset+skip)*size), n*size)
 		return
 	}
+	var fill link.Fill
+	if o.segment.Outflows {
+		fill = s.peer.BeginFill(&o.memory[p.Buffer], n*size)
+	}
 	for done := 0; done < n; {
 		index, length := o.locate(p.Offset+skip+done, n-done)
-		o.memory[p.Buffer].Read(unsafe.Add(frame, done*size), index, length, size)
+		o.memory[p.Buffer].Read(unsafe.Add(frame, done*size), index, length, size, fill.Stream)
 		done += length
 	}
+	fill.End()
 }
 
 // apply does n elements of a step, from the skipth on. Unless echo is nil, it

@@ -37,6 +37,7 @@ type Channel struct {
 	executor *Executor
 	loop     *progress.Loop
 	comm     *comm.Comm
+	stream   uint64 // its identifier
 	programs *Programs
 
 	// inCall is set while a goroutine is in a collective, and active is the op
@@ -62,7 +63,7 @@ type Channel struct {
 func (x *Executor) Channel(c *comm.Comm) *Channel {
 	ch, ok := c.Part(comm.Collectives).(*Channel)
 	if !ok {
-		ch = &Channel{executor: x, loop: x.loop, comm: c}
+		ch = &Channel{executor: x, loop: x.loop, comm: c, stream: c.ID()}
 		c.Attach(comm.Collectives, ch)
 	}
 	return ch
@@ -222,9 +223,12 @@ type Owner interface{ Completed() }
 
 // Start begins the next call on a stream. If that cannot work, the stream fails.
 func (ch *Channel) Start(o *Op, p *Program, call *Call, owner Owner) {
-	if err := ch.number(context.Background(), p); err != nil {
-		ch.comm.Fail(err, ch.comm.Calls())
-		return
+	// A stream's calls have no numbers, so one like the last has nothing to record.
+	if ch.counted != p || !ch.comm.Clear() {
+		if err := ch.number(context.Background(), p); err != nil {
+			ch.comm.Fail(err, ch.comm.Calls())
+			return
+		}
 	}
 	o.owner = owner
 	o.start(ch, p, call)

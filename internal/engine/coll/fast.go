@@ -5,6 +5,7 @@ import (
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/machine"
 	"github.com/tutti/tutti/internal/engine/memory"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/kernel"
@@ -23,40 +24,39 @@ type fastProgram struct {
 	steps   []fastStep // in the schedule's order; nil unless the call is short
 	lends   bool       // its messages are long enough to be lent instead
 	combine kernel.Combine
-	ignored uint8 // flags of a received frame that make no difference
 }
 
 // fastStep is one frame at most, between plain memory.
 type fastStep struct {
 	action         schedule.Action
 	from, with, to schedule.Buffer
-	kind           uint8 // of the frame sent
+	form           transport.Form
 	// relays says that the next step sends this receive's result.
 	relays bool
-	// Offsets and size are in bytes.
-	fromAt, withAt, toAt, size int
-	count, cost                int
-	peer                       *link.Peer
-	port                       transport.SharedPort
-	step                       *step
+	// Offsets are in bytes.
+	fromAt, withAt, toAt int
+	count, cost          int
+	peer                 *link.Peer
+	port                 transport.SharedPort
+	step                 *step
 	// sends is how many sends come before it.
 	sends int
 }
 
 func newFastProgram(p *Program) fastProgram {
 	k, seg := &p.Kernel, p.whole
-	fast, size := fastProgram{combine: k.Combine, ignored: wire.Partial}, k.ElemSize
+	fast, size, ignored := fastProgram{combine: k.Combine}, k.ElemSize, wire.Partial
 	// A kernel with stages qualifies only where Pair does all the work.
 	paired := k.Widen != nil || k.Finish != nil
 	if paired {
-		fast.combine, fast.ignored = k.Pair, 0
+		fast.combine, ignored = k.Pair, 0
 	}
 	if seg.Count != p.Count || p.Streaming || paired && (k.Pair == nil || seg.Work > 0) {
 		return fastProgram{}
 	}
 	fast.steps = make([]fastStep, 0, len(seg.sends)+len(seg.steps))
 	for sends, others := 0, 0; sends+others < cap(fast.steps); {
-		next := fastStep{sends: sends, kind: p.kind}
+		next := fastStep{sends: sends, form: transport.Form{Shape: p.Text.Hash, Count: uint64(p.Signature.Count), Kind: p.kind, Ignored: ignored}}
 		if sends < len(seg.sends) && seg.sends[sends].After <= others {
 			next.step = &seg.sends[sends]
 			sends++
@@ -65,22 +65,23 @@ func newFastProgram(p *Program) fastProgram {
 			others++
 		}
 		s := next.step
-		next.action, next.relays, next.count, next.size = s.Action, s.Relay >= 0, s.Count, s.Count*size
+		next.action, next.relays, next.count, next.form.Size = s.Action, s.Relay >= 0, s.Count, s.Count*size
 		next.from, next.with, next.to = s.From.Buffer, s.With.Buffer, s.To.Buffer
 		next.fromAt, next.withAt, next.toAt = s.From.Offset*size, s.With.Offset*size, s.To.Offset*size
 		if s.Count == 0 { // its place may lie past the end of a buffer
 			next.fromAt = 0
 		}
-		if s.From.Buffer == schedule.Work {
-			next.kind |= wire.Partial
+		if s.Action == schedule.Send && s.From.Buffer == schedule.Work {
+			next.form.Kind |= wire.Partial
 		}
 		if s.peer != nil {
-			next.peer, next.port, next.cost = s.peer, s.peer.Shared(), cost(p.kind, next.size)
+			next.peer, next.port, next.cost = s.peer, s.peer.Shared(), cost(p.kind, next.form.Size)
 		}
-		if s.peer != nil && next.port == nil || s.Count > p.Frame || s.More != nil || s.Fan > 0 && next.size > longestRepeated {
+		if s.peer != nil && next.port == nil || s.Count > p.Frame || s.More != nil ||
+			seg.Outflows && next.form.Size >= machine.SmallestChunk || s.Fan > 0 && next.form.Size > longestRepeated {
 			return fastProgram{}
 		}
-		fast.lends = fast.lends || next.size >= sharedheap.Smallest
+		fast.lends = fast.lends || next.form.Size >= sharedheap.Smallest
 		fast.steps = append(fast.steps, next)
 	}
 	return fast
@@ -90,45 +91,44 @@ func newFastProgram(p *Program) fastProgram {
 // longer than the given number of polls or meets something unusual. It returns
 // the next one's index, and whether it merely waits.
 func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i, polls int) (next int, waiting bool) {
-	stream, shape, count := ch.comm.ID(), p.Text.Hash, uint64(p.Signature.Count)
-	for steps := p.fast.steps; i < len(steps); i++ {
-		s := &steps[i]
-		var message unsafe.Pointer
+	for ; i < len(p.fast.steps); i++ {
+		s := &p.fast.steps[i]
 		switch {
 		case s.action == schedule.Send:
-			if !s.maySend() || !s.port.Put(stream, shape, count, call, s.kind, unsafe.Add(bases[s.from&3], s.fromAt), s.size) {
+			if !s.maySend() || !s.port.Put(&s.form, ch.stream, call, unsafe.Add(bases[s.from&3], s.fromAt)) {
 				return i, false
 			}
 			ch.countFast(s)
 			continue
-		case s.port != nil:
-			if ch.earlyCount > 0 {
-				return i, false
+		case s.port == nil:
+			if s.form.Size > 0 {
+				s.apply(bases, nil, p.fast.combine, false)
 			}
-			spins := polls
-			if ch.loop.Machine().Crowded() {
-				spins = 0
-				ch.yieldFor(s.port, polls)
-			}
-			var arrived bool
-			if message, arrived = s.port.Expect(stream, shape, count, call, p.kind, p.fast.ignored, s.size, spins); message == nil {
-				return i, !arrived
-			}
+			continue
+		case ch.earlyCount > 0:
+			return i, false
 		}
-		relay := s.relays && s.port.Holds()
-		if s.size > 0 {
-			s.apply(bases, message, p.fast.combine, relay)
+		spins := polls
+		if ch.loop.Machine().Crowded() {
+			spins = 0
+			ch.yieldFor(s.port, polls)
 		}
-		if relay {
-			if then := &steps[i+1]; then.maySend() && then.port.Relay(stream, shape, count, call, then.kind, s.port, s.size) {
+		message, arrived := s.port.Expect(&s.form, ch.stream, call, spins)
+		switch {
+		case message == nil:
+			return i, !arrived
+		case s.relays && s.port.Holds():
+			s.apply(bases, message, p.fast.combine, true)
+			if then := &p.fast.steps[i+1]; then.maySend() && then.port.Relay(&then.form, ch.stream, call, s.port) {
 				ch.countFast(then)
 				i++
 			}
+		case s.form.Size > 0:
+			s.apply(bases, message, p.fast.combine, false)
 		}
-		if s.port != nil {
-			s.port.Release()
-			s.peer.Arrived(wire.Received, s.cost)
-		}
+		s.port.Release()
+		s.peer.Arrived(s.cost)
+		s.peer.Free(wire.Received, s.cost)
 	}
 	return i, false
 }
@@ -146,7 +146,7 @@ func (s *fastStep) maySend() bool {
 
 func (ch *Channel) countFast(s *fastStep) {
 	s.peer.Sent(wire.Received, s.cost)
-	ch.executor.network.Count(1, s.size)
+	ch.executor.network.Count(1, s.form.Size)
 }
 
 // advanceFast reports whether nothing but the fast path could advance o.
@@ -181,7 +181,7 @@ func (s *fastStep) apply(bases *[4]unsafe.Pointer, message unsafe.Pointer, combi
 		echo = message
 	}
 	if s.action == schedule.Recv {
-		kernel.Copy(to, message, s.size)
+		kernel.Copy(to, message, s.form.Size)
 		return
 	}
 	switch from := unsafe.Add(bases[s.from&3], s.fromAt); s.action {
@@ -192,6 +192,6 @@ func (s *fastStep) apply(bases *[4]unsafe.Pointer, message unsafe.Pointer, combi
 	case schedule.Combine:
 		combine(to, to, from, unsafe.Add(bases[s.with&3], s.withAt), s.count)
 	default:
-		memory.Move(to, from, s.size)
+		memory.Move(to, from, s.form.Size)
 	}
 }

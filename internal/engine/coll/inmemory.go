@@ -53,6 +53,7 @@ func (ch *Channel) newInMemoryPrograms(call *Call, p *Program) *inMemoryPrograms
 		s.Label = inMemoryLabel
 		derived, _ := ch.compile(&Call{Spec: s}) // nothing in it is the program's to get wrong
 		derived.Signature, derived.Text, derived.Algorithm = p.Signature, p.Text, inMemoryLabel.Call
+		derived.fast = newFastProgram(derived)
 		return derived
 	}
 	block := max(inMemoryBlock/p.Kernel.ElemSize, 1)

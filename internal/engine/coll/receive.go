@@ -38,7 +38,8 @@ func (o *Op) takeStep(s *step) bool {
 	price := cost(f.Kind, len(f.Payload))
 	o.consume(p, f, true)
 	p.Port().Release()
-	p.Arrived(wire.Received, price)
+	p.Arrived(price)
+	p.Free(wire.Received, price)
 	return true
 }
 

@@ -41,7 +41,7 @@ func (o *Op) sendFrame(s *step) bool {
 	}
 	payload, ok := s.peer.Port().Reserve(n * width)
 	if ok {
-		o.gather(memory.Start(payload), s.From, o.sent, n)
+		o.gather(memory.Start(payload), s, o.sent, n)
 		o.publish(s, n)
 	}
 	return ok
@@ -109,7 +109,7 @@ func (source *opSource) Fill(payload []byte, offset int) (ok bool) {
 	}
 	s := &o.segment.sends[o.send]
 	width := o.width(s.From.Buffer)
-	o.gather(memory.Start(payload), s.From, o.sent+offset/width, len(payload)/width)
+	o.gather(memory.Start(payload), s, o.sent+offset/width, len(payload)/width)
 	return true
 }
 

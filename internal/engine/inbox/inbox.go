@@ -102,8 +102,11 @@ func (b *Inbox) Len() int { return b.count }
 
 // Stageable reports whether a message with this header would be the next to be handled.
 func (b *Inbox) Stageable(h *transport.Header) bool {
-	return b.count == 0 && len(b.sequences) == 0 && h.Count == 0 && h.Kind&(wire.Relayed|wire.Fence) == 0
+	return b.count == 0 && len(b.sequences) == 0 && ordinary(h)
 }
+
+// ordinary reports whether a message's order depends on no broadcast.
+func ordinary(h *transport.Header) bool { return h.Count == 0 && h.Kind&(wire.Relayed|wire.Fence) == 0 }
 
 // Stage adds a Stageable message without copying its payload, which must last until it is Gone.
 func (b *Inbox) Stage(from int, h *transport.Header, payload []byte) {
@@ -145,6 +148,12 @@ func (b *Inbox) Next() *Message {
 }
 
 func (b *Inbox) choose() {
+	if b.turns.Len() == 1 && len(b.sequences) == 0 { // as in a stream from one rank
+		l := &(*b.turns.Front()).log
+		if m := l.peek(); m != nil && m.Long == nil && ordinary(&m.Header) {
+			b.current, b.source, b.aside = m, l, false
+		}
+	}
 	for b.current == nil {
 		switch {
 		case b.examine.Len() > 0:

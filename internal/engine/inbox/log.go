@@ -82,6 +82,11 @@ func (l *log) peek() *Message {
 	}
 	chunk, order := *l.chunks.Front(), binary.LittleEndian
 	flags, b := chunk[l.next], chunk[l.next+1:]
+	if flags == 0 && b[0] < 0x80 { // most messages are short, and like the one before
+		size := int(b[0])
+		m.Payload, l.decoded, l.next = b[1:][:size:size], true, l.next+2+size
+		return m
+	}
 	if flags&newStream != 0 {
 		m.Stream, b = order.Uint64(b), b[8:]
 	}

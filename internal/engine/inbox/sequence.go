@@ -64,7 +64,7 @@ func (b *Inbox) offer(from *log) {
 	if len(b.sequences) > 0 {
 		s = b.sequences[key]
 	}
-	if s == nil && m.Count == 0 && m.Kind&(wire.Relayed|wire.Fence) == 0 && m.whole() {
+	if s == nil && ordinary(&m.Header) && m.whole() {
 		b.current, b.source, b.aside = m, from, false
 		return
 	}

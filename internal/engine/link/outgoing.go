@@ -58,13 +58,17 @@ type Outgoing struct {
 }
 
 type outbound struct {
-	transfers, loans uint64
-	announced        map[uint64]*Outgoing // and not yet granted
+	transfers, loans, paced uint64
+	announced               map[uint64]*Outgoing // and not yet granted
 	// outbox is the bytes of the copies that Post has made, and that have yet to leave.
 	outbox    int
 	copies    pool.Records[posted]
 	lingering lingering
+	form      transport.Form // of the latest Put
 }
+
+// Peer returns the receiver.
+func (o *Outgoing) Peer() *Peer { return o.peer }
 
 // Busy reports whether the message is under way.
 func (o *Outgoing) Busy() bool { return o.stage != idle }
@@ -87,9 +91,9 @@ func (n *Network) Ungranted() bool { return len(n.announced) > 0 }
 
 // Put sends a short message that lies in one run, if nothing is in its way.
 func (p *Peer) Put(stream, shape, count uint64, payload unsafe.Pointer, size int) bool {
-	cost := wire.Received.Cost(size)
-	if p.shared == nil || size > machine.SmallestChunk || !p.MaySend(wire.Received, cost) ||
-		!p.shared.Put(stream, shape, count, 0, wire.Message, payload, size) {
+	cost, f := wire.Received.Cost(size), &p.network.form
+	f.Shape, f.Count, f.Size, f.Kind = shape, count, size, wire.Message
+	if p.shared == nil || size >= machine.SmallestChunk || !p.MaySend(wire.Received, cost) || !p.shared.Put(f, stream, 0, payload) {
 		return false
 	}
 	p.Sent(wire.Received, cost)
@@ -289,9 +293,14 @@ func (p *Peer) flush() bool {
 		return p.flushControl()
 	}
 	for p.queue.Len() > 0 {
-		q := *p.queue.Front()
-		if q.out == nil && !p.trySend(q.header, q.payload) || q.out != nil && !p.begin(q.out) {
+		q := p.queue.Front()
+		if q.out == nil && !p.trySend(q.header, q.payload, q.posted) || q.out != nil && !p.begin(q.out) {
 			return false
+		}
+		if q.posted {
+			p.stock(len(q.payload), -1)
+			p.network.buffers.Put(q.payload)
+			p.network.moves++
 		}
 		p.queue.Pop()
 	}
@@ -311,7 +320,7 @@ func (p *Peer) flushControl() bool {
 		switch q := p.queue.All()[i]; {
 		case q.out != nil:
 			i++
-		case p.trySend(q.header, q.payload):
+		case p.trySend(q.header, q.payload, false):
 			p.queue.Remove(i)
 		default:
 			return false

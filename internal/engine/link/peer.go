@@ -35,13 +35,16 @@ type Peer struct {
 
 	incoming map[uint64]*Incoming
 	names    wire.Dictionary
+	pace     pace
 }
 
-// queued is a control frame, or else a message or its announcement.
+// queued is a whole frame, or else a message or its announcement.
 type queued struct {
 	header  transport.Header
 	payload []byte
 	out     *Outgoing
+	// posted says that the payload is a copy in the outbox.
+	posted bool
 }
 
 // find makes a rank's peer the latest, and first makes it if need be.
@@ -114,11 +117,8 @@ func (p *Peer) Sent(class wire.Class, cost int) {
 	}
 }
 
-// Arrived accounts for a frame of the given cost that has been used where it lay, and released.
-func (p *Peer) Arrived(class wire.Class, cost int) {
-	p.arrived += uint64(min(cost, 1))
-	p.Free(class, cost)
-}
+// Arrived counts a frame of the given cost that the caller has taken from the port itself.
+func (p *Peer) Arrived(cost int) { p.arrived += uint64(min(cost, 1)) }
 
 // Free returns the credit of a message that is gone. No frame may be reserved.
 func (p *Peer) Free(class wire.Class, cost int) {
@@ -197,16 +197,16 @@ func (p *Peer) Notify(h transport.Header, payload []byte) {
 	if wire.Counts(h.Kind) {
 		p.sent++
 	}
-	if p.queue.Len() > 0 || !p.trySend(h, payload) {
+	if p.queue.Len() > 0 || !p.trySend(h, payload, false) {
 		p.enqueue(queued{header: h, payload: payload})
 	}
 }
 
-func (p *Peer) trySend(h transport.Header, payload []byte) bool {
+func (p *Peer) trySend(h transport.Header, payload []byte, more bool) bool {
 	buffer, ok := p.port.Reserve(len(payload))
 	if ok {
 		copy(buffer, payload)
-		p.port.Send(h, false)
+		p.port.Send(h, more)
 	}
 	return ok
 }

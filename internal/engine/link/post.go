@@ -31,9 +31,8 @@ func (c *posted) Fill(payload []byte, offset int) bool {
 func (c *posted) Shared() int { return -1 }
 
 func (c *posted) Sent() {
-	p := c.peer
-	n, bytes := p.network, len(c.data)+outboxOverhead
-	p.outbox, n.outbox = p.outbox-bytes, n.outbox-bytes
+	n := c.peer.network
+	c.peer.stock(len(c.data), -1)
 	if c.pooled {
 		n.buffers.Put(c.data)
 	}
@@ -47,26 +46,39 @@ func (p *Peer) Post(h transport.Header, size int, fill func([]byte)) {
 	if p.queue.Len() > 0 {
 		n.Flush()
 	}
-	if p.MaySend(wire.Handled, cost) && p.Short(wire.Handled, size) {
+	prepaid := p.Covered(wire.Handled, cost) && p.Short(wire.Handled, size)
+	if prepaid {
+		p.Sent(wire.Handled, cost)
+	}
+	if prepaid && p.queue.Len() == 0 {
 		if payload, ok := p.port.Reserve(size); ok {
 			fill(payload)
-			p.Sent(wire.Handled, cost)
 			p.port.Send(h, size <= batchable)
 			return
 		}
 	}
 	data := n.buffers.Get(size)
 	fill(data)
-	p.post(h, data, true)
+	if !prepaid {
+		p.post(h, data, true)
+		return
+	}
+	p.stock(size, 1)
+	p.enqueue(queued{header: h, payload: data, posted: true})
+}
+
+// stock adds copies of the given size to the outbox, or takes them out.
+func (p *Peer) stock(size, copies int) {
+	bytes := (size + outboxOverhead) * copies
+	p.outbox, p.network.outbox = p.outbox+bytes, p.network.outbox+bytes
 }
 
 // PostBytes is Post for a message of any length, which stays unchanged from now on.
 func (p *Peer) PostBytes(h transport.Header, data []byte) { p.post(h, data, false) }
 
 func (p *Peer) post(h transport.Header, data []byte, pooled bool) {
-	n, bytes := p.network, len(data)+outboxOverhead
-	p.outbox, n.outbox = p.outbox+bytes, n.outbox+bytes
-	c := n.copies.Get()
+	p.stock(len(data), 1)
+	c := p.network.copies.Get()
 	c.data, c.pooled = data, pooled
 	c.Message = Message{Header: h, Source: c, Size: len(data), Unit: 1}
 	if len(data) <= transport.MaxPayload {

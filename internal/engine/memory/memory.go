@@ -61,12 +61,12 @@ func (m *Memory) Run(i, n, size int) (unsafe.Pointer, int) {
 	return nil, n
 }
 
-// Read copies n elements, from element i on, to dst.
-func (m *Memory) Read(dst unsafe.Pointer, i, n, size int) {
+// Read copies n elements, from element i on, to dst; past the caches if stream is set.
+func (m *Memory) Read(dst unsafe.Pointer, i, n, size int, stream bool) {
 	for done := 0; done < n; {
 		at, length := m.Run(i+done, n-done, size)
 		if to := unsafe.Add(dst, done*size); at != nil {
-			Move(to, at, length*size)
+			moveOrStream(to, at, length*size, stream)
 		} else {
 			m.Scattered.Pack(to, i+done, length)
 		}

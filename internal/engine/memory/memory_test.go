@@ -39,7 +39,7 @@ func TestReadAndWriteTouchOnlyTheirElements(t *testing.T) {
 		copy(want[i:], values[:n])
 		m.Write(Of(values).Base, i, n, 4, step%4 < 2)
 		require.Equal(t, want, store)
-		m.Read(Of(read).Base, i, n, 4)
+		m.Read(Of(read).Base, i, n, 4, false)
 		require.Equal(t, values, read)
 	}
 }

@@ -187,7 +187,9 @@ func (s *source) Fill(payload []byte, offset int) (ok bool) {
 	if s.src.Scattered != nil {
 		defer s.mailbox.post.loop.Contain()
 	}
-	s.src.Read(memory.Start(payload), offset/s.width, len(payload)/s.width, s.width)
+	fill := s.out.Peer().BeginFill(&s.src, len(payload))
+	s.src.Read(memory.Start(payload), offset/s.width, len(payload)/s.width, s.width, fill.Stream)
+	fill.End()
 	return true
 }
 

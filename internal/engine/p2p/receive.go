@@ -139,7 +139,7 @@ func (r *receive) giveBack() {
 		defer m.post.loop.Contain()
 	}
 	arrived := r.in.Reclaim()
-	r.memory.Read(memory.Start(arrived), 0, len(arrived)/width, width)
+	r.memory.Read(memory.Start(arrived), 0, len(arrived)/width, width, false)
 	if next := m.claim(r.envelope); next != nil {
 		next.accept(r.in, r.order)
 		return

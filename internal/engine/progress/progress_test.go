@@ -198,12 +198,12 @@ func TestOnlyTheHandlersOwnGoroutineMayNotWait(t *testing.T) {
 		var own, other, err error
 		ask := func(answer *error) { r.locked(func() { *answer = fault.AsError(r.MayWait(t.Context(), "Recv")) }) }
 		r.locked(func() {
-			err = r.RunHandler(t.Context(), handler(func() error {
+			_, err = r.RunHandler(t.Context(), handler(func() error {
 				ask(&own)
 				go ask(&other)
 				synctest.Wait()
 				panic("the handler's")
-			}))
+			}), nil)
 		})
 		require.ErrorIs(t, own, fault.ErrArgument)
 		require.NoError(t, other)

@@ -59,17 +59,25 @@ type Handler interface {
 	Run(ctx context.Context) error
 }
 
-// RunHandler runs a handler without the lock, and returns its error or panic.
-func (l *Loop) RunHandler(ctx context.Context, h Handler) (err error) {
+// RunHandler runs a handler without the lock, and returns its error or panic. If there is none,
+// it also returns what then does, unless that is nil, before it takes the lock again.
+func (l *Loop) RunHandler(ctx context.Context, h Handler, then func() bool) (result bool, err error) {
 	l.calls++
 	l.handling, l.handlerCall = true, l.calls
 	l.Unlock()
 	defer func() {
+		l.Lock()
+		l.handling = false
+	}()
+	err = runHandler(ctx, h)
+	return err == nil && then != nil && then(), err
+}
+
+func runHandler(ctx context.Context, h Handler) (err error) {
+	defer func() {
 		if recovered := recover(); recovered != nil {
 			err = fault.Panic(recovered)
 		}
-		l.Lock()
-		l.handling = false
 	}()
 	return h.Run(ctx)
 }
@@ -90,7 +98,7 @@ func (l *Loop) MayWait(ctx context.Context, call string) *fault.Error {
 	return nil
 }
 
-var handlerEntry = reflect.ValueOf((*Loop).RunHandler).Pointer()
+var handlerEntry = reflect.ValueOf(runHandler).Pointer()
 
 // belowHandler reports whether a handler is among the calling goroutine's
 // callers. A context cannot tell: a handler may use one that it captured, and

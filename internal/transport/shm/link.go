@@ -126,16 +126,19 @@ func (l *Link) Keep() (transport.Kept, bool) {
 }
 
 // Put sends a copy of a payload, if there is room.
-func (l *Link) Put(stream, shape, count uint64, call uint32, kind uint8, payload unsafe.Pointer, size int) bool {
+func (l *Link) Put(f *transport.Form, stream uint64, call uint32, payload unsafe.Pointer) bool {
+	size := f.Size
 	if l.ridesInline(size) && l.sent+mostSlots <= l.seenTaken+ringSlots {
 		l.where = uint32(size)
-		copy(l.out.inline(l.sent)[:], unsafe.Slice((*byte)(payload), size))
+		if size > 0 {
+			copy(l.out.inline(l.sent)[:], unsafe.Slice((*byte)(payload), size))
+		}
 	} else if buffer, ok := l.Reserve(size); ok {
 		kernel.Copy(unsafe.Pointer(unsafe.SliceData(buffer)), payload, size)
 	} else {
 		return false
 	}
-	l.send(stream, shape, count, call, kind)
+	l.send(stream, f.Shape, f.Count, call, f.Kind)
 	return true
 }
 
@@ -150,10 +153,10 @@ func (l *Link) reuse(source *Link, size int) bool {
 
 // Relay is Put, without a copy, for the payload that from.Expect returned. It
 // may decline.
-func (l *Link) Relay(stream, shape, count uint64, call uint32, kind uint8, from transport.SharedPort, size int) bool {
-	ok := l.reuse(from.(*Link), size)
+func (l *Link) Relay(f *transport.Form, stream uint64, call uint32, from transport.SharedPort) bool {
+	ok := l.reuse(from.(*Link), f.Size)
 	if ok {
-		l.send(stream, shape, count, call, kind)
+		l.send(stream, f.Shape, f.Count, call, f.Kind)
 	}
 	return ok
 }
@@ -258,7 +261,7 @@ func (l *Link) Peek() *transport.Frame {
 }
 
 // Expect returns the payload of the next frame, if that is the one described.
-func (l *Link) Expect(stream, shape, count uint64, call uint32, kind, ignored uint8, size, polls int) (unsafe.Pointer, bool) {
+func (l *Link) Expect(f *transport.Form, stream uint64, call uint32, polls int) (unsafe.Pointer, bool) {
 	s, fresh := &l.in.slots[l.taken%ringSlots], lap(l.taken)
 	stamp := s.stamp.Load()
 	for ; uint8(stamp) != fresh; stamp = s.stamp.Load() {
@@ -267,10 +270,10 @@ func (l *Link) Expect(stream, shape, count uint64, call uint32, kind, ignored ui
 		}
 		polls--
 	}
-	if s.stream != stream || s.shape != shape || s.count != count || s.call != call || uint8(stamp>>8)&^ignored != kind {
+	if s.stream != stream || s.shape != f.Shape || s.count != f.Count || s.call != call || uint8(stamp>>8)&^f.Ignored != f.Kind {
 		return nil, true
 	}
-	where := where(stamp)
+	where, size := where(stamp), f.Size
 	l.span = span(where)
 	l.holds, l.common, l.urgent = where >= inCommonBuffer, where == inCommonBuffer, size > smallSize
 	if l.holds && s.data[1] == uint64(size) {
@@ -290,9 +293,21 @@ func (l *Link) Release() {
 	}
 }
 
+// fetchAhead overlaps the cache misses of the next slots, if the peer is so far ahead. It reads
+// stamps alone, which a payload that runs on may pass for: that only wastes the fetch.
+func (l *Link) fetchAhead() {
+	if last := l.taken + reportEvery - 1; uint8(l.in.slots[last%ringSlots].stamp.Load()) == lap(last) {
+		for position := l.taken; position < last; position++ {
+			l.in.slots[position%ringSlots].stamp.Load()
+		}
+	}
+}
+
 func (l *Link) report() {
 	if l.holds {
 		l.endpoint.recycle(l.buffer, l.common)
+	} else if l.span == 1 {
+		l.fetchAhead()
 	}
 	l.in.taken.Store(l.taken)
 	l.endpoint.wakeIf(l.peer, l.mailbox, wantsFrameOrRoom)
