@@ -1,5 +1,10 @@
 package schedule
 
+import (
+	"math/bits"
+	"slices"
+)
+
 // Bruck takes ⌈log2 p⌉ rounds for an all-to-all, in each of which every rank packs
 // and sends up to half of its n bytes: fewer messages than [Direct] but more
 // bytes, for short blocks. In round k, the blocks whose distance to travel has bit
@@ -14,8 +19,10 @@ func bruckAlltoall(g group, out, in run, c, _ cuts) {
 		held[distance] = in.part(c, g.after(distance))
 	}
 	outbox := g.alloc(c(g.size / 2))
+	g.steps = slices.Grow(g.steps, bits.Len(uint(g.size-1))*(g.size/2+2)+g.size)
+	moving := make([]int, 0, g.size/2)
 	for d := 1; d < g.size; d *= 2 {
-		var moving []int
+		moving = moving[:0]
 		for distance := d; distance < g.size; distance = (distance + 1) | d {
 			moving = append(moving, distance)
 		}

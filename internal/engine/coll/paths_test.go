@@ -132,6 +132,8 @@ func vector(c *runtime.Comm, n int, shared bool) ([]int64, error) {
 func TestEachFastPathRunsAndIsRight(t *testing.T) {
 	cramped, ring := roomy, collective.Using(schedule.Ring)
 	cramped.SharedCache = 64 << 10
+	uncrowded := roomy
+	uncrowded.Crowding, uncrowded.AnyCrowded = 1, false
 	for _, test := range []struct {
 		path    string // a field of engine.Stats
 		ranks   int
@@ -143,6 +145,7 @@ func TestEachFastPathRunsAndIsRight(t *testing.T) {
 		{"Relayed", 3, roomy, allreduce(100_003, ring)},
 		{"TurnedOver", 2, roomy, allreduce(100_003, ring)},
 		{"Fanned", 4, roomy, broadcast(1001, false)},
+		{"Paced", 2, uncrowded, broadcast(20_001, false)},
 		{"Lent", 3, roomy, broadcast(20_001, true)},
 		{"InMemory", 3, roomy, allreduce(20_001)},
 		{"InMemory", 2, cramped, allreduce(20_001)},

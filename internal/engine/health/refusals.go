@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// exactRefusals is how many refusals keep an error each. Beyond that, consecutive ones share the first's.
+	// exactRefusals is how many refusals keep an error each. The others share an earlier one's.
 	exactRefusals = 128
 	// refusalsLimit is how many runs of refused calls a record holds.
 	refusalsLimit = 4096
@@ -64,6 +64,9 @@ func (r *Record) Refuse(err *fault.Error) {
 		r.refused = r.refused[1:]
 	}
 	r.refused = r.refused.with(r.calls, err)
+	if old := len(r.refused) - exactRefusals; old > 0 {
+		r.refused[old].err = r.refused[0].err
+	}
 }
 
 // Refusal returns why some rank is known to have refused a call, or nil.

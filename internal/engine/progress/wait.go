@@ -74,7 +74,7 @@ func (l *Loop) SetMachine(m machine.Machine) {
 	l.spins, l.glances, l.turns = 0, 0, crowdedTurns
 	switch {
 	case l.stretch > 1:
-		l.turns = 1
+		l.turns = 0
 	case l.session.Remote:
 	case m.Crowded():
 		l.glances = crowdedGlances
@@ -180,7 +180,7 @@ func (l *Loop) waitLong(ctx context.Context, t Task, e *Entry) (ready bool) {
 		if t.Poll() {
 			return true
 		}
-		if l.live {
+		if l.live && l.turns > 0 { // otherwise the sweep before a sleep will do
 			l.driver.Sweep(effort)
 		}
 		if t.Ready() {

@@ -15,6 +15,10 @@ const mostSlots = 1 + overhang + 1
 // sender waits only when the whole ring seems full.
 const reportEvery = 8
 
+// patience is how often a peer goes without a buffer before it gets a reserved one. Common
+// ones mostly come back by then, and a buffer that is never used takes no memory.
+const patience = 16
+
 // Link is a rank's private view of its two rings with one peer. It implements
 // transport.SharedPort.
 type Link struct {
@@ -49,6 +53,8 @@ type Link struct {
 	largeSent uint64
 	// smallEnd is the same for the last frame in a small buffer.
 	smallEnd uint64
+	// declined counts the latest calls of Reserve that have found no buffer.
+	declined int
 }
 
 // HasRoom reports whether the ring can take a frame of the given size.
@@ -89,12 +95,14 @@ func (l *Link) Reserve(size int) ([]byte, bool) {
 	e := l.endpoint
 	l.cold = e.poolFor(size).keptCount == 0
 	id, ok := e.take(e.poolFor(size), size)
-	if !ok && l.holdsNone(size) {
+	if !ok && l.declined >= patience && l.holdsNone(size) {
 		id, ok = e.takeReserved(e.poolFor(size))
 	}
 	if !ok {
+		l.declined++
 		return nil, false
 	}
+	l.declined = 0
 	l.where, l.holder = inBuffer, uint64(id)
 	return e.memory.Buffer(id)[:size], true
 }

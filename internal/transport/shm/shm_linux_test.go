@@ -67,11 +67,13 @@ func TestBusyPeersLeaveBuffersForOthers(t *testing.T) {
 	const busy = 40
 	e := mapEach(t, busy+2)
 	send := func(peer, size int) bool {
-		_, ok := e[0].Port(peer).Reserve(size)
-		if ok {
-			e[0].Port(peer).Send(transport.Header{}, false)
+		for range patience + 1 {
+			if _, ok := e[0].Port(peer).Reserve(size); ok {
+				e[0].Port(peer).Send(transport.Header{}, false)
+				return true
+			}
 		}
-		return ok
+		return false
 	}
 	for _, size := range []int{largeSize, smallSize} {
 		for peer := 1; peer <= busy; peer++ {
