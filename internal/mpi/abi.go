@@ -92,10 +92,7 @@ func (l *Library) Handle(name string) (uintptr, error) {
 
 // identify sets the library's ABI and version. It needs no MPI_Init.
 func (l *Library) identify() error {
-	const maxVersionString = 8192
-	text := make([]byte, maxVersionString)
-	l.call(l.fn.getLibraryVersion, address(&text[0]), address(&l.out[0]))
-	l.Version = shortVersion(cString(text))
+	l.Version = shortVersion(l.versionText())
 
 	// A library built for its own ABI reports version -1 of the standard one.
 	major := new(int32)
@@ -115,6 +112,14 @@ func (l *Library) identify() error {
 	}
 	l.constants = constantsOf[l.ABI]
 	return nil
+}
+
+// versionText returns all that the library says of itself. The caller holds the lock.
+func (l *Library) versionText() string {
+	const maxVersionString = 8192
+	text := make([]byte, maxVersionString)
+	l.call(l.fn.getLibraryVersion, address(&text[0]), address(&l.out[0]))
+	return cString(text)
 }
 
 // shortVersion reduces MPI_Get_library_version's text to a name and a number.

@@ -37,6 +37,12 @@ const (
 // blocks counts the live allocations of all heaps.
 var blocks atomic.Int32
 
+var frees atomic.Uint64
+
+// Frees counts the calls of Free that replaced pages. Nothing else changes the
+// pages under a slice that the program still has.
+func Frees() uint64 { return frees.Load() }
+
 // Heap is one rank's view of the file. Its methods are safe for concurrent use.
 type Heap struct {
 	file func() (*os.File, error)
@@ -147,6 +153,7 @@ func (h *Heap) upTo(at uintptr) int {
 func (h *Heap) Free(first unsafe.Pointer) {
 	if b := h.containing(uintptr(first), 0); b != nil && b.address == uintptr(first) {
 		h.release(b, unsafe.Slice((*byte)(first), b.size))
+		frees.Add(1)
 	}
 }
 

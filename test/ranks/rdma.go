@@ -25,7 +25,8 @@ import (
 func overRDMA(names []string) error {
 	goruntime.LockOSThread()
 	const library = "libmpi.so.40"
-	if _, err := mpi.Load(library); err != nil { // globally, as if linked
+	lib, err := mpi.Load(library) // globally, as if linked
+	if err != nil {
 		return err
 	}
 	var initialize, finalize dynlib.Function
@@ -33,6 +34,9 @@ func overRDMA(names []string) error {
 		return err
 	}
 	initialize.Call(0, 0) // MPI aborts on an error
+	if !lib.Exposer().Expose(make([]byte, 1)) {
+		return errors.New("callers' slices would be staged, so the cases would not test their registration")
+	}
 	cases := map[string]struct {
 		runs int
 		body func(*churn, context.Context, *runtime.Comm) error
@@ -215,7 +219,7 @@ func (ch *churn) bursts(ctx context.Context, c *runtime.Comm) error {
 // the same addresses, on other pages.
 func (ch *churn) newSlices(ctx context.Context, c *runtime.Comm) error {
 	calls := []func(context.Context, *runtime.Comm, int) error{ch.allreduce, ch.broadcast, ch.allgather, ch.alltoall, ch.sendRecv}
-	for _, n := range []int{8, 1500, 6000, 70_000, 300_000, 1<<20 + 6} {
+	for _, n := range []int{8, 1500, 6000, 16 << 10, 70_000, 300_000, 1<<20 + 6} {
 		for _, call := range calls {
 			for range 3 {
 				if err := call(ctx, c, n); err != nil {
