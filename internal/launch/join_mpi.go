@@ -36,6 +36,9 @@ func (j *Job) joinMPI(ctx context.Context, cfg Config, card control.Card) error 
 		err = origin.start(ctx, lib)
 	}
 	if err == nil {
+		err = lib.CheckThread()
+	}
+	if err == nil {
 		parent := lib.World()
 		if j.adopted {
 			parent = *cfg.Adopt

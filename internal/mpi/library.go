@@ -44,7 +44,7 @@ type Library struct {
 // functions holds the addresses of the calls that the binding makes.
 type functions struct {
 	getLibraryVersion, errorString                       uintptr
-	initThread, initialized, queryThread                 uintptr
+	initThread, initialized, queryThread, isThreadMain   uintptr
 	finalize, finalized, abort                           uintptr
 	commDup, commFree, commRank, commSize, setErrhandler uintptr
 	isend, issend, irecv, iprobe, testsome, cancel       uintptr
@@ -85,7 +85,8 @@ func bind(object uintptr) (*Library, error) {
 		"MPI_Comm_size": &l.fn.commSize, "MPI_Comm_set_errhandler": &l.fn.setErrhandler,
 		"MPI_Isend": &l.fn.isend, "MPI_Issend": &l.fn.issend, "MPI_Irecv": &l.fn.irecv, "MPI_Iprobe": &l.fn.iprobe,
 		"MPI_Testsome": &l.fn.testsome, "MPI_Cancel": &l.fn.cancel,
-		"MPI_Iallgather": &l.fn.iallgather, "MPI_Ibarrier": &l.fn.ibarrier,
+		"MPI_Is_thread_main": &l.fn.isThreadMain,
+		"MPI_Iallgather":     &l.fn.iallgather, "MPI_Ibarrier": &l.fn.ibarrier,
 	} {
 		var err error
 		if *fn, err = l.Symbol(name); err != nil {

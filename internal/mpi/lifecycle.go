@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -21,7 +22,8 @@ var singleThread atomic.Bool
 // RequestSingleThread makes a later Start ask for MPI_THREAD_SINGLE, at which
 // Open MPI does without atomic instructions. It is for racing a library at its
 // best. Calls still come from several threads, one at a time, which the
-// libraries tested allow and the standard does not.
+// libraries tested allow and the standard does not. It is ignored where that is
+// known to corrupt data.
 func RequestSingleThread() { singleThread.Store(true) }
 
 // Initialized reports whether anyone has initialised MPI, finalised since or not.
@@ -95,13 +97,11 @@ func (l *Library) shutDown() error {
 
 func (l *Library) initialize() error {
 	defer keepSignalHandlers()()
-	want := l.threadSerialized
-	if singleThread.Load() {
-		want = 0 // MPI_THREAD_SINGLE, in every ABI
-	}
+	want := l.levelToRequest(os.Getenv("OMPI_MCA_pml"), hasPinningDevice(os.DirFS("/")), singleThread.Load())
 	level, err := l.query("MPI_Init_thread", l.fn.initThread, 0, 0, uintptr(want))
 	if err == nil && level < want {
-		err = fmt.Errorf("%s does not provide MPI_THREAD_SERIALIZED", l.Path)
+		name := map[int32]string{l.threadSerialized: "SERIALIZED", l.threadMultiple: "MULTIPLE"}[want]
+		err = fmt.Errorf("%s does not provide MPI_THREAD_%s", l.Path, name)
 	}
 	return err
 }
@@ -150,6 +150,9 @@ type Access struct {
 // its thread. A program that initialised MPI below MPI_THREAD_MULTIPLE calls it
 // without our lock, so only that thread, being inside tutti, is known to be safe.
 func (l *Library) Access() (Access, error) {
+	if err := l.CheckThread(); err != nil {
+		return Access{}, err
+	}
 	level, err := l.query("MPI_Query_thread", l.fn.queryThread)
 	if l.Owned() || level >= l.threadMultiple {
 		return Access{lib: l}, err

@@ -52,6 +52,8 @@ var scenarios = map[string]scenario{
 	"triangle":   inRun(triangle),
 	"confined":   confined,
 	"rdma":       overRDMA,
+	"level":      inRun(printThreadLevel),
+	"threads":    runOnThreads,
 	"footprint":  footprint,
 	"shared":     inRun(sharedSlices),
 	"impatient":  inRun(impatientSharer),

@@ -24,13 +24,12 @@ import (
 // initialised MPI itself, so that MPI's registrations outlive each Run.
 func overRDMA(names []string) error {
 	goruntime.LockOSThread()
-	const library = "libmpi.so.40"
-	lib, err := mpi.Load(library) // globally, as if linked
+	lib, err := mpi.Load(openMPI) // globally, as if linked
 	if err != nil {
 		return err
 	}
 	var initialize, finalize dynlib.Function
-	if err := dynlib.Load(library, map[string]*dynlib.Function{"MPI_Init": &initialize, "MPI_Finalize": &finalize}); err != nil {
+	if err := dynlib.Load(openMPI, map[string]*dynlib.Function{"MPI_Init": &initialize, "MPI_Finalize": &finalize}); err != nil {
 		return err
 	}
 	initialize.Call(0, 0) // MPI aborts on an error
