@@ -4,6 +4,7 @@
 #
 #   hosts.sh up
 #   hosts.sh mpirun 1,2,3 [MPIRUN-FLAG...] PROGRAM [ARG...]   ranks on each host
+#   hosts.sh pair -n RANKS PROGRAM [ARG...]                   half on each of two, which have a core each
 #   hosts.sh down
 #
 # $TUTTI_TEST_NAME (tutti) prefixes the namespaces, so that sets can coexist.
@@ -53,11 +54,15 @@ mpirun() {
     --mca btl_tcp_if_include "$subnet.0/24" --mca oob_tcp_if_include "$subnet.0/24" "$@"
 }
 
+pair() {
+  mpirun "$(($2 / 2)),$(($2 / 2))" sh -c 'exec taskset -c $((2 * OMPI_COMM_WORLD_RANK / OMPI_COMM_WORLD_SIZE)) "$@"' sh "${@:3}"
+}
+
 case ${1:-} in
-up | down | mpirun) "$@" ;;
+up | down | mpirun | pair) "$@" ;;
 shell) on "$2" sh -c "${*:3}" ;; # what mpirun takes for ssh
 *)
-  echo "usage: hosts.sh up | mpirun RANKS,RANKS[,RANKS] PROGRAM [ARG...] | down" >&2
+  echo "usage: hosts.sh up | mpirun RANKS,RANKS[,RANKS] PROGRAM [ARG...] | pair -n RANKS PROGRAM [ARG...] | down" >&2
   exit 2
   ;;
 esac

@@ -5,8 +5,8 @@
 #   mpirun.sh LIBRARY -n 4 PROGRAM [ARG...]
 #   mpirun.sh LIBRARY --installed      succeeds if LIBRARY is installed
 #
-# LIBRARY is openmpi4, mpich4, openmpi5, mpich5, intel, or abi: MPICH 5 through
-# the standard ABI.
+# LIBRARY is openmpi4, mpich4, openmpi5, mpich5, intel, abi (MPICH 5 through
+# the standard ABI) or ucx (Open MPI 4 on UCX).
 set -euo pipefail
 prefix=${TUTTI_TEST_PREFIX:-/opt/tutti}
 library=${1:-}
@@ -21,6 +21,10 @@ hydra=(-hosts localhost -localhost localhost)
 
 case $library in
 openmpi4) launcher=(mpirun.openmpi --oversubscribe) ;;
+ucx)
+  export OMPI_MCA_pml=ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any
+  launcher=(mpirun.openmpi --oversubscribe)
+  ;;
 openmpi5) launcher=("$prefix/openmpi5/bin/mpirun" --oversubscribe) ;;
 mpich4) launcher=(mpirun.mpich "${hydra[@]}") ;;
 mpich5) launcher=("$prefix/mpich5/bin/mpiexec" "${hydra[@]}") ;;
@@ -33,7 +37,7 @@ intel)
   launcher=("$prefix/intel/bin/mpiexec.hydra" "${hydra[@]}")
   ;;
 *)
-  echo "usage: mpirun.sh openmpi4|mpich4|openmpi5|mpich5|intel|abi -n RANKS PROGRAM [ARG...]" >&2
+  echo "usage: mpirun.sh openmpi4|mpich4|openmpi5|mpich5|intel|abi|ucx -n RANKS PROGRAM [ARG...]" >&2
   exit 2
   ;;
 esac

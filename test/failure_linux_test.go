@@ -78,14 +78,27 @@ func TestKilledLauncherTakesItsRanks(t *testing.T) {
 	})
 }
 
+var harms = []string{"kill", "stop", "error", "panic", "exit"}
+
 // TestFaultCampaign harms a random rank at a random moment of a mixed workload.
 func TestFaultCampaign(t *testing.T) {
-	harms := []string{"kill", "stop", "error", "panic", "exit"}
 	for trial := *firstTrial; trial < *firstTrial+*trials; trial++ {
 		l, harm := common[trial%len(common)], harms[trial%len(harms)]
 		t.Run(fmt.Sprintf("%d-%s-%s", trial, l.name, harm), func(t *testing.T) {
 			t.Parallel()
 			faultTrial(t, l, harm, trial)
+		})
+	}
+}
+
+func TestFaultCampaignOverTCP(t *testing.T) {
+	bringUp(t, "hosts.sh")
+	for trial := *firstTrial; trial < *firstTrial+*trials/3; trial++ {
+		harm := harms[trial%len(harms)]
+		t.Run(fmt.Sprintf("%d-%s", trial, harm), func(t *testing.T) {
+			t.Parallel()
+			layout := []string{"1,1,1", "2,1", "1,2"}[trial%3]
+			harmOne(t, onHosts(layout), 3, harm, trial)
 		})
 	}
 }
@@ -102,6 +115,11 @@ func faultTrial(t *testing.T, l launcher, harm string, seed int) {
 			flags = []string{"-hosts", "a,b,a,b,b"}
 		}
 	}
+	harmOne(t, l, size, harm, seed, flags...)
+}
+
+func harmOne(t *testing.T, l launcher, size int, harm string, seed int, flags ...string) {
+	random := rand.New(rand.NewPCG(uint64(seed), 2))
 	j, stop := workload(t, l, size, harm, seed, flags...)
 	victim := random.IntN(size)
 	pid := j.pids()[victim]

@@ -1,6 +1,9 @@
 package schedule
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // A run is n consecutive elements.
 type run struct {
@@ -90,6 +93,19 @@ func (b *builder) add(s Step) {
 		}
 	}
 	b.steps = append(b.steps, s)
+}
+
+// afterFirstSends keeps the sends with which build begins, and returns its other steps for
+// the caller to add later.
+func (b *builder) afterFirstSends(build func()) []Step {
+	kept := len(b.steps)
+	build()
+	for kept < len(b.steps) && b.steps[kept].Action == Send {
+		kept++
+	}
+	rest := slices.Clone(b.steps[kept:])
+	b.steps = b.steps[:kept]
+	return rest
 }
 
 func (b *builder) copy(to, from run) {

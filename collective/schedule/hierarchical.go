@@ -16,6 +16,9 @@ import (
 // ([Direct], [Rabenseifner], [Ring], [Circulant]), every rank carries a share
 // between the hosts: the form for long ones.
 //
+// From 1 MiB, an allreduce goes in parts, so that the work within a host overlaps with
+// the traffic between hosts.
+//
 // It serves allreduce, reduce, reduce-scatter, broadcast, allgather and barrier.
 // Unless an argument is [Ring] or [Circulant], reductions evaluate the canonical
 // tree within each host and then over the hosts, in both forms. That keeps rank
@@ -109,13 +112,32 @@ var siteBuilders = map[Collective]func(s site, dst, src run){
 	Barrier:       site.barrier,
 }
 
+// A long allreduce goes in up to mostStages parts, of at least shortestStage bytes.
+const mostStages, shortestStage = 4, 512 << 10
+
+// allreduce collects one part, and spreads another, while the part between them is on its
+// way to the other hosts.
 func (s site) allreduce(dst, src run) {
-	lanes := s.local.shares(src.n, s.lanes)
-	partial := s.collect(src, lanes)
-	s.across(func(g group, lane int) {
-		s.between.allreduce(g, dst.part(lanes, lane), partial.part(lanes, lane))
-	})
-	s.spread(dst, lanes)
+	b := s.local.builder
+	stages := min(max(src.n/max(shortestStage/max(b.elemSize, 1), 1), 1), mostStages)
+	parts := b.shares(src.n, stages)
+	var crossing []Step // what is left of the previous part's
+	spreadPrevious := func() {}
+	for stage := range stages {
+		out, in := dst.part(parts, stage), src.part(parts, stage)
+		lanes := b.shares(in.n, s.lanes)
+		partial := s.collect(in, lanes)
+		b.steps = append(b.steps, crossing...)
+		crossing = b.afterFirstSends(func() {
+			s.across(func(g group, lane int) {
+				s.between.allreduce(g, out.part(lanes, lane), partial.part(lanes, lane))
+			})
+		})
+		spreadPrevious()
+		spreadPrevious = func() { s.spread(out, lanes) }
+	}
+	b.steps = append(b.steps, crossing...)
+	spreadPrevious()
 }
 
 func (s site) barrier(dst, src run) {

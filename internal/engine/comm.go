@@ -104,6 +104,8 @@ type Stats struct {
 	Loans uint64
 	// Paced counts the frames whose filling was timed.
 	Paced uint64
+	// Chunks counts those that were sent or received directly, between hosts.
+	Chunks uint64
 	// These are kept now: bytes of messages, and records.
 	Held, Comms, Objects, Epochs, Requests int
 }
@@ -113,7 +115,7 @@ func (c *Comm) Stats() Stats {
 	e := c.engine
 	return locked(c, func() Stats {
 		return Stats{
-			Paths: e.executor.Paths(), Loans: e.network.Loans(), Paced: e.network.Paced(), Held: e.network.Held(), Comms: e.comms.Len(),
+			Paths: e.executor.Paths(), Loans: e.network.Loans(), Paced: e.network.Paced(), Chunks: e.network.Chunks(), Held: e.network.Held(), Comms: e.comms.Len(),
 			Objects: c.run.scheduler.Objects(), Epochs: c.run.scheduler.Epochs(), Requests: c.run.requests.Len(),
 		}
 	})

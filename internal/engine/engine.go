@@ -69,6 +69,7 @@ func (e *driver) Sweep(effort progress.Effort) {
 	if e.executor.Runnable() {
 		e.executor.Advance(effort)
 	}
+	e.network.Advance(effort) // after the grants that ops owe
 	if s := e.run.scheduler; s.Relaying() {
 		s.Relay()
 	}
@@ -86,7 +87,7 @@ func (e *driver) Blame(w *diagnose.Wait) []int { return e.run.desk.Blame(w) }
 func (e *driver) Blocked() bool { return e.network.Blocked() || e.executor.Runnable() }
 
 func (e *driver) Unfinished() bool {
-	return e.network.Unsent() || e.network.Ungranted() || e.run.requests.Transferring() || e.run.scheduler.Relaying()
+	return e.network.Unfinished() || e.run.requests.Transferring() || e.run.scheduler.Relaying()
 }
 
 func (e *driver) Panicked(err *fault.Error) {

@@ -6,10 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine/active"
-	"github.com/tutti/tutti/internal/engine/coll"
-	"github.com/tutti/tutti/internal/engine/commons"
 	"github.com/tutti/tutti/internal/engine/inquiry"
 	"github.com/tutti/tutti/internal/engine/machine"
 	"github.com/tutti/tutti/internal/engine/plan"
@@ -86,38 +83,6 @@ func (e *Engine) begin(ctx context.Context, s Settings) (root context.Context, w
 	return root, world
 }
 
-// survey is collective between processes.
-func (e *Engine) survey(ctx context.Context, s Settings) (machine.Machine, error) {
-	ranks := e.place.World.Size()
-	if shared := e.place.Commons; shared != nil {
-		// The first rank speaks for all, since its function may change GOMAXPROCS before the last has begun.
-		return commons.Meet(shared, 0, ranks, func() machine.Machine { return machine.OfGoroutines(ranks) }), nil
-	}
-	type report struct {
-		survey  machine.Survey
-		tuning  [64]byte
-		tracing bool
-	}
-	own, all := report{survey: machine.Look(), tracing: s.Trace != nil}, make([]report, ranks)
-	copy(own.tuning[:], s.Tuning.Digest())
-	spec := plan.Spec{Collective: schedule.Allgather, Label: RunLabel, Rare: true}
-	if err := coll.Exchange(ctx, e.run.closing.channel, spec, all, []report{own}); err != nil {
-		return machine.Machine{}, err
-	}
-	surveys := make([]machine.Survey, ranks)
-	for rank, r := range all {
-		if r.tuning != all[0].tuning {
-			return machine.Machine{}, fault.New(fault.ErrMismatch, "Run", []int{0, rank},
-				"rank 0 and rank %d have different tuning tables: give TUTTI_TUNING the same table on all ranks", rank)
-		}
-		if r.tracing != all[0].tracing {
-			return machine.Machine{}, fault.New(fault.ErrMismatch, "Run", []int{0, rank}, "TUTTI_TRACE is set on only one of ranks 0, %d", rank)
-		}
-		surveys[rank] = r.survey
-	}
-	return machine.OfProcesses(e.place.Rank, surveys, s.Machines), nil
-}
-
 // RunLabel names the collectives of a Run's own.
 var RunLabel = &Label{Call: "Run"}
 
@@ -160,6 +125,7 @@ func (e *Engine) End(well bool) error {
 	}
 	e.loop.Lock()
 	defer e.loop.Unlock()
+	e.network.Evacuate()
 	e.loop.End()
 	e.run.requests.End()
 	e.comms.End()

@@ -60,7 +60,7 @@ func (c *Comm) Allgather(ctx context.Context, block []byte) ([]byte, error) {
 
 	l.Lock()
 	err := l.Check("MPI_Iallgather", l.call(l.fn.iallgather,
-		l.inPlace, size, l.byteType, address(&all[0]), size, l.byteType, c.Handle, requests.add(all, struct{}{})))
+		l.inPlace, size, l.byteType, address(&all[0]), size, l.byteType, c.Handle, uintptr(requests.request(requests.add(all, struct{}{})))))
 	l.Unlock()
 
 	for turn := 0; err == nil && requests.Len() > 0; turn++ {

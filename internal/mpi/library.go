@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/tutti/tutti/internal/ccall"
 )
 
 // Library is a loaded MPI library.
@@ -31,9 +33,11 @@ type Library struct {
 
 	world, nullComm, errorsReturn, nullRequest, byteType uintptr
 
-	// args and out are scratch space for one call, guarded by the lock.
-	args [8]uintptr
-	out  [2]int32
+	// These are scratch space for one call, guarded by the lock.
+	args   [8]uintptr
+	frame  ccall.Frame
+	out    [2]int32
+	status [8]int32 // as large as any ABI's MPI_Status
 
 	// finalize asks the thread that initialised MPI to finalise it. It is nil
 	// if the program initialised MPI itself.
@@ -48,7 +52,7 @@ type functions struct {
 	finalize, finalized, abort                           uintptr
 	commDup, commFree, commRank, commSize, setErrhandler uintptr
 	isend, issend, irecv, iprobe, testsome, cancel       uintptr
-	iallgather, ibarrier                                 uintptr
+	test, testCancelled, iallgather, ibarrier            uintptr
 }
 
 // Load opens the MPI library at path. A bare file name is left to the dynamic
@@ -84,7 +88,7 @@ func bind(object uintptr) (*Library, error) {
 		"MPI_Comm_dup": &l.fn.commDup, "MPI_Comm_free": &l.fn.commFree, "MPI_Comm_rank": &l.fn.commRank,
 		"MPI_Comm_size": &l.fn.commSize, "MPI_Comm_set_errhandler": &l.fn.setErrhandler,
 		"MPI_Isend": &l.fn.isend, "MPI_Issend": &l.fn.issend, "MPI_Irecv": &l.fn.irecv, "MPI_Iprobe": &l.fn.iprobe,
-		"MPI_Testsome": &l.fn.testsome, "MPI_Cancel": &l.fn.cancel,
+		"MPI_Test": &l.fn.test, "MPI_Test_cancelled": &l.fn.testCancelled, "MPI_Testsome": &l.fn.testsome, "MPI_Cancel": &l.fn.cancel,
 		"MPI_Is_thread_main": &l.fn.isThreadMain,
 		"MPI_Iallgather":     &l.fn.iallgather, "MPI_Ibarrier": &l.fn.ibarrier,
 	} {
@@ -117,7 +121,14 @@ func (l *Library) Symbol(name string) (uintptr, error) {
 // call calls a C function that returns an int, without allocating. The caller
 // holds the lock.
 func (l *Library) call(fn uintptr, args ...uintptr) uintptr {
-	return callC(fn, l.args[:copy(l.args[:], args)])
+	if len(args) > len(l.frame.Arguments) {
+		return callC(fn, l.args[:copy(l.args[:], args)])
+	}
+	l.frame.Function = fn
+	for i, arg := range args {
+		l.frame.Arguments[i] = arg
+	}
+	return uintptr(l.frame.Call())
 }
 
 // Check turns the return code of the named MPI call into an error. The caller
@@ -126,6 +137,10 @@ func (l *Library) Check(call string, code uintptr) error {
 	if int32(code) == 0 {
 		return nil
 	}
+	return l.explain(call, code)
+}
+
+func (l *Library) explain(call string, code uintptr) error {
 	const maxErrorString = 1024
 	text := make([]byte, maxErrorString)
 	l.call(l.fn.errorString, code, address(&text[0]), address(&l.out[0]))

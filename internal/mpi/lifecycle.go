@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/tutti/tutti/internal/ccall"
 )
 
 var active atomic.Pointer[Library]
@@ -143,7 +145,7 @@ func (l *Library) Abort(status int) {
 // Access says from which threads tutti may call MPI.
 type Access struct {
 	lib    *Library
-	thread int // the only thread allowed, or 0 for any
+	thread uintptr // the only thread allowed, or 0 for any
 }
 
 // Access returns the rule for a Run on the calling goroutine, which has locked
@@ -157,12 +159,12 @@ func (l *Library) Access() (Access, error) {
 	if l.Owned() || level >= l.threadMultiple {
 		return Access{lib: l}, err
 	}
-	return Access{lib: l, thread: threadID()}, err
+	return Access{lib: l, thread: ccall.Thread()}, err
 }
 
 // Enter takes the library's lock if it is free and this thread may call MPI.
 func (a Access) Enter() bool {
-	return (a.thread == 0 || a.thread == threadID()) && a.lib.TryLock()
+	return (a.thread == 0 || a.thread == ccall.Thread()) && a.lib.TryLock()
 }
 
 // Leave follows a successful Enter.

@@ -46,8 +46,6 @@ func mapPages(size int) ([]byte, error) {
 	return unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 }
 
-func threadID() int { return unix.Gettid() }
-
 // keepSignalHandlers notes the process's signal handlers and returns a function
 // that reinstates them. UCX, PSM and MPICH install their own as they load or
 // start, after which a nil dereference that Go would recover kills the process.

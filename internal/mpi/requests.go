@@ -9,7 +9,7 @@ import (
 // labelled with a T. The caller of its methods holds the library's lock. Once
 // the set has reached its working size, nothing allocates.
 //
-// Buffers come from [Alloc]: on RDMA, one on Go's heap may carry stale data.
+// Buffers come from [Alloc] or have passed [Exposer.Expose]: on RDMA, others may carry stale data.
 type Requests[T any] struct {
 	comm *Comm
 	lib  *Library
@@ -46,15 +46,24 @@ func (r *Requests[T]) request(slot int) unsafe.Pointer {
 	return unsafe.Add(unsafe.Pointer(&r.handles[0]), 4*r.lib.handleWords*slot)
 }
 
-// add takes a slot and returns the address at which MPI is to store its request.
-func (r *Requests[T]) add(buffer []byte, label T) uintptr {
+// add takes a slot.
+func (r *Requests[T]) add(buffer []byte, label T) int {
 	if len(r.free) == 0 {
 		r.grow()
 	}
 	slot := int(r.free[len(r.free)-1])
 	r.free = r.free[:len(r.free)-1]
 	r.labels[slot], r.buffers[slot] = label, buffer
-	return uintptr(r.request(slot))
+	return slot
+}
+
+// remove frees the slot of a call that has completed.
+func (r *Requests[T]) remove(slot int) T {
+	var none T
+	label := r.labels[slot]
+	r.labels[slot], r.buffers[slot] = none, nil
+	r.free = append(r.free, int32(slot))
+	return label
 }
 
 func (r *Requests[T]) grow() {
@@ -71,30 +80,36 @@ func (r *Requests[T]) grow() {
 }
 
 // transfer starts one of the point-to-point calls, which share their arguments.
-func (r *Requests[T]) transfer(name string, fn uintptr, buffer []byte, peer, tag int, label T) error {
-	l := r.lib
-	return l.Check(name, l.call(fn, address(unsafe.SliceData(buffer)), uintptr(len(buffer)), l.byteType,
-		uintptr(peer), uintptr(tag), r.comm.Handle, r.add(buffer, label)))
+func (r *Requests[T]) transfer(name string, fn uintptr, buffer []byte, peer, tag int, label T) (int, error) {
+	l, slot := r.lib, r.add(buffer, label)
+	return slot, l.Check(name, l.call(fn, address(unsafe.SliceData(buffer)), uintptr(len(buffer)), l.byteType,
+		uintptr(peer), uintptr(tag), r.comm.Handle, uintptr(r.request(slot))))
 }
 
 // Send starts to send message to peer.
-func (r *Requests[T]) Send(message []byte, peer, tag int, label T) error {
+func (r *Requests[T]) Send(message []byte, peer, tag int, label T) (slot int, err error) {
 	return r.transfer("MPI_Isend", r.lib.fn.isend, message, peer, tag, label)
 }
 
 // SendSynchronous is like Send, but completes only once a receive has matched.
-func (r *Requests[T]) SendSynchronous(message []byte, peer, tag int, label T) error {
+func (r *Requests[T]) SendSynchronous(message []byte, peer, tag int, label T) (slot int, err error) {
 	return r.transfer("MPI_Issend", r.lib.fn.issend, message, peer, tag, label)
 }
 
-// Receive starts to receive a message with the given tag from any rank.
-func (r *Requests[T]) Receive(buffer []byte, tag int, label T) error {
-	return r.transfer("MPI_Irecv", r.lib.fn.irecv, buffer, r.lib.anySource, tag, label)
+// AnyRank stands for MPI_ANY_SOURCE.
+const AnyRank = -1
+
+// Receive starts to receive a message with the given tag from peer, which may be AnyRank.
+func (r *Requests[T]) Receive(buffer []byte, peer, tag int, label T) (slot int, err error) {
+	if peer == AnyRank {
+		peer = r.lib.anySource
+	}
+	return r.transfer("MPI_Irecv", r.lib.fn.irecv, buffer, peer, tag, label)
 }
 
 // Barrier starts a barrier.
 func (r *Requests[T]) Barrier(label T) error {
-	return r.lib.Check("MPI_Ibarrier", r.lib.call(r.lib.fn.ibarrier, r.comm.Handle, r.add(nil, label)))
+	return r.lib.Check("MPI_Ibarrier", r.lib.call(r.lib.fn.ibarrier, r.comm.Handle, uintptr(r.request(r.add(nil, label)))))
 }
 
 // Unmatched reports whether a message with the given tag waits for a receive.
@@ -105,18 +120,27 @@ func (r *Requests[T]) Unmatched(tag int) (bool, error) {
 	return l.out[0] != 0, err
 }
 
-// Cancel cancels the calls that are under way and whose label is chosen. They
-// still complete, through Test.
-func (r *Requests[T]) Cancel(chosen func(T) bool) error {
+// chosen returns the slots of the calls under way whose label is chosen.
+func (r *Requests[T]) chosen(choose func(T) bool) (slots []int) {
 	free := make(map[int32]bool, len(r.free))
 	for _, slot := range r.free {
 		free[slot] = true
 	}
 	for slot, label := range r.labels {
-		if free[int32(slot)] || !chosen(label) {
-			continue
+		if !free[int32(slot)] && choose(label) {
+			slots = append(slots, slot)
 		}
-		if err := r.lib.Check("MPI_Cancel", r.lib.call(r.lib.fn.cancel, uintptr(r.request(slot)))); err != nil {
+	}
+	return slots
+}
+
+// Any reports whether a call with a chosen label is under way.
+func (r *Requests[T]) Any(choose func(T) bool) bool { return len(r.chosen(choose)) > 0 }
+
+// Cancel cancels those calls. They still complete, through Test.
+func (r *Requests[T]) Cancel(choose func(T) bool) error {
+	for _, slot := range r.chosen(choose) {
+		if err := r.CancelOne(slot); err != nil {
 			return err
 		}
 	}
@@ -134,12 +158,38 @@ func (r *Requests[T]) Test() ([]T, error) {
 		address(&l.out[0]), address(&r.indices[0]), l.ignoreStatus)); err != nil {
 		return nil, err
 	}
-	var none T
 	r.completed = r.completed[:0]
 	for _, slot := range r.indices[:max(l.out[0], 0)] {
-		r.completed = append(r.completed, r.labels[slot])
-		r.labels[slot], r.buffers[slot] = none, nil
-		r.free = append(r.free, slot)
+		r.completed = append(r.completed, r.remove(int(slot)))
 	}
 	return r.completed, nil
+}
+
+// CancelOne is Cancel for the call in a slot.
+func (r *Requests[T]) CancelOne(slot int) error {
+	return r.lib.Check("MPI_Cancel", r.lib.call(r.lib.fn.cancel, uintptr(r.request(slot))))
+}
+
+// TestOne is Test for the call in a slot. Unlike MPI_Testsome, MPI_Test also sees what its
+// own progress completes.
+func (r *Requests[T]) TestOne(slot int) (label T, done bool, err error) {
+	return r.test(slot, r.lib.ignoreStatus)
+}
+
+func (r *Requests[T]) test(slot int, status uintptr) (label T, done bool, err error) {
+	l := r.lib
+	if err := l.Check("MPI_Test", l.call(l.fn.test, uintptr(r.request(slot)), address(&l.out[0]), status)); err != nil || l.out[0] == 0 {
+		return label, false, err
+	}
+	return r.remove(slot), true, nil
+}
+
+// TestCancelled is TestOne after CancelOne, and tells whether that came in time.
+func (r *Requests[T]) TestCancelled(slot int) (done, cancelled bool, err error) {
+	l := r.lib
+	if _, done, err = r.test(slot, address(&l.status[0])); !done {
+		return false, false, err
+	}
+	err = l.Check("MPI_Test_cancelled", l.call(l.fn.testCancelled, address(&l.status[0]), address(&l.out[0])))
+	return true, l.out[0] != 0, err
 }

@@ -52,26 +52,10 @@ type Shared interface {
 	Unpin()
 }
 
-// Form is what the frames of one step of a repeated call have in common. The methods that take
-// one count nanoseconds, and Go keeps only a few arguments in registers.
-type Form struct {
-	Shape, Count uint64
-	Size         int // of the payload
-	// Bits that are set in Ignored may differ in the kind of a frame that is expected.
-	Kind, Ignored uint8
-}
-
 // SharedPort is a port of a Shared transport.
 type SharedPort interface {
 	Port
 
-	// Put sends a copy of a payload, if there is room.
-	Put(f *Form, stream uint64, call uint32, payload unsafe.Pointer) bool
-	// Expect is Peek for a caller that wants just one frame, and looks for it that many
-	// more times. It returns the payload if the frame is the one described, and is no loan.
-	Expect(f *Form, stream uint64, call uint32, polls int) (payload unsafe.Pointer, arrived bool)
-	// Await reports whether a frame is waiting, for which it looks that many more times.
-	Await(polls int) bool
 	// Holds reports whether the payload that Expect returned could be relayed.
 	Holds() bool
 	// Relay is Put, without a copy, for the payload that from.Expect returned. It may decline.

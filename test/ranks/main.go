@@ -59,6 +59,8 @@ var scenarios = map[string]scenario{
 	"impatient":  inRun(impatientSharer),
 	"sharing":    inRun(keepSharing),
 	"bounded":    bounded,
+	"direct":     inRun(directTransfers),
+	"overlaps":   inRun(overlaps),
 }
 
 // own is this process's rank, known before Run.

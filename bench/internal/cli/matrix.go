@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -17,9 +18,9 @@ import (
 
 type matrixFlags struct {
 	matrix.Matrix
-	libraries       []string
-	only, page      string
-	list, writeOnly bool
+	libraries, fabrics, hosts []string
+	only, page                string
+	list, writeOnly           bool
 }
 
 func matrixCommand() *cobra.Command {
@@ -36,6 +37,8 @@ func matrixCommand() *cobra.Command {
 	}
 	set := cmd.Flags()
 	set.StringArrayVar(&f.libraries, "mpi", nil, "NAME=LAUNCHER, once for each library; the launcher's words are split at spaces")
+	set.StringArrayVar(&f.fabrics, "fabric", nil, "like --mpi, but only for the rows that send all traffic through MPI")
+	set.StringArrayVar(&f.hosts, "hosts", nil, "like --mpi, for a launcher that divides the ranks between two hosts")
 	set.StringVar(&f.only, "only", "", "run the launches whose ROW.LIBRARY matches this regular expression")
 	set.BoolVar(&f.Fresh, "fresh", false, "run them even if they have a result")
 	set.BoolVar(&f.list, "list", false, "only list them")
@@ -48,16 +51,27 @@ func matrixCommand() *cobra.Command {
 
 var librarySyntax = regexp.MustCompile(`^([\w.-]+)=\s*(\S.*)$`)
 
-func (f *matrixFlags) parse() (err error) {
-	for _, text := range f.libraries {
+func parseLibraries(flag string, texts []string) (libraries []matrix.Library, err error) {
+	for _, text := range texts {
 		parts := librarySyntax.FindStringSubmatch(text)
 		if parts == nil {
-			return fmt.Errorf("--mpi is %q: it must be NAME=LAUNCHER, with a name of letters, digits, '.', '-' and '_'", text)
+			return nil, fmt.Errorf("%s is %q: it must be NAME=LAUNCHER, with a name of letters, digits, '.', '-' and '_'", flag, text)
 		}
-		f.Libraries = append(f.Libraries, matrix.Library{Name: parts[1], Launcher: strings.Fields(parts[2])})
+		libraries = append(libraries, matrix.Library{Name: parts[1], Launcher: strings.Fields(parts[2])})
 	}
-	if len(distinct(f.Libraries, func(l matrix.Library) string { return l.Name })) < len(f.libraries) {
-		return errors.New("two --mpi have the same name")
+	return libraries, nil
+}
+
+func (f *matrixFlags) parse() (err error) {
+	var errs [3]error
+	f.Libraries, errs[0] = parseLibraries("--mpi", f.libraries)
+	f.Fabrics, errs[1] = parseLibraries("--fabric", f.fabrics)
+	f.Hosts, errs[2] = parseLibraries("--hosts", f.hosts)
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	if all := slices.Concat(f.Libraries, f.Fabrics, f.Hosts); len(distinct(all, func(l matrix.Library) string { return l.Name })) < len(all) {
+		return errors.New("two launchers have the same name")
 	}
 	if f.Only, err = regexp.Compile(f.only); err != nil {
 		return fmt.Errorf("--only: %w", err)

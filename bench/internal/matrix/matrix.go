@@ -33,6 +33,9 @@ type Matrix struct {
 	// Program has the commands bench and run.
 	Program   string
 	Libraries []Library
+	// Fabrics serve only the rows that send all traffic through MPI. Hosts put half of a
+	// job's ranks on each of two hosts.
+	Fabrics, Hosts []Library
 	// Results is the folder of result files, one for each launch.
 	Results string
 	// Only picks the launches to run, by name.
@@ -53,9 +56,11 @@ func (l launch) name() string { return l.row.name + "." + l.Name }
 
 func (m *Matrix) launches(r row) (all []launch) {
 	libraries := map[start][]Library{
-		underEachMPI:  m.Libraries,
-		underTuttiRun: {{"processes", []string{m.Program, "run"}}},
-		asGoroutines:  {{Name: "goroutines"}},
+		underEachMPI:   m.Libraries,
+		throughEachMPI: slices.Concat(m.Libraries, m.Fabrics),
+		onTwoHosts:     m.Hosts,
+		underTuttiRun:  {{"processes", []string{m.Program, "run"}}},
+		asGoroutines:   {{Name: "goroutines"}},
 	}[r.start]
 	for _, library := range libraries {
 		// MPICH spins, so with more ranks than cores one of its long calls takes a minute.
@@ -86,11 +91,16 @@ func (m *Matrix) load(l launch) (*result.File, error) {
 	return f, err
 }
 
+const onlyMPI = "TUTTI_TRANSPORT=mpi"
+
 func (m *Matrix) command(l launch) []string {
 	ranks := strconv.Itoa(l.ranks)
 	bench := slices.Concat([]string{m.Program, "bench"}, strings.Fields(l.args), []string{"--json", m.path(l)})
 	if l.start == asGoroutines {
 		return append(bench, "--ranks", ranks)
+	}
+	if l.start == throughEachMPI {
+		bench = append([]string{"env", onlyMPI}, bench...)
 	}
 	return slices.Concat(l.Launcher, []string{"-n", ranks}, bench)
 }

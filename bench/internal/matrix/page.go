@@ -142,7 +142,7 @@ func speedups(results []measured) string {
 		for _, s := range result.AllSeries(r.Points) {
 			for _, over := range result.References(s) {
 				line := fmt.Sprintf("`%s`: %s%s", r.row.name, distinction(r.File, s[0]), "over "+over)
-				if r.start == underEachMPI {
+				if r.start < underTuttiRun {
 					raced.set(line, r.Name, summary(r.File, s, over))
 				} else {
 					own.set(line, "speed-up", summary(r.File, s, over))
@@ -228,6 +228,7 @@ func commands(all []measured) string {
 	t := newTable("row")
 	for _, r := range all {
 		launcher := map[start]string{underEachMPI: "mpirun -n %d tutti bench %s", underTuttiRun: "tutti run -n %d tutti bench %s",
+			throughEachMPI: "mpirun -n %d env " + onlyMPI + " tutti bench %s", onTwoHosts: "mpirun -n %d --host A,B tutti bench %s",
 			asGoroutines: "tutti bench %[2]s --ranks %[1]d"}[r.start]
 		t.set("`"+r.row.name+"`", "command", "`"+fmt.Sprintf(launcher, r.ranks, r.args)+"`")
 	}

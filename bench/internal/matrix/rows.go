@@ -8,8 +8,11 @@ import (
 // start is how a row's ranks are started.
 type start int
 
+// The starts with an MPI library come first.
 const (
-	underEachMPI start = iota
+	underEachMPI   start = iota
+	throughEachMPI       // with all traffic through the library
+	onTwoHosts
 	underTuttiRun
 	asGoroutines
 )
@@ -87,6 +90,20 @@ var sections = []section{
 				{"allgather-in-place", underEachMPI, 2, "allgather --vs mpi --place in" + sparse},
 			},
 		),
+	},
+	{
+		title: "Between hosts", timed: "through-allreduce.",
+		rows: []row{
+			{"through-allreduce", throughEachMPI, 2, "allreduce --vs mpi" + brief + apart},
+			{"through-in-place", throughEachMPI, 2, "allreduce --vs mpi --place in" + coarse},
+			{"through-objgroup", throughEachMPI, 2, "allreduce --via slice,objgroup --vs mpi -d int32" + sparse + apart},
+			{"through-broadcast", throughEachMPI, 2, "broadcast --vs mpi" + coarse + apart},
+			{"through-allgather", throughEachMPI, 2, "allgather --vs mpi" + coarse + apart},
+			{"through-alltoall", throughEachMPI, 2, "alltoall --vs mpi" + coarse + apart},
+			{"through-pingpong", throughEachMPI, 2, "pingpong --vs mpi" + coarse + apart},
+			{"hosts-1-1", onTwoHosts, 2, "allreduce --vs mpi --time 100ms" + apart},
+			{"hosts-2-2", onTwoHosts, 4, "allreduce --vs mpi --time 100ms" + apart},
+		},
 	},
 	{
 		title: "Types and ops",

@@ -264,6 +264,7 @@ func (s *Scheduler) Until(ctx context.Context, c *comm.Comm, done func() bool) e
 	if err := s.becomeServer(c, call); err != nil {
 		return err
 	}
+	defer s.network.Settle()
 	defer s.stopServing()
 	ep := s.epochOf(ctx)
 	if ep.failure == nil {

@@ -178,6 +178,7 @@ func (ch *Channel) await(ctx context.Context) *fault.Error {
 		ch.inCall = false
 	}
 	if !o.complete {
+		ch.executor.network.Settle()
 		return o.Err()
 	}
 	ch.executor.network.Linger()

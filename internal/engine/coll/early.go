@@ -74,10 +74,13 @@ func (ch *Channel) OnFrame(p *link.Peer, f *transport.Frame, effort progress.Eff
 
 // OnAnnouncement keeps a long message until its step.
 func (ch *Channel) OnAnnouncement(in *link.Incoming) link.Outcome {
-	if ch.wants(in.Peer(), in.Header()) {
-		ch.keep(early{Frame: transport.Frame{Header: *in.Header()}, from: in.Peer(), in: in})
-	} else {
+	if !ch.wants(in.Peer(), in.Header()) {
 		in.Discard()
+		return link.Taken
+	}
+	ch.keep(early{Frame: transport.Frame{Header: *in.Header()}, from: in.Peer(), in: in})
+	if o := ch.active; o != nil && in.Offered() && o.agrees(in.Header()) && o.busyWithinHost() && in.TryReserve() {
+		ch.executor.paths.Overlapped++
 	}
 	return link.Taken
 }

@@ -7,6 +7,7 @@ package coll
 
 import (
 	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/fifo"
 )
@@ -25,11 +26,12 @@ type Executor struct {
 	turns    uint64          // counts the ops started
 	fastWork []byte          // the Work of Repeat
 	bounce   []byte
+	detached pool.Records[detached]
 	paths    Paths
 }
 
 // Paths counts the uses of each fast path, so that a test can tell that one ran.
-type Paths struct{ Fast, Repeated, Relayed, TurnedOver, Fanned, Lent, InMemory, Streamed, Announced uint64 }
+type Paths struct{ Fast, Repeated, Relayed, TurnedOver, Fanned, Lent, InMemory, Streamed, Announced, Overlapped uint64 }
 
 // NewExecutor returns a rank's executor.
 func NewExecutor(loop *progress.Loop, network *link.Network, goroutines bool) *Executor {
@@ -70,6 +72,6 @@ func (x *Executor) Advance(effort progress.Effort) {
 			continue
 		}
 		o.queued = false
-		o.Poll()
+		o.Advance(0)
 	}
 }

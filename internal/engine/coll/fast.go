@@ -13,7 +13,7 @@ import (
 	"github.com/tutti/tutti/internal/transport"
 )
 
-// A short call within a host takes about as long as a cache miss, and the executor's
+// A short call takes about as long as a cache miss or two, and the executor's
 // generality would double that. The fast path runs the same steps with everything worked
 // out beforehand, and leaves all that is unusual to the op.
 
@@ -37,7 +37,8 @@ type fastStep struct {
 	fromAt, withAt, toAt int
 	count, cost          int
 	peer                 *link.Peer
-	port                 transport.SharedPort
+	port                 transport.Port
+	shared               transport.SharedPort // nil between hosts
 	step                 *step
 	// sends is how many sends come before it.
 	sends int
@@ -65,7 +66,7 @@ func newFastProgram(p *Program) fastProgram {
 			others++
 		}
 		s := next.step
-		next.action, next.relays, next.count, next.form.Size = s.Action, s.Relay >= 0, s.Count, s.Count*size
+		next.action, next.relays, next.count, next.form.Size = s.Action, s.Relay >= 0 && s.peer.Shared() != nil && seg.sends[s.Relay].peer.Shared() != nil, s.Count, s.Count*size
 		next.from, next.with, next.to = s.From.Buffer, s.With.Buffer, s.To.Buffer
 		next.fromAt, next.withAt, next.toAt = s.From.Offset*size, s.With.Offset*size, s.To.Offset*size
 		if s.Count == 0 { // its place may lie past the end of a buffer
@@ -75,9 +76,9 @@ func newFastProgram(p *Program) fastProgram {
 			next.form.Kind |= wire.Partial
 		}
 		if s.peer != nil {
-			next.peer, next.port, next.cost = s.peer, s.peer.Shared(), cost(p.kind, next.form.Size)
+			next.peer, next.port, next.shared, next.cost = s.peer, s.peer.Port(), s.peer.Shared(), cost(p.kind, next.form.Size)
 		}
-		if s.peer != nil && next.port == nil || s.Count > p.Frame || s.More != nil ||
+		if s.peer != nil && s.peer.Self() || s.Count > p.Frame || s.More != nil ||
 			seg.Outflows && next.form.Size >= machine.SmallestChunk || s.Fan > 0 && next.form.Size > longestRepeated {
 			return fastProgram{}
 		}
@@ -117,9 +118,9 @@ func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i,
 		switch {
 		case message == nil:
 			return i, !arrived
-		case s.relays && s.port.Holds():
+		case s.relays && s.shared.Holds():
 			s.apply(bases, message, p.fast.combine, true)
-			if then := &p.fast.steps[i+1]; then.maySend() && then.port.Relay(&then.form, ch.stream, call, s.port) {
+			if then := &p.fast.steps[i+1]; then.maySend() && then.shared.Relay(&then.form, ch.stream, call, s.shared) {
 				ch.countFast(then)
 				i++
 			}
@@ -134,7 +135,7 @@ func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i,
 }
 
 // yieldFor gives the core away until a frame has come, that many times at most.
-func (ch *Channel) yieldFor(port transport.SharedPort, turns int) {
+func (ch *Channel) yieldFor(port transport.Port, turns int) {
 	for turns > 0 && !port.Await(0) && ch.loop.GiveWay() {
 		turns--
 	}
@@ -152,7 +153,7 @@ func (ch *Channel) countFast(s *fastStep) {
 // advanceFast reports whether nothing but the fast path could advance o.
 func (o *Op) advanceFast(polls int) bool {
 	steps, i := o.program.fast.steps, o.send+o.step
-	if i < len(steps) && steps[i].sends != o.send || o.out.Busy() || o.in != nil {
+	if i < len(steps) && steps[i].sends != o.send || o.out.Busy() || o.in != nil || len(o.detached) > 0 {
 		return false // the cursors have left the schedule's order, or the link has a step
 	}
 	bases := [4]unsafe.Pointer{o.memory[schedule.Src].Base, o.memory[schedule.Dst].Base, memory.Start(o.work)}

@@ -14,7 +14,6 @@ type loans struct {
 	// lending says that Src or Dst is in the shared heap, at these offsets or -1.
 	lending bool
 	offsets [2]int
-	inPlace bool
 	// marks holds, for each peer that has been lent frames, the end of those.
 	marks []mark
 }
@@ -30,9 +29,13 @@ func (o *Op) findLendable() {
 		o.offsets[i] = m.InHeap(heap, size)
 	}
 	o.lending = max(o.offsets[0], o.offsets[1]) >= 0
-	src, dst := o.memory[schedule.Src], o.memory[schedule.Dst]
+}
+
+// overwrites reports whether a send's run may change before its peer has read it.
+func (o *Op) overwrites(s *step) bool {
+	src, dst, size := &o.memory[schedule.Src], &o.memory[schedule.Dst], o.program.Kernel.ElemSize
 	_, overlap := memory.Overlap(dst.Base, src.Base, dst.Len*size, src.Len*size)
-	o.inPlace = overlap || dst.Scattered != nil
+	return o.segment.Overwrites(s.Step, overlap || dst.Scattered != nil)
 }
 
 // lendable returns where the next n elements of a send lie in the shared heap,

@@ -5,6 +5,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/link"
 	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/transport"
 )
@@ -30,9 +31,10 @@ type Op struct {
 	send, sent int
 	step, got  int
 	// out and in carry the rest of the current send and receive, if that is announced.
-	out     link.Outgoing
-	in      *link.Incoming
-	partial bool // what in carries
+	out      link.Outgoing
+	in       *link.Incoming
+	partial  bool // what in carries
+	detached []*detached
 
 	done     bool
 	complete bool // done, and not by being abandoned
@@ -78,22 +80,38 @@ func (o *Op) finish() {
 	if o.out.Busy() {
 		o.out.Withdraw()
 	}
+	if len(o.detached) > 0 {
+		o.withdrawDetached()
+	}
 	if in := o.in; in != nil {
 		o.in = nil
 		in.Discard()
 	}
 	o.memory, o.combiner = [2]memory.Memory{}, nil
-	if o.work != nil {
-		ch.executor.network.Buffers().Put(o.work)
-		o.work = nil
+	if network := ch.executor.network; o.work != nil && network.Settled() { // or else it may still be in use
+		network.Buffers().Put(o.work)
 	}
+	o.work = nil
 }
 
 // Ready implements progress.Task.
 func (o *Op) Ready() bool { return o.done }
 
 // Poll implements progress.Task.
-func (o *Op) Poll() bool { return o.Advance(0) }
+func (o *Op) Poll() bool {
+	network := o.channel.executor.network
+	if o.out.Busy() {
+		o.out.Poll()
+	}
+	if len(o.detached) > 0 && (o.busyWithinHost() || network.Ungranted()) {
+		network.Sweep(progress.Lazy)
+	}
+	if o.Advance(0) || !network.Flying() {
+		return o.done
+	}
+	network.Advance(progress.Thorough) // after the grants that the op owes
+	return o.Advance(0)
+}
 
 // Queued reports whether the executor still refers to the op.
 func (o *Op) Queued() bool { return o.queued }
@@ -134,14 +152,14 @@ func (o *Op) walk() {
 		seg, moved, blocked := o.segment, false, false
 		if o.send < len(seg.sends) && seg.sends[o.send].After <= o.step && !o.out.Busy() {
 			moved = o.sendFrame(&seg.sends[o.send])
-			blocked = !moved
+			blocked = !moved && len(o.detached) < detachedLimit
 		}
 		if o.step < len(seg.steps) && seg.steps[o.step].After <= o.send && o.in == nil && !o.done && o.takeStep(&seg.steps[o.step]) {
 			moved = true
 		}
 		if o.send == len(seg.sends) && o.step == len(seg.steps) && !o.done {
 			moved = o.endSegment()
-			blocked = !moved
+			blocked = !moved && len(o.detached) == 0
 		}
 		if !moved {
 			if blocked {
@@ -156,7 +174,7 @@ func (o *Op) walk() {
 // reading its memory.
 func (o *Op) endSegment() bool {
 	left := o.program.Count - o.offset - o.segment.Count
-	if left == 0 && o.lending && o.borrower() != nil {
+	if len(o.detached) > 0 || left == 0 && o.lending && o.borrower() != nil {
 		return false
 	}
 	o.channel.executor.network.Moved()
@@ -198,10 +216,13 @@ func (o *Op) Describe() diagnose.Wait {
 	} else if o.step < len(seg.steps) && seg.steps[o.step].peer != nil && o.expects(seg.steps[o.step].peer) {
 		w.Needs = []int{seg.steps[o.step].peer.Rank()}
 	}
+	for _, d := range o.detached {
+		d.Describe(&w)
+	}
 	switch {
 	case o.out.Busy():
 		o.out.Describe(&w)
-	case o.send < len(seg.sends) && seg.sends[o.send].After <= o.step:
+	case o.send < len(seg.sends) && seg.sends[o.send].After <= o.step && len(o.detached) < detachedLimit:
 		w.Others = append(w.Others, seg.sends[o.send].peer.Rank())
 	case w.Needs == nil && o.lending && o.borrower() != nil:
 		w.Others = append(w.Others, o.borrower().Rank())

@@ -56,6 +56,7 @@ func (ch *Channel) repeat(ctx context.Context, p *Program, dst, src unsafe.Point
 		ch.loop.Sweep(progress.Lazy)
 	}
 	ch.loop.Tick(sweepEvery)
+	x.network.Linger()
 	return true, nil
 }
 

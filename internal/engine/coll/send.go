@@ -26,6 +26,9 @@ func (o *Op) sendFrame(s *step) bool {
 	n, width := min(s.Count-o.sent, o.program.Frame), o.width(s.From.Buffer)
 	price := cost(o.header.Kind, n*width)
 	o.introduce(s)
+	if o.goesDirectly(s) {
+		return o.detach(s)
+	}
 	if price > 0 && (!s.peer.Short(wire.Received, s.Count*width) || !s.peer.HasCredit(wire.Received, price)) {
 		o.announce(s)
 		return true
@@ -35,7 +38,7 @@ func (o *Op) sendFrame(s *step) bool {
 		return false
 	}
 	if o.lending {
-		if offset := o.lendable(s, n); offset >= 0 && !o.segment.Overwrites(s.Step, o.inPlace) {
+		if offset := o.lendable(s, n); offset >= 0 && !o.overwrites(s) {
 			return o.lend(s, offset, n)
 		}
 	}
@@ -119,6 +122,12 @@ func (source *opSource) Shared() int {
 		return o.lendable(s, s.Count-o.sent)
 	}
 	return -1
+}
+
+func (source *opSource) Run() []byte {
+	o := (*Op)(source)
+	s := &o.segment.sends[o.send]
+	return o.run(s, s.From, o.sent)
 }
 
 func (source *opSource) Sent() {

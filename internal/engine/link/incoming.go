@@ -12,6 +12,9 @@ import (
 type Sink interface {
 	// Store takes the bytes from an offset on, which come in order and in whole units.
 	Store(payload []byte, offset int)
+	// Place returns the memory into which Store would copy the whole message, or else nil,
+	// and the size of a unit. A direct transfer may write there until End or Network.Settle.
+	Place() (run []byte, unit int)
 	// End follows the last, or else says that the sender has given up. The Incoming is gone.
 	End(whole bool)
 	// Attended reports whether Store runs the program's op, which the timer may not.
@@ -29,6 +32,10 @@ type Incoming struct {
 	granted, ended, cut, discarded bool
 	// postponed keeps it out of the reserve.
 	postponed bool
+
+	// offered says that the bytes may come directly, and landing that they do.
+	offered bool
+	landing *landing
 
 	sink Sink
 	// data is where the bytes go while there is no sink.
@@ -49,6 +56,12 @@ func (in *Incoming) Header() *transport.Header { return &in.header }
 
 // Size returns the message's length in bytes.
 func (in *Incoming) Size() int { return in.size }
+
+// Offered reports whether the bytes could come directly.
+func (in *Incoming) Offered() bool { return in.offered }
+
+// Direct reports whether the bytes come directly, and not in frames.
+func (in *Incoming) Direct() bool { return in.landing != nil }
 
 // Whole reports whether all bytes have been buffered.
 func (in *Incoming) Whole() bool { return in.ended && !in.cut }
@@ -83,13 +96,13 @@ func (p *Peer) onAnnouncement(f *transport.Frame) Outcome {
 	n, class := p.network, wire.ClassOf(kind)
 	in := n.records.Get()
 	in.peer, in.header, in.id, in.size, in.granted = p, f.Header, a.Transfer, a.Size, a.Prepaid
-	in.header.Kind, p.incoming[a.Transfer] = kind, in
+	in.header.Kind, in.offered, p.incoming[a.Transfer] = kind, a.Direct && p.direct != nil, in
 	if a.Prepaid {
 		in.credit = class.Cost(a.Size)
 		p.Hold(in.credit)
 	} else {
 		n.list(in)
-		if r := &p.earning[class]; a.Size <= longestEager && n.banks[class].Widen(r, class.Cost(a.Size)) {
+		if r := &p.earning[class]; a.Size <= longestEager && !a.Direct && n.banks[class].Widen(r, class.Cost(a.Size)) {
 			p.grant(class, r.Renew())
 		}
 	}
@@ -97,16 +110,23 @@ func (p *Peer) onAnnouncement(f *transport.Frame) Outcome {
 }
 
 func (in *Incoming) grant() {
-	if !in.granted {
-		in.granted = true
-		in.peer.network.unlist(in)
-		in.peer.Notify(transport.Header{Kind: wire.Grant, Stream: in.id}, nil)
+	if in.granted {
+		return
 	}
+	in.granted = true
+	in.peer.network.unlist(in)
+	h := transport.Header{Kind: wire.Grant, Stream: in.id}
+	if in.offered {
+		if in.landing = in.peer.land(in); in.landing != nil {
+			h.Call, h.Count = in.landing.lane, uint64(in.landing.chunk)
+		}
+	}
+	in.peer.Notify(h, nil)
 }
 
 // Accept gives a sink the bytes that have come, and the rest as they do.
 func (in *Incoming) Accept(sink Sink) {
-	n, data := in.peer.network, in.data
+	data, inUse := in.data, in.landing != nil
 	in.data, in.sink = nil, sink
 	in.letGo()
 	if !in.ended {
@@ -115,7 +135,9 @@ func (in *Incoming) Accept(sink Sink) {
 	if in.arrived > 0 && !in.cut {
 		sink.Store(data[:in.arrived], 0)
 	}
-	n.buffers.Put(data)
+	if !inUse {
+		in.peer.network.buffers.Put(data)
+	}
 	if in.sink != nil && in.ended { // Store may have failed the job, and discarded it
 		in.close()
 	}
@@ -156,6 +178,7 @@ func (in *Incoming) claim() {
 // bytes that its sink has had.
 func (in *Incoming) Reclaim() []byte {
 	in.claim()
+	in.landing.leavePlace()
 	in.sink, in.data = nil, in.peer.network.buffers.Get(in.size)
 	return in.data[:in.arrived]
 }
@@ -164,8 +187,9 @@ func (in *Incoming) Reclaim() []byte {
 func (in *Incoming) Discard() {
 	p := in.peer
 	in.letGo()
-	p.network.buffers.Put(in.data)
-	in.data, in.sink, in.whole, in.discarded = nil, nil, nil, true
+	in.landing.leavePlace()
+	in.dropData()
+	in.sink, in.whole, in.discarded = nil, nil, true
 	if !in.granted && !in.ended {
 		in.end()
 		p.Notify(transport.Header{Kind: wire.Discard, Stream: in.id}, nil)
@@ -173,6 +197,14 @@ func (in *Incoming) Discard() {
 	if in.ended {
 		p.network.records.Put(in)
 	}
+}
+
+// dropData leaves to the collector a buffer that the transport may still write to.
+func (in *Incoming) dropData() {
+	if in.landing == nil {
+		in.peer.network.buffers.Put(in.data)
+	}
+	in.data = nil
 }
 
 // letGo returns the credit or the reserve that the message has held.
@@ -189,34 +221,52 @@ func (in *Incoming) end() {
 	if !in.granted {
 		in.peer.network.unlist(in)
 	}
+	if in.landing != nil {
+		in.landing.in, in.landing = nil, nil
+	}
 	in.ended = true
 	delete(in.peer.incoming, in.id)
 }
 
 func (p *Peer) onPiece(f *transport.Frame, effort progress.Effort) Outcome {
-	n, in := p.network, p.incoming[f.Stream]
-	if in == nil || !in.granted || len(f.Payload) > in.size-in.arrived {
+	in := p.incoming[f.Stream]
+	if in == nil || !in.granted || in.landing != nil || len(f.Payload) > in.size-in.arrived {
 		p.Malformed("more of a message than was announced")
 		return Taken
 	}
-	switch {
-	case in.sink != nil && effort == progress.Unattended && in.sink.Attended():
+	if in.leaves(effort) {
 		return Left
-	case in.discarded || len(f.Payload) == 0:
+	}
+	in.store(f.Payload)
+	if p.Recalled(f) || !in.count(len(f.Payload)) { // once one piece is recalled, so is every later one
+		return Taken
+	}
+	return Awaited
+}
+
+// leaves reports whether the next bytes must wait for a sweep of more effort.
+func (in *Incoming) leaves(effort progress.Effort) bool {
+	return in.sink != nil && effort == progress.Unattended && in.sink.Attended()
+}
+
+func (in *Incoming) store(next []byte) {
+	switch {
+	case in.discarded || len(next) == 0:
 	case in.sink != nil:
-		in.sink.Store(f.Payload, in.arrived)
+		in.sink.Store(next, in.arrived)
 	default:
 		if in.data == nil {
-			in.data = n.buffers.Get(in.size)
+			in.data = in.peer.network.buffers.Get(in.size)
 		}
-		copy(in.data[in.arrived:], f.Payload)
+		copy(in.data[in.arrived:], next)
 	}
-	if p.Recalled(f) { // and so is every later piece
-		return Taken
-	}
-	in.arrived += len(f.Payload)
+}
+
+// count records bytes that have been stored, and ends the message if they were the last.
+func (in *Incoming) count(bytes int) (last bool) {
+	in.arrived += bytes
 	if in.arrived < in.size {
-		return Taken
+		return false
 	}
 	in.end()
 	if in.sink != nil || in.discarded {
@@ -224,10 +274,10 @@ func (p *Peer) onPiece(f *transport.Frame, effort progress.Effort) Outcome {
 	} else if in.whole != nil {
 		in.whole()
 	}
-	return Awaited
+	return true
 }
 
-func (p *Peer) onCut(id uint64) {
+func (p *Peer) onCut(id, started uint64) {
 	in := p.incoming[id]
 	if in == nil { // it has been discarded
 		return
@@ -236,10 +286,13 @@ func (p *Peer) onCut(id uint64) {
 		p.Malformed("half of a message to an object")
 		return
 	}
+	if in.landing != nil {
+		in.landing.cut(started)
+	}
+	in.dropData()
 	in.end()
 	in.letGo()
-	p.network.buffers.Put(in.data)
-	in.cut, in.data = true, nil
+	in.cut = true
 	if in.sink != nil || in.discarded {
 		in.close()
 	}

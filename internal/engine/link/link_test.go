@@ -79,6 +79,8 @@ func (s *source) Fill(payload []byte, offset int) bool {
 	return copy(payload, s.data[offset:]) == len(payload)
 }
 func (s *source) Shared() int { return -1 }
+
+func (s *source) Run() []byte { return s.data }
 func (s *source) Sent()       { s.done = true }
 
 func (s *source) rooms() []diagnose.Room {
@@ -107,6 +109,8 @@ func (s *sink) Store(payload []byte, offset int) {
 
 func (s *sink) End(whole bool) { s.ends = append(s.ends, whole) }
 func (s *sink) Attended() bool { return false }
+
+func (s *sink) Place() ([]byte, int) { return nil, 12 }
 
 func accept(in *Incoming) *sink {
 	s := new(sink)

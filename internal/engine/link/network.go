@@ -92,6 +92,7 @@ type Network struct {
 
 	outbound
 	inbound
+	flights
 	buffers pool.Bytes
 }
 
@@ -118,6 +119,7 @@ func (n *Network) Begin(remote transport.Transport) {
 func (n *Network) End() transport.Transport {
 	remote := n.remote
 	n.remote = nil
+	n.dropFlights()
 	for _, p := range n.peers.All() {
 		if p.remote {
 			p.disconnect()
@@ -184,6 +186,9 @@ func (n *Network) Blocked() bool { return len(n.backlogged) > 0 }
 
 // Unsent reports whether peers may be waiting for frames that need this rank.
 func (n *Network) Unsent() bool { return n.Blocked() || n.remote != nil && n.remote.Unsent() }
+
+// Unfinished reports whether any message needs this rank in order to leave, or to arrive directly.
+func (n *Network) Unfinished() bool { return n.Unsent() || n.Ungranted() || n.Flying() }
 
 // lingerLimit bounds how long a call stays to see its last frames off.
 const lingerLimit = 2 * time.Millisecond

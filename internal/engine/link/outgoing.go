@@ -19,6 +19,9 @@ type Source interface {
 	Fill(payload []byte, offset int) bool
 	// Shared returns where the bytes lie in the shared heap, or -1.
 	Shared() int
+	// Run returns the bytes if they lie in one run, which stays unchanged until Sent or
+	// Network.Settle. Otherwise it returns nil.
+	Run() []byte
 	// Sent is called once all have left, or the receiver has discarded them.
 	Sent()
 }
@@ -55,6 +58,9 @@ type Outgoing struct {
 	lent   bool
 	offset int
 	mark   uint64
+	// run, unless nil, has been offered directly, and departure moves it.
+	run       []byte
+	departure *departure
 }
 
 type outbound struct {
@@ -93,7 +99,7 @@ func (n *Network) Ungranted() bool { return len(n.announced) > 0 }
 func (p *Peer) Put(stream, shape, count uint64, payload unsafe.Pointer, size int) bool {
 	cost, f := wire.Received.Cost(size), &p.network.form
 	f.Shape, f.Count, f.Size, f.Kind = shape, count, size, wire.Message
-	if p.shared == nil || size >= machine.SmallestChunk || !p.MaySend(wire.Received, cost) || !p.shared.Put(f, stream, 0, payload) {
+	if size >= machine.SmallestChunk || !p.MaySend(wire.Received, cost) || !p.port.Put(f, stream, 0, payload) {
 		return false
 	}
 	p.Sent(wire.Received, cost)
@@ -111,7 +117,12 @@ func (p *Peer) Start(o *Outgoing) {
 	if o.Size > frame {
 		o.piece = max(frame/o.Unit, 1) * o.Unit
 	}
-	o.prepaid = p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
+	if p.Direct(o.Size) {
+		if run := o.Source.Run(); p.Expose(run) {
+			o.run = run
+		}
+	}
+	o.prepaid = o.run == nil && p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
 	if o.prepaid {
 		p.spending[class].Spend(class.Cost(o.Size))
 	}
@@ -135,7 +146,7 @@ func (p *Peer) begin(o *Outgoing) bool {
 		return false
 	}
 	n, h := p.network, o.Header
-	wire.Announcement{Transfer: o.id, Size: o.Size, Prepaid: o.prepaid}.Encode(payload)
+	wire.Announcement{Transfer: o.id, Size: o.Size, Prepaid: o.prepaid, Direct: o.run != nil}.Encode(payload)
 	h.Kind |= wire.Announced
 	p.sent++
 	p.port.Send(h, o.prepaid)
@@ -147,6 +158,9 @@ func (p *Peer) begin(o *Outgoing) bool {
 		n.announced = map[uint64]*Outgoing{}
 	}
 	o.stage, n.announced[o.id] = waitingForGrant, o
+	if o.run != nil {
+		n.offers++
+	}
 	n.loop.Remind()
 	return true
 }
@@ -220,18 +234,35 @@ func (o *Outgoing) Poll() {
 
 func (o *Outgoing) finish() {
 	source := o.Source
-	o.stage, o.Source = idle, nil
+	o.reset()
 	source.Sent()
 }
 
-func (p *Peer) onVerdict(id uint64, granted bool) {
-	o := p.network.announced[id]
+func (o *Outgoing) reset() { o.stage, o.Source, o.run, o.departure = idle, nil, nil, nil }
+
+func (n *Network) stopWaiting(o *Outgoing) {
+	delete(n.announced, o.id)
+	if o.run != nil {
+		n.offers--
+	}
+}
+
+func (p *Peer) onVerdict(h *transport.Header) {
+	o := p.network.announced[h.Stream]
 	if o == nil || o.peer != p { // it has been withdrawn
 		return
 	}
-	delete(p.network.announced, id)
-	if !granted {
+	if h.Count > 0 && (o.run == nil || p.direct == nil || h.Count > placedChunk) {
+		p.Malformed("a grant for chunks that were not offered")
+		return
+	}
+	p.network.stopWaiting(o)
+	if h.Kind == wire.Discard {
 		o.finish()
+		return
+	}
+	if h.Count > 0 {
+		p.depart(o, h.Call, int(h.Count))
 		return
 	}
 	if p.shared != nil {
@@ -244,7 +275,7 @@ func (p *Peer) onVerdict(id uint64, granted bool) {
 // Withdraw stops a message whose memory the program wants back. If the receiver has heard
 // of it, it is told that no more will come.
 func (o *Outgoing) Withdraw() {
-	p := o.peer
+	p, started := o.peer, 0
 	switch o.stage {
 	case idle:
 		return
@@ -256,8 +287,11 @@ func (o *Outgoing) Withdraw() {
 			p.spending[class].Spend(-class.Cost(o.Size))
 		}
 	case waitingForGrant:
-		delete(p.network.announced, o.id)
+		p.network.stopWaiting(o)
 	case moving:
+		if o.departure != nil {
+			started = o.departure.withdraw()
+		}
 		if o.lent {
 			p.shared.Recall(o.id)
 		}
@@ -269,9 +303,9 @@ func (o *Outgoing) Withdraw() {
 	}
 	// After a panic in the source a frame is still reserved, and the job's failure says enough.
 	if o.stage != waitingInQueue && p.network.loop.Failure() == nil {
-		p.Notify(transport.Header{Kind: wire.Cut, Stream: o.id}, nil)
+		p.Notify(transport.Header{Kind: wire.Cut, Stream: o.id, Count: uint64(started)}, nil)
 	}
-	o.stage, o.Source = idle, nil
+	o.reset()
 }
 
 // Flush sends what there was no room for before.

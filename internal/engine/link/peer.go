@@ -17,6 +17,7 @@ type Peer struct {
 	network *Network
 	port    transport.Port
 	shared  transport.SharedPort // nil unless port is one
+	direct  transport.DirectPort // likewise
 	rank    int
 	self    bool
 	remote  bool
@@ -76,6 +77,7 @@ func (n *Network) connect(p *Peer) {
 		p.port = p.shared
 	} else if p.remote = true; n.remote != nil {
 		p.port = n.remote.Port(p.rank)
+		p.direct, _ = p.port.(transport.DirectPort)
 	} else {
 		p.port = closedPort{}
 	}
@@ -84,7 +86,7 @@ func (n *Network) connect(p *Peer) {
 // disconnect starts afresh with a peer whose transport ends with the Run, and drops what
 // is under way. Only control frames are, unless the job has failed.
 func (p *Peer) disconnect() {
-	p.port, p.queue, p.names = closedPort{}, fifo.Queue[queued]{}, wire.Dictionary{}
+	p.port, p.direct, p.queue, p.names = closedPort{}, nil, fifo.Queue[queued]{}, wire.Dictionary{}
 	for class := range p.earning {
 		p.network.banks[class].Close(&p.earning[class])
 	}
@@ -100,6 +102,9 @@ func (p *Peer) Port() transport.Port { return p.port }
 
 // Shared returns the port if the peer is another rank of this host, and otherwise nil.
 func (p *Peer) Shared() transport.SharedPort { return p.shared }
+
+// Self reports whether the peer is this rank.
+func (p *Peer) Self() bool { return p.self }
 
 // Names returns the texts that the peer has explained.
 func (p *Peer) Names() *wire.Dictionary { return &p.names }

@@ -1,6 +1,8 @@
 package link
 
 import (
+	"unsafe"
+
 	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/transport"
@@ -14,6 +16,13 @@ func (closedPort) Reuse(transport.Port) bool   { return false }
 func (closedPort) Send(transport.Header, bool) {}
 func (closedPort) Peek() *transport.Frame      { return nil }
 func (closedPort) Release()                    {}
+func (closedPort) Await(int) bool              { return false }
+
+func (closedPort) Put(*transport.Form, uint64, uint32, unsafe.Pointer) bool { return false }
+
+func (closedPort) Expect(*transport.Form, uint64, uint32, int) (unsafe.Pointer, bool) {
+	return nil, false
+}
 
 // loopback leads from a rank to itself. It always has room, because it delivers each
 // frame at once.

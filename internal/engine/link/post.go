@@ -30,6 +30,8 @@ func (c *posted) Fill(payload []byte, offset int) bool {
 
 func (c *posted) Shared() int { return -1 }
 
+func (c *posted) Run() []byte { return nil }
+
 func (c *posted) Sent() {
 	n := c.peer.network
 	c.peer.stock(len(c.data), -1)

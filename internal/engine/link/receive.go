@@ -28,6 +28,7 @@ func (n *Network) Sweep(effort progress.Effort) {
 		n.drainAll(senders, nil, effort)
 	}
 	if err != nil {
+		n.dropFlights()
 		rank := n.loop.Rank()
 		n.loop.FailJob(fault.New(fault.ErrPeerFailed, "Run", []int{rank}, "rank %d lost its connection", rank).Because(err))
 	}
@@ -76,7 +77,7 @@ func (p *Peer) Drain(effort progress.Effort) {
 
 // Await is Drain for the peer that a call waits for, with leave to look that many more times.
 func (p *Peer) Await(polls int) {
-	if p.shared == nil || p.shared.Await(polls) {
+	if p.port.Await(polls) {
 		p.Drain(progress.Thorough)
 	}
 }
@@ -123,9 +124,9 @@ func (p *Peer) onControl(f *transport.Frame, effort progress.Effort) {
 	case wire.Credit:
 		p.spending[class].Receive(credit.Grant{Limit: f.Count, Window: f.Shape})
 	case wire.Grant, wire.Discard:
-		p.onVerdict(f.Stream, f.Kind == wire.Grant)
+		p.onVerdict(&f.Header)
 	case wire.Cut:
-		p.onCut(f.Stream)
+		p.onCut(f.Stream, f.Count)
 	case wire.Insist:
 		p.onInsist(class, f.Stream, f.Shape, f.Count)
 	default:

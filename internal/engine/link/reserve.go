@@ -77,7 +77,7 @@ func (p *Peer) Overfull(call string, size int) *fault.Error {
 // UseReserve buffers the announced messages that fit the reserve. A rank does so when it
 // has nothing better to do, which lets most exchanges of blocking sends through at once.
 func (n *Network) UseReserve() {
-	if !n.unexamined {
+	if !n.unexamined || n.Flying() {
 		return
 	}
 	n.unexamined = false

@@ -21,10 +21,11 @@ type Machine struct {
 	// These are the same on all ranks, so that algorithms can depend on them.
 	AnyCrowded bool
 	CoreCache  int // the smallest private cache, in bytes
+	Link       Link
 }
 
 // Unsurveyed is safe on any machine.
-var Unsurveyed = Machine{Crowding: 2, AnyCrowded: true, CoreCache: 256 << 10, SharedCache: 1 << 20, HostMemory: 1 << 30, Memory: 1 << 30}
+var Unsurveyed = Machine{Crowding: 2, AnyCrowded: true, CoreCache: 256 << 10, Link: UsualLink, SharedCache: 1 << 20, HostMemory: 1 << 30, Memory: 1 << 30}
 
 // Crowded reports whether this rank's machine has more ranks than cores.
 func (m *Machine) Crowded() bool { return m.Crowding > 1 }
@@ -87,7 +88,7 @@ func OfGoroutines(ranks int) Machine {
 func (s *Survey) sharedBy(ranks, cores int) Machine {
 	return Machine{
 		Crowding: (ranks + cores - 1) / cores, SharedCache: s.sharedCache / min(ranks, cores), HostMemory: s.memory, Memory: s.memory / ranks,
-		AnyCrowded: ranks > cores, CoreCache: s.coreCache,
+		AnyCrowded: ranks > cores, CoreCache: s.coreCache, Link: UsualLink,
 	}
 }
 

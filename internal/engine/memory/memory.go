@@ -103,3 +103,11 @@ func moveOrStream(dst, src unsafe.Pointer, bytes int, stream bool) {
 	kernel.Stream(dst, src, bytes)
 	kernel.Fence()
 }
+
+// Bytes returns the first n bytes if the container lies in one run, and otherwise nil.
+func (m *Memory) Bytes(n int) []byte {
+	if m.Scattered != nil {
+		return nil
+	}
+	return unsafe.Slice((*byte)(m.Base), n)
+}

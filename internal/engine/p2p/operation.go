@@ -66,8 +66,12 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 		}
 	}
 	sent, err := p.begin(ctx, c, t)
-	if err != nil || sent && !t.Receives {
-		return Status{}, fault.AsError(err)
+	if err != nil {
+		return Status{}, err
+	}
+	if sent && !t.Receives {
+		p.network.Linger()
+		return Status{}, nil
 	}
 	o := p.operations.Get()
 	o.start(p.Mailbox(c), t, sent)
@@ -148,7 +152,7 @@ func (p *Post) Start(ctx context.Context, c *comm.Comm, t *Transfer, o *Operatio
 func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 	r, network, members := &o.receive, m.post.network, m.comm.Team().Members()
 	o.mailbox, o.call, o.layout, o.width = m, t.Call, t.Type, widthOf(t.Type)
-	r.operation, r.done = o, !t.Receives
+	r.operation, r.done, o.sends = o, !t.Receives, t.Sends
 	if t.Receives {
 		r.wanted.Rank, r.wanted.Tag, r.memory, r.probe = match.Any, t.RecvTag, o.carried(t.Dst), t.Probe
 		if t.From != match.Any {
@@ -157,7 +161,7 @@ func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 		r.post()
 	}
 	if t.Sends && !sent {
-		o.sending, o.sends, o.src = true, true, o.carried(t.Src)
+		o.sending, o.src = true, o.carried(t.Src)
 		out, h := &o.out, &o.out.Header
 		h.Kind, h.Stream, h.Shape, h.Count = wire.Message, m.comm.ID(), uint64(t.SendTag), t.Type.Hash()
 		out.Source, out.Size, out.Unit = (*source)(o), t.Src.Len*o.width, o.width
@@ -195,6 +199,8 @@ func (s *source) Fill(payload []byte, offset int) (ok bool) {
 
 func (s *source) Shared() int { return s.src.InHeap(s.mailbox.post.network.Heap(), s.width) }
 
+func (s *source) Run() []byte { return s.src.Bytes(s.out.Size) }
+
 func (s *source) Sent() {
 	s.sending, s.src = false, memory.Memory{}
 	(*Operation)(s).advanced()
@@ -209,7 +215,11 @@ func (o *Operation) Notify(owner Owner) {
 func (o *Operation) advanced() {
 	if owner := o.owner; owner != nil && o.Ready() {
 		o.owner = nil
-		owner.Finished()
+		if network := o.mailbox.post.network; o.failed() {
+			network.OnSettled(owner.Finished)
+		} else {
+			owner.Finished()
+		}
 	}
 }
 
@@ -222,10 +232,15 @@ func (o *Operation) Receiving() bool { return !o.receive.done }
 // Status describes the message that was received.
 func (o *Operation) Status() Status { return o.receive.status }
 
-// Linger sees the frames of a send off.
+func (o *Operation) failed() bool { return o.abandoned != nil || o.receive.err != nil }
+
+// Linger follows a wait. It sees the frames of a send off, or waits for the memory of an
+// operation that has failed.
 func (o *Operation) Linger() {
-	if o.sends {
-		o.mailbox.post.network.Linger()
+	if network := o.mailbox.post.network; o.failed() {
+		network.Settle()
+	} else if o.sends {
+		network.Linger()
 	}
 }
 
@@ -251,7 +266,7 @@ func (o *Operation) Poll() bool {
 		o.out.Poll()
 	}
 	switch {
-	case r.done:
+	case r.done, r.in != nil && r.in.Direct():
 	case r.from != nil && o.sending:
 		r.from.Await(0)
 	case r.from != nil:
@@ -259,6 +274,7 @@ func (o *Operation) Poll() bool {
 	default:
 		p.loop.Sweep(progress.Lazy)
 	}
+	p.network.Advance(progress.Thorough)
 	return o.Ready()
 }
 

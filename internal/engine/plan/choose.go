@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/tutti/tutti/collective/schedule"
-	"github.com/tutti/tutti/internal/transport"
+	"github.com/tutti/tutti/internal/engine/machine"
 	"github.com/tutti/tutti/internal/tuning"
 )
 
@@ -20,9 +20,8 @@ const (
 	// them the scratch memory of a call.
 	SegmentLimit = 2 << 20
 
-	// Up to these sizes a message costs its latency more than its bytes.
-	shortWithinHost  = 4 << 10
-	shortAcrossHosts = 64 << 10
+	// Up to this size a message costs its latency more than its bytes.
+	shortWithinHost = 4 << 10
 
 	// meshRanks is the most ranks whose messages to all others cost less than the
 	// turn on a core that they save.
@@ -64,7 +63,7 @@ func (pl *Planner) choose(s *Spec, p *Program) (schedule.Algorithm, int) {
 	if a == nil {
 		layout := layout{ranks: pl.team.Size(), hosts: t.HostCount(), crowded: pl.machine.AnyCrowded}
 		layout.nested = t.HostCount() > 1 && t.HostCount() < pl.team.Size() && (s.Op != Custom || t.HostsInOrder())
-		layout.cache, layout.rare = pl.machine.CoreCache, s.Rare
+		layout.cache, layout.link, layout.rare = pl.machine.CoreCache, pl.machine.Link, s.Rare
 		a = layout.automatic(s.Collective, bytes)
 	}
 	if s.Collective.Uneven() {
@@ -81,7 +80,7 @@ func (pl *Planner) segmentBytes(kind schedule.Collective, a schedule.Algorithm, 
 		chunk = pl.machine.Chunk(p.Count * p.Kernel.ElemSize)
 	}
 	if pl.team.HostCount() > 1 {
-		chunk = 9 * transport.NetworkPayload // TCP acknowledges a burst at once; this one holds 512 KiB
+		chunk = SegmentLimit / 2 // each message asks for a place, and the link cuts it further
 	}
 	if p.Blocks {
 		return min(chunk, max(SegmentLimit/pl.team.Size(), 1<<10))
@@ -105,6 +104,7 @@ type layout struct {
 	// rare says that the call is too rare to be worth a ring for every pair of ranks.
 	rare  bool
 	cache int // of one core
+	link  machine.Link
 }
 
 // automatic chooses, for reductions, only among algorithms that evaluate the
@@ -113,7 +113,7 @@ func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorith
 	if l.nested && (kind == schedule.ReduceScatter || kind == schedule.Allgather) {
 		bytes *= l.ranks // a leader would carry every block
 	}
-	short := bytes <= shortWithinHost || l.hosts > 1 && bytes <= shortAcrossHosts
+	short := bytes <= shortWithinHost || l.hosts > 1 && bytes <= l.link.Short()
 	// Where ranks take turns on the cores, each round costs a turn of them all.
 	turnTaking := l.hosts == 1 && l.crowded && l.ranks > 2 && l.ranks <= starRanks && !l.rare
 	switch kind {
@@ -173,7 +173,7 @@ func (l layout) allreduce(bytes int, short, turnTaking bool) schedule.Algorithm 
 		return schedule.RecursiveDoubling
 	case short && l.hosts == 1 && l.crowded && l.ranks > starRanks:
 		return schedule.Tree // the fewest messages, which all cost the same few cores
-	case short, l.ranks == 2 && (l.hosts == 2 || bytes <= small): // one round, and no more bytes than two
+	case short, l.ranks == 2 && (l.hosts == 2 && bytes <= l.link.OneRound() || l.hosts == 1 && bytes <= small): // one round, and no more bytes than two
 		return schedule.RecursiveDoubling
 	case l.hosts > 1, bytes <= small, l.ranks <= halvingRanks && l.ranks&(l.ranks-1) == 0, l.crowded && l.ranks > starRanks:
 		return schedule.Rabenseifner

@@ -75,7 +75,7 @@ func (l *Loop) SetMachine(m machine.Machine) {
 	switch {
 	case l.stretch > 1:
 		l.turns = 0
-	case l.session.Remote:
+	case l.session.Remote && m.Crowded():
 	case m.Crowded():
 		l.glances = crowdedGlances
 	default:

@@ -71,6 +71,7 @@ func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request
 			s.loop.Lock()
 			defer s.loop.Unlock()
 			s.loop.Wait(ctx, &x.Operation, x.Entry())
+			s.network.Settle()
 		})
 	}
 	return x.request

@@ -45,8 +45,8 @@ const (
 // The kinds of frame that the link layer sends for itself. Stream is a transfer.
 const (
 	Piece   uint8 = iota + 2 // the next bytes
-	Cut                      // no more will come
-	Grant                    // the receiver has a place
+	Cut                      // no more will come, but the Count bytes that have been started directly
+	Grant                    // the receiver has a place; unless Count is zero, for chunks of that size on lane Call
 	Discard                  // the receiver will never want it
 	Insist                   // the sender is in a cycle of waits; Call is a Class, and Count an identifier, odd if that is certain
 	Full                     // answers Insist: the receiver is at its limit of Count bytes
@@ -112,6 +112,8 @@ type Announcement struct {
 	Size     int
 	// Prepaid says that credit covers the bytes, which follow without a Grant.
 	Prepaid bool
+	// Direct offers to send them in chunks, on a lane that the Grant may name.
+	Direct bool
 }
 
 // AnnouncementSize is the length of an encoded Announcement.
@@ -119,7 +121,10 @@ const AnnouncementSize = 16
 
 // Encode fills a payload of AnnouncementSize bytes.
 func (a Announcement) Encode(payload []byte) {
-	size := uint64(a.Size) << 1
+	size := uint64(a.Size) << 2
+	if a.Direct {
+		size |= 2
+	}
 	if a.Prepaid {
 		size |= 1
 	}
@@ -129,11 +134,11 @@ func (a Announcement) Encode(payload []byte) {
 
 // DecodeAnnouncement is the inverse of Encode.
 func DecodeAnnouncement(payload []byte) (Announcement, error) {
-	if len(payload) != AnnouncementSize || binary.LittleEndian.Uint64(payload[8:])>>1 > MaxMessage {
+	if len(payload) != AnnouncementSize || binary.LittleEndian.Uint64(payload[8:])>>2 > MaxMessage {
 		return Announcement{}, errors.New("a message of impossible length")
 	}
 	size := binary.LittleEndian.Uint64(payload[8:])
-	return Announcement{binary.LittleEndian.Uint64(payload), int(size >> 1), size&1 != 0}, nil
+	return Announcement{binary.LittleEndian.Uint64(payload), int(size >> 2), size&1 != 0, size&2 != 0}, nil
 }
 
 // AppendFenced ends a Relayed payload with the world ranks that are sent a Fence for it.

@@ -19,7 +19,7 @@ import (
 )
 
 func FuzzAnnouncement(f *testing.F) {
-	for _, a := range []Announcement{{}, {1, 5, true}, {math.MaxUint64, MaxMessage, false}} {
+	for _, a := range []Announcement{{}, {1, 5, true, false}, {math.MaxUint64, MaxMessage, false, true}} {
 		payload := make([]byte, AnnouncementSize)
 		a.Encode(payload)
 		got, err := DecodeAnnouncement(payload)

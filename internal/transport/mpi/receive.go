@@ -2,6 +2,7 @@ package mpi
 
 import (
 	"fmt"
+	"unsafe"
 
 	"github.com/tutti/tutti/internal/transport"
 )
@@ -15,25 +16,68 @@ const (
 	stalledPolls = 64
 )
 
-// postReceives is called inside MPI. Receives are replaced here rather than as
-// they complete, so that no frame waits for it.
+// posted is a receive that is under way.
+type posted struct {
+	slot    int
+	message *message
+}
+
+// postReceives is called inside MPI. Receives are replaced when the rank would wait
+// anyway, so that no frame waits for it.
 func (t *Transport) postReceives() {
-	want := receives
+	for len(t.posted) < receives {
+		t.postReceive()
+	}
+}
+
+func (t *Transport) postReceive() {
+	m := t.pool.get(largeMessage)
+	slot, err := t.requests.Receive(m.bytes, anyPeer, t.tag, operation{message: m, peer: anyPeer})
+	t.fail(err)
+	t.posted = append(t.posted, posted{slot, m})
+}
+
+// postForStalled is called inside MPI.
+func (t *Transport) postForStalled() {
 	if t.idle%stalledPolls == stalledPolls-1 {
 		waiting, err := t.requests.Unmatched(t.tag)
 		if t.fail(err); waiting {
-			want = max(want, t.receiving+1)
+			t.postReceive()
 		}
 	}
-	for ; t.receiving < want; t.receiving++ {
-		m := t.pool.get(largeMessage)
-		t.fail(t.requests.Receive(m.bytes, t.tag, operation{message: m, peer: anyPeer}))
+}
+
+func (t *Transport) unpost(m *message) {
+	i := 0
+	for t.posted[i].message != m {
+		i++
 	}
+	t.posted = append(t.posted[:i], t.posted[i+1:]...)
+}
+
+// glance is a cheaper poll, of just the receive that the next message will match. It
+// reports whether one has come.
+func (t *Transport) glance() bool {
+	if !t.enter() {
+		return false
+	}
+	if len(t.posted) == 0 || len(t.queued) > 0 {
+		t.startQueued()
+		t.postReceives()
+	}
+	op, done, err := t.requests.TestOne(t.posted[0].slot)
+	if !done && len(t.posted) < receives {
+		t.postReceive()
+	}
+	if t.leave(err) && done {
+		t.received(op.message)
+	}
+	return done
 }
 
 // received takes in the buffer of a completed receive.
 func (t *Transport) received(m *message) {
-	t.receiving--
+	t.unpost(m)
 	e, err := decodeEnvelope(m.bytes, len(t.peers))
 	if err != nil {
 		t.fail(err)
@@ -48,8 +92,10 @@ func (t *Transport) received(m *message) {
 		t.pool.put(m)
 		return
 	}
-	if e.length <= smallMessage {
-		// It was charged as a small message, so it may not tie up a large buffer.
+	if e.length <= smallMessage && t.uncopied < receives {
+		t.uncopied++
+	} else if e.length <= smallMessage {
+		// It was charged as a small message, so only a few may tie up a large buffer.
 		large := m
 		m = t.pool.get(len(large.bytes))
 		copy(m.bytes, large.bytes)
@@ -83,17 +129,33 @@ func (p *peer) insert(m *message) {
 
 func (p *peer) readable() bool { return p.inbox != nil && p.inbox.number == p.expected }
 
-// await polls for a frame from p: once, or a few times just after a send, when
-// the answer is often there but MPI takes that many calls to hand it over.
-func (t *Transport) await(p *peer) bool {
-	polls := 1
-	if t.justSent {
-		polls, t.justSent = 4, false
+// pollCost is how many looks at shared memory take as long as one call into MPI.
+const pollCost = 32
+
+// Await implements [transport.Port].
+func (p *peer) Await(polls int) bool {
+	for !p.readable() {
+		if !p.transport.glance() && polls < pollCost {
+			return false
+		}
+		if polls -= pollCost; polls < -receives*pollCost { // others' messages keep coming
+			return p.readable()
+		}
 	}
-	for ; polls > 0 && !p.readable(); polls-- {
-		t.poll()
+	return true
+}
+
+// Expect implements [transport.Port].
+func (p *peer) Expect(want *transport.Form, stream uint64, call uint32, polls int) (payload unsafe.Pointer, arrived bool) {
+	if !p.Await(polls) {
+		return nil, false
 	}
-	return p.readable()
+	f := p.Peek()
+	if f == nil || f.Stream != stream || f.Call != call || f.Shape != want.Shape || f.Count != want.Count ||
+		(f.Kind^want.Kind)&^want.Ignored != 0 || len(f.Payload) != want.Size {
+		return nil, true
+	}
+	return unsafe.Pointer(unsafe.SliceData(f.Payload)), true
 }
 
 // Peek implements [transport.Port]. It polls MPI if no frame is at hand.
@@ -102,7 +164,7 @@ func (p *peer) Peek() *transport.Frame {
 	if p.decoded {
 		return &p.frame
 	}
-	if !p.readable() && !t.await(p) {
+	if !p.readable() && !p.Await(0) {
 		return nil
 	}
 	if err := decodeFrame(&p.frame, p.inbox.bytes[envelopeSize+p.offset:]); err != nil {
@@ -124,6 +186,9 @@ func (p *peer) Release() {
 	p.inbox, p.offset = m.next, 0
 	p.expected++
 	p.released += cost(len(m.bytes))
+	if len(m.bytes) <= smallMessage && cap(m.bytes) > smallMessage {
+		t.uncopied--
+	}
 	t.pool.put(m)
 	// Credit mostly rides on frames that go the other way.
 	if p.released-p.reported >= window/2 {

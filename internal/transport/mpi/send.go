@@ -1,6 +1,11 @@
 package mpi
 
-import "github.com/tutti/tutti/internal/transport"
+import (
+	"unsafe"
+
+	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/transport"
+)
 
 // Reserve implements [transport.Port].
 func (p *peer) Reserve(size int) ([]byte, bool) {
@@ -92,16 +97,37 @@ func (t *Transport) sealHeld() {
 func (t *Transport) sendOpen(rank int) {
 	p := t.peers[rank]
 	t.send(rank, p.open)
-	p.open, t.justSent = nil, true
+	p.open = nil
 }
 
-// send starts to send m, or queues it if this thread may not call MPI.
+// send starts to send m, or queues it if this thread may not call MPI. While m is on its
+// way, no answer can come, so that is the time for the chores.
 func (t *Transport) send(rank int, m *message) {
-	t.queued = append(t.queued, t.seal(rank, m))
-	if t.err == nil && t.access.Enter() {
-		t.startQueued()
-		t.access.Leave()
+	op := t.seal(rank, m)
+	if !t.enter() {
+		t.queued = append(t.queued, op)
+		return
 	}
+	t.startQueued()
+	slot, err := t.requests.Send(m.bytes, rank, t.tag, op)
+	done := false
+	if err == nil && len(m.bytes) <= smallMessage {
+		_, done, err = t.requests.TestOne(slot)
+	}
+	t.postReceives()
+	if t.leave(err) && done {
+		t.finishSend(op)
+	}
+}
+
+// Put implements [transport.Port].
+func (p *peer) Put(f *transport.Form, stream uint64, call uint32, payload unsafe.Pointer) bool {
+	buffer, ok := p.Reserve(f.Size)
+	if ok {
+		kernel.Copy(unsafe.Pointer(unsafe.SliceData(buffer)), payload, f.Size)
+		p.Send(transport.Header{Stream: stream, Shape: f.Shape, Count: f.Count, Call: call, Kind: f.Kind}, false)
+	}
+	return ok
 }
 
 // seal writes m's envelope and accounts for it. A message without frames
@@ -122,7 +148,8 @@ func (t *Transport) seal(rank int, m *message) operation {
 // startQueued is called inside MPI.
 func (t *Transport) startQueued() {
 	for _, op := range t.queued {
-		t.fail(t.requests.Send(op.message.bytes, op.peer, t.tag, op))
+		_, err := t.requests.Send(op.message.bytes, op.peer, t.tag, op)
+		t.fail(err)
 	}
 	t.queued = t.queued[:0]
 }

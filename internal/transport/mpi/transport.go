@@ -3,8 +3,8 @@
 //
 // A few receives from any source are always posted, so memory does not grow
 // with the number of ranks. Each sender has a window of credit at each
-// receiver, which bounds what waits there, in MPI's queues or in ours. MPI only
-// ever sees the transport's own buffers.
+// receiver, which bounds what waits there, in MPI's queues or in ours. Frames lie in
+// the transport's own buffers; only chunks lie in the caller's memory.
 package mpi
 
 import (
@@ -38,6 +38,9 @@ type Transport struct {
 	comm     *mpi.Comm
 	access   mpi.Access
 	requests *mpi.Requests[operation]
+	chunks   *mpi.Requests[chunk]
+	lanes    []lane
+	exposer  *mpi.Exposer
 	tag      int
 	peers    []*peer // nil until first used
 	pool     pool
@@ -48,10 +51,10 @@ type Transport struct {
 	queued   []operation // sends that wait for a turn inside MPI, in order
 	sending  uint32      // the cost of sends that are queued or under way
 
-	justSent  bool  // no Peek has polled since the last send
-	senders   []int // peers that may have frames
-	receiving int   // receives posted
-	idle      int   // polls since one last found anything
+	senders  []int    // peers that may have frames
+	posted   []posted // the receives, oldest first
+	uncopied int      // short messages in inboxes that lie in large buffers
+	idle     int      // polls since one last found anything
 }
 
 // peer is the state of the channels to and from one rank. Its counters wrap.
@@ -85,7 +88,7 @@ type operation struct {
 }
 
 // anyPeer marks a receive.
-const anyPeer = -1
+const anyPeer = mpi.AnyRank
 
 // New returns the transport for the run'th use of comm, counted alike on all
 // ranks. The calling goroutine has locked its thread, and later calls Close.
@@ -98,7 +101,9 @@ func New(comm *mpi.Comm, run int) (*Transport, error) {
 		comm:     comm,
 		access:   access,
 		requests: mpi.NewRequests[operation](comm),
-		tag:      run % tags,
+		chunks:   mpi.NewRequests[chunk](comm),
+		exposer:  comm.Library.Exposer(),
+		tag:      run % (tags - lanes),
 		peers:    make([]*peer, comm.Size),
 	}
 	t.poll()
@@ -141,17 +146,27 @@ func (t *Transport) Progress() ([]int, error) {
 	return senders, t.err
 }
 
+// enter reports whether this thread may call MPI now. If so, leave follows.
+func (t *Transport) enter() bool { return t.err == nil && t.access.Enter() }
+
+// leave takes the result of the calls, and reports success.
+func (t *Transport) leave(err error) bool {
+	t.access.Leave()
+	t.fail(err)
+	return err == nil
+}
+
 // poll starts what waits for MPI and takes in what has completed, if this
 // thread may call MPI.
 func (t *Transport) poll() {
-	if t.err != nil || !t.access.Enter() {
+	if !t.enter() {
 		return
 	}
 	t.startQueued()
 	t.postReceives()
+	t.postForStalled()
 	completed, err := t.requests.Test()
-	t.fail(err)
-	t.access.Leave()
+	t.leave(err)
 
 	t.idle++
 	for _, op := range completed {
@@ -161,58 +176,5 @@ func (t *Transport) poll() {
 		} else {
 			t.finishSend(op)
 		}
-	}
-}
-
-// Close implements [transport.Transport]. It leaves no message or request of
-// this transport in MPI.
-func (t *Transport) Close() error {
-	t.sealHeld()
-	// Messages match in order, so once a synchronous send has completed, all
-	// before it have found a receive. After the barrier that holds for everyone.
-	t.closeStep(func() {
-		t.startQueued()
-		for rank, p := range t.peers {
-			if p != nil {
-				op := t.seal(rank, t.pool.get(envelopeSize))
-				t.fail(t.requests.SendSynchronous(op.message.bytes, rank, t.tag, op))
-			}
-		}
-	}, true)
-	t.closeStep(func() { t.fail(t.requests.Barrier(operation{})) }, true)
-	t.closeStep(func() { t.fail(t.requests.Cancel(func(op operation) bool { return op.peer == anyPeer })) }, false)
-	if t.err == nil {
-		t.requests.Close()
-		t.pool.close()
-	}
-	return t.err
-}
-
-// closeStep calls start inside MPI and waits until no request is left but
-// receives. If discard is set it keeps those posted, to drop what arrives;
-// otherwise it waits for them too.
-func (t *Transport) closeStep(start func(), discard bool) {
-	for turn := 0; t.err == nil; turn++ {
-		lib := t.comm.Library
-		lib.Lock()
-		if turn == 0 {
-			start()
-		}
-		if discard {
-			t.postReceives()
-		}
-		completed, err := t.requests.Test()
-		lib.Unlock()
-		t.fail(err)
-		for _, op := range completed {
-			if op.peer == anyPeer {
-				t.receiving--
-				t.pool.put(op.message)
-			}
-		}
-		if left := t.requests.Len(); left == 0 || discard && left == t.receiving {
-			return
-		}
-		mpi.Pause(turn)
 	}
 }

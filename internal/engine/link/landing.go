@@ -1,0 +1,172 @@
+package link
+
+import (
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+const (
+	// landingsLimit bounds a rank's scratch memory. Further messages come in pieces.
+	landingsLimit = 8
+	// placedChunk is for bytes that need no work, and only bounds the wait for a recall.
+	placedChunk = transport.MaxChunk
+	// A transport may copy a whole chunk as soon as its receive starts. So that a rank does
+	// not do so while a peer waits for its own chunk, it first looks this often for its grants.
+	grantLooks = 32
+)
+
+// landing is the receiver's end of a direct transfer.
+type landing struct {
+	flight
+	in *Incoming // nil once it has ended
+	// place, unless nil, is where the sink wants the bytes. Otherwise they go through scratch.
+	place []byte
+	// buffered says that place is the link's own memory, for a message that had no sink.
+	buffered   bool
+	scratch    [inFlight][]byte
+	cancelling bool
+	looks      int
+}
+
+// land prepares to take a message directly, if it can.
+func (p *Peer) land(in *Incoming) *landing {
+	n := p.network
+	if len(n.landings) == landingsLimit || in.sink == nil && in.size > placedChunk {
+		return nil
+	}
+	l := n.spareLanding.Get()
+	place, unit := l.placeFor(in)
+	l.peer, l.in, l.size, l.chunk = p, in, in.size, n.loop.Machine().Link.Chunk(in.size)
+	if p.Expose(place) {
+		l.place, l.chunk = place, placedChunk
+	}
+	l.chunk = max(min(l.chunk, in.size)/unit, 1) * unit
+	ok := l.chunk <= placedChunk && (l.place != nil || l.scratchFor(0) != nil)
+	if ok {
+		l.lane, ok = p.direct.OpenLane()
+	}
+	if !ok {
+		l.recycle()
+		return nil
+	}
+	n.landings = append(n.landings, l)
+	n.loop.Remind()
+	return l
+}
+
+// placeFor has a message without a sink come as one unit, since its own are not known.
+func (l *landing) placeFor(in *Incoming) (place []byte, unit int) {
+	if in.sink != nil {
+		return in.sink.Place()
+	}
+	l.buffered, in.data = true, in.peer.network.buffers.Get(in.size)
+	return in.data, in.size
+}
+
+// scratchFor returns nil if the transport cannot use Go's memory.
+func (l *landing) scratchFor(offset int) []byte {
+	scratch := &l.scratch[l.turn(offset)]
+	if *scratch == nil {
+		if *scratch = l.peer.network.buffers.Get(l.chunk); !l.peer.Expose(*scratch) {
+			return nil
+		}
+	}
+	return *scratch
+}
+
+func (l *landing) close() {
+	l.peer.direct.CloseLane(l.lane)
+	l.setRecalled(false)
+	l.recycle()
+}
+
+func (l *landing) recycle() {
+	n := l.peer.network
+	for _, scratch := range l.scratch {
+		n.buffers.Put(scratch)
+	}
+	n.spareLanding.Put(l)
+}
+
+// leavePlace has the rest come through scratch.
+func (l *landing) leavePlace() {
+	if l != nil && l.place != nil {
+		l.place, l.cancelling = nil, true
+		l.setRecalled(!l.buffered)
+	}
+}
+
+// cut takes no more than the bytes that the sender had started.
+func (l *landing) cut(sent uint64) {
+	l.leavePlace()
+	l.in, l.size, l.cancelling = nil, int(min(sent, uint64(l.size))), true
+}
+
+// advance reports whether the transfer is over.
+func (l *landing) advance(effort progress.Effort) bool {
+	p, n := l.peer, l.peer.network
+	for {
+		if l.cancelling && !l.cancel() {
+			return false
+		}
+		if l.finished == l.started {
+			l.setRecalled(false)
+			if l.finished >= l.size {
+				return true
+			}
+		}
+		if l.started == 0 && n.offers > 0 && l.looks < grantLooks {
+			l.looks++
+			return false
+		}
+		if !l.recalled {
+			l.start()
+		}
+		c := l.at(l.finished)
+		if l.finished == l.started || !p.direct.Test(c) || l.in != nil && l.in.leaves(effort) {
+			return false
+		}
+		l.finished += len(c.Bytes)
+		p.arrived++
+		n.moves++
+		n.chunksMoved++
+		if in := l.in; in != nil {
+			if l.place == nil || l.buffered && in.sink != nil {
+				in.store(c.Bytes)
+			}
+			in.count(len(c.Bytes))
+		}
+	}
+}
+
+func (l *landing) start() {
+	for length := l.next(); length > 0; length = l.next() {
+		c := l.at(l.started)
+		if l.place != nil {
+			c.Bytes = l.place[l.started:][:length]
+		} else {
+			c.Bytes = l.scratchFor(l.started)[:length]
+		}
+		if !l.peer.direct.StartReceive(c, l.lane) {
+			return
+		}
+		l.started += length
+	}
+}
+
+// cancel takes back the receives that no send has matched, and reports whether the others
+// have ended. It goes backwards, so that no send can slip to a later receive.
+func (l *landing) cancel() bool {
+	port := l.peer.direct
+	for end := l.started; end > l.finished; {
+		c := l.at(end - 1)
+		if c.State == transport.Moving && !port.Cancel(c) || !port.Test(c) {
+			return false
+		}
+		if end -= len(c.Bytes); c.State == transport.Cancelled {
+			l.started = end
+		}
+	}
+	l.cancelling = false
+	return true
+}

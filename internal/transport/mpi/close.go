@@ -1,0 +1,87 @@
+package mpi
+
+import (
+	"github.com/tutti/tutti/internal/mpi"
+	"github.com/tutti/tutti/internal/transport"
+)
+
+// Close implements [transport.Transport]. It leaves no message or request of
+// this transport in MPI.
+func (t *Transport) Close() error {
+	t.sealHeld()
+	var waste []byte // for the chunks that a failed Run has left on their way
+	if len(t.lanes) > 0 {
+		waste = mpi.Alloc(transport.MaxChunk)
+	}
+	// Messages match in order, so once a synchronous send has completed, all
+	// before it have found a receive. After the barrier that holds for everyone.
+	t.closeStep(func() {
+		t.startQueued()
+		for rank, p := range t.peers {
+			if p != nil {
+				op := t.seal(rank, t.pool.get(envelopeSize))
+				_, err := t.requests.SendSynchronous(op.message.bytes, rank, t.tag, op)
+				t.fail(err)
+			}
+		}
+		for i := range t.lanes {
+			t.drain(&t.lanes[i], waste)
+		}
+	}, true, waste)
+	t.closeStep(func() { t.fail(t.requests.Barrier(operation{})) }, true, waste)
+	t.closeStep(func() {
+		t.fail(t.requests.Cancel(func(op operation) bool { return op.peer == anyPeer }))
+		t.fail(t.chunks.Cancel(func(chunk) bool { return true }))
+	}, false, nil)
+	if t.err == nil {
+		t.requests.Close()
+		t.chunks.Close()
+		t.pool.close()
+		if waste != nil {
+			mpi.Free(waste)
+		}
+	}
+	return t.err
+}
+
+func (t *Transport) drain(l *lane, waste []byte) {
+	_, err := t.chunks.Receive(waste, l.peer, tagOf(l.number), chunk{drains: l})
+	t.fail(err)
+}
+
+// closeStep calls start inside MPI and waits until no request is left but
+// receives. If discard is set it keeps those posted, to drop what arrives;
+// otherwise it waits for them too.
+func (t *Transport) closeStep(start func(), discard bool, waste []byte) {
+	for turn := 0; t.err == nil; turn++ {
+		lib := t.comm.Library
+		lib.Lock()
+		if turn == 0 {
+			start()
+		}
+		if discard {
+			t.postReceives()
+		}
+		chunks, err := t.chunks.Test()
+		t.fail(err)
+		for _, c := range chunks {
+			if c.drains != nil && discard {
+				t.drain(c.drains, waste)
+			}
+		}
+		completed, err := t.requests.Test()
+		lib.Unlock()
+		t.fail(err)
+		for _, op := range completed {
+			if op.peer == anyPeer {
+				t.unpost(op.message)
+				t.pool.put(op.message)
+			}
+		}
+		sending := t.requests.Len() > len(t.posted) || t.chunks.Any(func(c chunk) bool { return c.sent })
+		if !sending && (discard || t.requests.Len()+t.chunks.Len() == 0) {
+			return
+		}
+		mpi.Pause(turn)
+	}
+}

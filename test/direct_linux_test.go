@@ -1,0 +1,15 @@
+package test
+
+import "testing"
+
+func TestDirectTransfers(t *testing.T) {
+	var launchers []launcher
+	for _, library := range []string{"openmpi4", "openmpi5", "ucx", "mpich4", "mpich5", "intel", "abi"} {
+		launchers = append(launchers, mpirun(library).onlyMPI())
+	}
+	each(t, launchers, func(t *testing.T, l launcher) { play(t, l, 2, "direct").succeeds() })
+}
+
+func TestWorkWithinAHostOverlapsWithTrafficBetweenHosts(t *testing.T) {
+	play(t, openMPI, 4, "-hosts", "a,a,b,b", "overlaps").succeeds()
+}

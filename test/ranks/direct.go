@@ -1,0 +1,175 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/runtime"
+)
+
+func stats(c *runtime.Comm) engine.Stats { return (*engine.Comm)(c).Stats() }
+
+// directTransfers runs on two ranks that have a host each.
+func directTransfers(ctx context.Context, c *runtime.Comm) error {
+	for _, step := range []func(context.Context, *runtime.Comm) error{takesTheTunedPaths, cancelsReceives, cancelsSends, cancelsCollectives, advancesAlone} {
+		if err := step(ctx, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func takesTheTunedPaths(ctx context.Context, c *runtime.Comm) error {
+	var ch churn
+	for _, call := range []func(context.Context, *runtime.Comm, int) error{ch.allreduce, ch.allreduce, ch.broadcast, ch.allgather, ch.alltoall, ch.sendRecv} {
+		before := stats(c)
+		if err := errors.Join(call(ctx, c, 1<<20+6), call(ctx, c, 8), call(ctx, c, 8), call(ctx, c, 1024)); err != nil {
+			return err
+		}
+		if stats(c).Chunks == before.Chunks {
+			return fmt.Errorf("call %d was not direct", ch.calls)
+		}
+	}
+	if stats(c).Repeated == 0 {
+		return errors.New("no short call took the fast path")
+	}
+	return nil
+}
+
+// impatiently calls f with a context that ends at a random moment of a long transfer.
+func impatiently(ctx context.Context, random *rand.Rand, f func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(random.IntN(3000))*time.Microsecond)
+	defer cancel()
+	return f(ctx)
+}
+
+const cancelledLength, cancelledRounds = 3 << 20, 12
+
+func untouched(what string, s []int64) error {
+	if slices.ContainsFunc(s, func(x int64) bool { return x != 0 }) {
+		return fmt.Errorf("WRONG: the buffer of a cancelled %s was written to afterwards", what)
+	}
+	return nil
+}
+
+func cancelsReceives(ctx context.Context, c *runtime.Comm) error {
+	random, want := rand.New(rand.NewPCG(1, 1)), input(integer, 0, cancelledLength)
+	first, second := make([]int64, len(want)), make([]int64, len(want))
+	for range cancelledRounds {
+		err := collective.Barrier(ctx, c)
+		if c.Rank() == 0 {
+			err = errors.Join(err, runtime.Send(ctx, c, 1, 0, want))
+		} else if impatiently(ctx, random, func(ctx context.Context) error { return runtime.StartRecv(ctx, c, 0, 0, first).Wait() }) != nil {
+			clear(first)
+			_, err = runtime.Recv(ctx, c, 0, 0, second)
+			err = errors.Join(expect("the second receive", err, second, want), untouched("receive", first))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cancelsSends follows each send with a short one, since a cancelled one may not have begun.
+func cancelsSends(ctx context.Context, c *runtime.Comm) error {
+	random, want := rand.New(rand.NewPCG(2, 1)), input(integer, 0, cancelledLength)
+	buffer := make([]int64, len(want))
+	for range cancelledRounds {
+		copy(buffer, input(integer, c.Rank(), len(want)))
+		err := collective.Barrier(ctx, c)
+		if c.Rank() == 0 {
+			_ = impatiently(ctx, random, func(ctx context.Context) error { return runtime.Send(ctx, c, 1, 0, buffer) })
+			clear(buffer)
+			err = errors.Join(err, runtime.Send(ctx, c, 1, 0, buffer[:0]))
+		}
+		for count := 1; c.Rank() == 1 && count > 0 && err == nil; {
+			status, failure := runtime.Recv(ctx, c, 0, 0, buffer)
+			if failure == nil && status.Count > 0 {
+				err = expect("a send that was cancelled late", nil, buffer, want)
+			} else if failure == nil {
+				count = 0
+			} else if !errors.Is(failure, runtime.ErrPeerFailed) {
+				err = failure
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func cancelsCollectives(ctx context.Context, c *runtime.Comm) error {
+	random, src := rand.New(rand.NewPCG(3, uint64(c.Rank()))), input(integer, c.Rank(), cancelledLength)
+	dst := make([]int64, len(src))
+	for range cancelledRounds {
+		own, err := c.Split(ctx, 0, 0)
+		if err != nil {
+			return err
+		}
+		_ = impatiently(ctx, random, func(ctx context.Context) (err error) {
+			for err == nil {
+				err = collective.Allreduce(ctx, own, dst, src, collective.Sum)
+			}
+			return err
+		})
+		clear(dst)
+		if err := errors.Join(collective.Barrier(ctx, c), collective.Barrier(ctx, c), untouched("allreduce", dst)); err != nil {
+			return err
+		}
+		_ = own.Close()
+	}
+	return nil
+}
+
+// advancesAlone has rank 0 compute, outside the library, until rank 1 has what it needs
+// from it. Rank 1 says so by a file, which the ranks' one machine allows.
+func advancesAlone(ctx context.Context, c *runtime.Comm) error {
+	path := []byte(filepath.Join(os.TempDir(), fmt.Sprintf("tutti-advanced-%020d", os.Getpid())))
+	if err := collective.Broadcast(ctx, c, path, 0); err != nil {
+		return err
+	}
+	var ch churn
+	want := input(integer, 0, cancelledLength)
+	background := c.Go(ctx, func(ctx context.Context, c *runtime.Comm) error { return ch.allreduce(ctx, c, 2<<20) })
+	if c.Rank() == 1 {
+		got := make([]int64, len(want))
+		_, err := runtime.Recv(ctx, c, 0, 0, got)
+		return errors.Join(expect("Recv", err, got, want), background.Wait(), os.WriteFile(string(path), nil, 0o600))
+	}
+	send := runtime.StartSend(ctx, c, 1, 0, want)
+	for os.Remove(string(path)) != nil && ctx.Err() == nil {
+		slices.Sort(input(integer, 0, 10_000))
+	}
+	return errors.Join(send.Wait(), background.Wait())
+}
+
+// overlaps runs on two hosts of two ranks.
+func overlaps(ctx context.Context, c *runtime.Comm) error {
+	using := collective.Using(schedule.Hierarchical(schedule.Direct, schedule.RecursiveDoubling))
+	dst, src, overlapped := make([]int32, 2<<20), slices.Repeat([]int32{int32(c.Rank())}, 2<<20), []uint64{0}
+	for tries := 0; overlapped[0] == 0; tries++ {
+		err := collective.Allreduce(ctx, c, dst, src, collective.Sum, using)
+		overlapped[0] = stats(c).Overlapped
+		err = errors.Join(expect("Allreduce", err, dst, slices.Repeat([]int32{6}, len(dst))), collective.Allreduce(ctx, c, overlapped, overlapped, collective.Sum))
+		if err != nil {
+			return err
+		}
+		if tries == 100 {
+			return errors.New("no message from the other host was received during the work within this one")
+		}
+	}
+	return nil
+}
