@@ -52,7 +52,7 @@ func (r *run) claim() (*member, error) {
 			job.Fail(job.Rank, err)
 			return nil, err
 		}
-		if r.adopt == nil {
+		if !job.ServesOneRun() {
 			process.member = m
 		}
 	}
@@ -105,28 +105,36 @@ func (r *run) asProcess() (launched bool, err error) {
 		if len(cause.Ranks) > 0 {
 			culprit = cause.Ranks[0]
 		}
-		m.job.Fail(culprit, cause)
+		m.job.FailRun(culprit, cause)
 		e.Announce(cause)
 	}
 	over := make(chan struct{})
 	go r.watch(m, over)
 
 	began := time.Now()
-	var epilogue func() error
-	if s.Trace != nil {
-		epilogue = func() error {
+	finished := false // on this rank, whose engine then closes the transport
+	epilogue := func() (err error) {
+		if s.Trace != nil {
 			e.StopTrace()
-			return gatherTrace(r.ctx, (*Comm)(e.Closing()), s.Trace, r.tracePath, began)
+			err = gatherTrace(r.ctx, (*Comm)(e.Closing()), s.Trace, r.tracePath, began)
 		}
+		finished = err == nil
+		return err
 	}
-	r.play(e, s, epilogue, func() { close(over) })
+	recovered := false
+	r.play(e, s, epilogue, func() { // not after play, which t.FailNow leaves by another way
+		close(over)
+		recovered = r.outcome(nil) != nil && m.job.Recover(finished)
+	})
 	if err = r.outcome(nil); err == nil {
 		return true, m.job.End()
 	}
 	if s.Trace != nil { // the other ranks cannot be asked any more
 		err = r.outcome(writeTrace(fmt.Sprintf("%s.rank%d", r.tracePath, e.Rank()), [][]byte{s.Trace.Encode(e.Rank(), began)}))
 	}
-	exitUnderSlurm(err)
+	if !recovered {
+		exitUnderSlurm(err)
+	}
 	return true, err
 }
 
@@ -161,7 +169,7 @@ func (r *run) release(m *member) {
 	defer process.Unlock()
 	process.running = false
 	// After a failure, a goroutine of the program may still be in the memory.
-	if r.adopt != nil && m.memory != nil && r.outcome(nil) == nil {
+	if m.job.ServesOneRun() && m.memory != nil && r.outcome(nil) == nil {
 		m.local.Heap().Close()
 		_ = m.memory.Close() // unmapping what was mapped cannot fail
 	}

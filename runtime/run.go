@@ -25,7 +25,8 @@ import (
 // An error or panic on one rank cancels the context of all, and Run returns that
 // first error. Under a launcher the job then ends, with a non-zero status, within
 // a few seconds, whatever the program does. To that end, under srun a failed Run
-// prints its error and exits instead of returning.
+// prints its error and exits instead of returning. The exception is a Go test
+// under mpirun or srun: there only the Run fails, and the next test may start another.
 //
 // Without a launcher, any number of Runs may be live in one process.
 func Run(ctx context.Context, main func(ctx context.Context, world *Comm) error, opts ...Option) error {

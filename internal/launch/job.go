@@ -42,7 +42,12 @@ type Job struct {
 	comm    *mpi.Comm // nil if the job has no MPI
 	adopted bool
 	runs    int
+	remote  transport.Transport // of the latest Run, or nil
 	watch   *watch
+
+	inSuite  bool
+	verdicts *verdicts  // set by Begin, in a suite
+	failure  *LostError // set by FailRun, in a suite
 }
 
 // Launched reports whether a launcher started this process or the program has
@@ -56,8 +61,8 @@ func Launched() bool {
 }
 
 // Join connects this process to its job, or returns nil, nil if it has none.
-// All ranks call it, once, on a goroutine that has locked its thread; with
-// Config.Adopt, once for each Run. If the ranks cannot form a job, Join sees to
+// All ranks call it, on a goroutine that has locked its thread: once, or for each
+// Run if the job serves only one. If the ranks cannot form a job, Join sees to
 // it that the launcher's job ends.
 func Join(ctx context.Context, cfg Config) (*Job, error) {
 	if cfg.Log == nil {
@@ -113,7 +118,13 @@ func (j *Job) Begin(context.Context) (transport.Transport, error) {
 		return nil, errors.New("MPI has been finalised, and this job needs it between its hosts: " +
 			"do all the work in one Run, or have the program initialise MPI itself")
 	}
-	if err := j.watch.begin(); err != nil || !remote {
+	err := j.watch.begin()
+	if err == nil && j.inSuite {
+		if j.verdicts, err = suite.begin(func(failure *LostError) { j.watch.lost <- failure }); err != nil {
+			j.Fail(j.Rank, err)
+		}
+	}
+	if err != nil || !remote {
 		return nil, err
 	}
 	j.runs++
@@ -127,17 +138,33 @@ func (j *Job) Begin(context.Context) (transport.Transport, error) {
 		j.Fail(j.Rank, err)
 		return nil, err
 	}
+	j.remote = t
 	return t, nil
 }
 
+// ServesOneRun reports whether the next Run needs another Join.
+func (j *Job) ServesOneRun() bool { return j.adopted || j.inSuite }
+
 // End ends a Run that went well on all ranks, after its transport was closed.
-// It finalises MPI if Join initialised it.
+// It finalises MPI if Join initialised it, unless more tests may follow.
 func (j *Job) End() error {
+	if j.inSuite {
+		if err := j.verdicts.send(nil); err != nil {
+			return err
+		}
+	}
+	return j.end()
+}
+
+func (j *Job) end() error {
 	j.watch.end()
 	switch {
 	case j.comm == nil:
 		return nil
-	case j.adopted:
+	case j.ServesOneRun():
+		if j.inSuite {
+			defer suite.rest()
+		}
 		j.watch.close()
 		if j.Memory != nil {
 			j.Memory.Close()
@@ -151,8 +178,39 @@ func (j *Job) End() error {
 // once, and the process has two seconds to unwind. Only the first call counts.
 func (j *Job) Fail(culprit int, err error) { j.watch.fail(culprit, err) }
 
+// FailRun is Fail for the failure of a Run, which a suite of tests outlives. It is
+// called at most once in a Run.
+func (j *Job) FailRun(culprit int, err error) {
+	if j.inSuite {
+		j.failure = &LostError{Rank: culprit, Reason: control.Blame(culprit, err.Error())}
+	} else {
+		j.Fail(culprit, err)
+	}
+}
+
+// Recover ends a Run after FailRun, and reports whether another may follow. One may
+// only in a suite of tests of which no process has died. Unless the transport has
+// been closed, Recover then waits for the ranks of other hosts to leave the Run.
+func (j *Job) Recover(closed bool) bool {
+	if !j.inSuite || j.watch.failed() {
+		return false
+	}
+	err := j.verdicts.send(j.failure)
+	if err == nil && j.remote != nil && !closed {
+		err = j.remote.Close()
+	}
+	if err == nil {
+		err = j.end()
+	}
+	if err != nil {
+		j.Fail(j.Rank, err)
+	}
+	return err == nil
+}
+
 // Lost yields one *LostError if the launcher dies, or a rank of this machine
-// that a Run needs. The job is then being ended.
+// that a Run needs. The job is then being ended. In a suite of tests it also
+// yields one if the Run has failed on another rank.
 func (j *Job) Lost() <-chan error { return j.watch.lost }
 
 // LostError reports that a rank, or the launcher, is gone.

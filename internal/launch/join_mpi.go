@@ -20,6 +20,7 @@ type member struct {
 	Machine string       `json:"machine"`
 	Reach   string       `json:"reach"`
 	Address string       `json:"address"` // of its control socket, or "" if it has none
+	Tests   bool         `json:"tests"`   // it can be part of a suite
 }
 
 // memberSize must be the same in every version, or ranks could not even tell
@@ -27,6 +28,16 @@ type member struct {
 const memberSize = 1 << 10
 
 func (j *Job) joinMPI(ctx context.Context, cfg Config, card control.Card) error {
+	if !j.adopted {
+		var err error
+		if j.inSuite, err = suite.resume(); err != nil {
+			return err
+		}
+	}
+	testing := j.inSuite || !j.adopted && runningTests()
+	if testing {
+		ctx = context.WithoutCancel(ctx) // a test may well cancel its Run, and half a join would end the suite
+	}
 	lib, err := origin.loadLibrary()
 	if err == nil {
 		cfg.Log.Debug("loaded MPI", "library", lib.Path, "version", lib.Version, "abi", lib.ABI.String())
@@ -52,7 +63,7 @@ func (j *Job) joinMPI(ctx context.Context, cfg Config, card control.Card) error 
 	}
 	if err == nil {
 		j.Rank, j.Size, j.watch.rank = j.comm.Rank, j.comm.Size, j.comm.Rank
-		err = j.meet(ctx, cfg, card)
+		err = j.meet(ctx, cfg, member{Card: card, Tests: testing && !j.inSuite && lib.Owned() && suite.offer(cfg)})
 	}
 	if lib != nil && lib.Owned() {
 		unlinkMPIMemory("/proc/self")
@@ -98,8 +109,9 @@ func (o Origin) mismatch(lib *mpi.Library, symptom string) error {
 // The ranks that can reach each other's control sockets form a circle, led by
 // the lowest. It hands out one memory for each host name. A rank that fails to
 // get its memory is a host of its own.
-func (j *Job) meet(ctx context.Context, cfg Config, card control.Card) error {
-	self := member{Card: card, Machine: machineID(), Reach: reachID()}
+func (j *Job) meet(ctx context.Context, cfg Config, self member) error {
+	card := self.Card
+	self.Machine, self.Reach = machineID(), reachID()
 	listener, err := control.Listen()
 	if err == nil {
 		defer listener.Close()
@@ -108,6 +120,12 @@ func (j *Job) meet(ctx context.Context, cfg Config, card control.Card) error {
 	members, err := exchange(ctx, j.comm, self)
 	if err != nil {
 		return err
+	}
+	if !slices.ContainsFunc(members, func(m member) bool { return !m.Tests }) {
+		j.inSuite = true
+		if err := suite.open(j.comm); err != nil {
+			return err
+		}
 	}
 	type circle struct{ machine, reach string }
 	circles := number(j.Size, func(rank int) circle { return circle{members[rank].Machine, members[rank].Reach} })

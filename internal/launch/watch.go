@@ -19,7 +19,7 @@ import (
 // MPI the leader of a circle has a link to each of its other ranks.
 type watch struct {
 	rank int
-	lost chan error
+	lost chan error // has room for a death and a verdict
 
 	mu      sync.Mutex
 	links   map[int]*control.Link // by the rank at the other end
@@ -33,7 +33,7 @@ type watch struct {
 }
 
 func newWatch(rank int) *watch {
-	return &watch{rank: rank, lost: make(chan error, 1), links: map[int]*control.Link{}}
+	return &watch{rank: rank, lost: make(chan error, 2), links: map[int]*control.Link{}}
 }
 
 // welcome follows a new link, whose first message it sends.
@@ -147,6 +147,12 @@ func (w *watch) fail(culprit int, err error) {
 		w.tell(control.Message{Kind: control.Failed, Rank: culprit, Text: err.Error()})
 	}
 	w.doom(errors.New(control.Blame(culprit, err.Error())), culprit == w.rank && origin.Launcher != Tutti)
+}
+
+func (w *watch) failed() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.failure != nil
 }
 
 // The methods below are called with mu held.

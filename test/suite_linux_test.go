@@ -1,0 +1,44 @@
+package test
+
+import (
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// TestSuiteOfTests runs a test binary with a Run in each test, some of which fail
+// as their tests expect.
+func TestSuiteOfTests(t *testing.T) {
+	const size = 3
+	suite := filepath.Join(t.TempDir(), "suite.test")
+	build := exec.Command("go", "test", "-c", "-race="+strconv.FormatBool(racing()), "-o", suite, "./testdata/suite")
+	out, err := build.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+
+	each(t, slices.Concat(debian, newer[:3]), func(t *testing.T, l launcher) {
+		assert.Equal(t, size, strings.Count(start(t, l.onlyMPI(), size, suite).succeeds(), "PASS"))
+		for fault, says := range map[string]string{
+			"assertion": "planted assertion",
+			"skip":      "rank 1 finished its tests without joining the Run that rank 0 started",
+			"exit":      "rank 1|Process name",
+		} {
+			faulty := l.onlyMPI().with("SUITE_FAULT=" + fault)
+			assert.Regexp(t, says, start(t, faulty, size, suite, "-test.run=First|Fault").fails())
+		}
+	})
+	t.Run("shared memory", func(t *testing.T) {
+		start(t, openMPI, size, suite).succeeds()
+		start(t, mpich, size, "sh", "-c", `TUTTI_HOST=host$((PMI_RANK / 2)) exec "$0"`, suite).succeeds()
+	})
+	t.Run("with a profile", func(t *testing.T) {
+		profile := filepath.Join(t.TempDir(), "mutex")
+		start(t, openMPI.onlyMPI(), size, suite, "-test.run=First|Fault", "-test.mutexprofile="+profile).succeeds()
+		assert.FileExists(t, profile)
+	})
+}
