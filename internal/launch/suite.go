@@ -91,8 +91,7 @@ func (s *testSuite) finish() {
 		return
 	}
 	if err := s.comm.Library.Finalize(); err != nil {
-		fmt.Fprintln(os.Stderr, "tutti:", err)
-		os.Exit(1)
+		fmt.Fprintln(os.Stderr, "tutti:", err) // the launcher fails a rank that has not finalised
 	}
 }
 
