@@ -37,7 +37,7 @@ func awaitVerdict(comm *mpi.Comm, failed func(*LostError)) (*verdicts, error) {
 	}
 	comm.Library.Lock()
 	defer comm.Library.Unlock()
-	if err := v.requests.Receive(v.in, 0, true); err != nil {
+	if _, err := v.requests.Receive(v.in, mpi.AnyRank, 0, true); err != nil {
 		return nil, err
 	}
 	go func() { v.done <- v.poll(failed) }()
@@ -76,7 +76,8 @@ func (v *verdicts) send(failure *LostError) error {
 	copy(v.out, append(text, bytes.Repeat([]byte(" "), verdictSize-len(text))...))
 	v.comm.Library.Lock()
 	defer v.comm.Library.Unlock()
-	return v.requests.Send(v.out, (v.comm.Rank+1)%v.comm.Size, 0, false)
+	_, err := v.requests.Send(v.out, (v.comm.Rank+1)%v.comm.Size, 0, false)
+	return err
 }
 
 // close follows every rank's send.
