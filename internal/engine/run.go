@@ -71,8 +71,7 @@ func (e *Engine) begin(ctx context.Context, s Settings) (root context.Context, w
 	e.loop.Begin(progress.Session{Context: ctx, Log: s.Log, Trace: s.Trace, Fail: s.Fail, Remote: s.Remote != nil})
 	e.network.Begin(s.Remote)
 	e.network.SetLimit(cmp.Or(s.QueueLimit, machine.Unsurveyed.QueueLimit()))
-	threaded, ok := s.Remote.(interface{ OneThread() bool })
-	r := &run{choice: s.Choice, log: s.Log, requests: request.NewSet(e.loop, e.network, e.post, ok && threaded.OneThread())}
+	r := &run{choice: s.Choice, log: s.Log, requests: request.NewSet(e.loop, e.network, e.post)}
 	e.run = r
 
 	all, closing := e.comms.Begin(e.place.World)

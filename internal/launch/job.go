@@ -41,7 +41,6 @@ type Job struct {
 
 	comm    *mpi.Comm // nil if the job has no MPI
 	adopted bool
-	runs    int
 	remote  transport.Transport // of the latest Run, or nil
 	watch   *watch
 
@@ -127,13 +126,12 @@ func (j *Job) Begin(context.Context) (transport.Transport, error) {
 	if err != nil || !remote {
 		return nil, err
 	}
-	j.runs++
 	if _, chosen := os.LookupEnv("GOMAXPROCS"); !chosen && runtime.GOMAXPROCS(0) == 1 {
 		// With no processor to spare, Go takes the only one away from each MPI call
 		// of over 20 µs, at the cost of two context switches.
 		runtime.GOMAXPROCS(2)
 	}
-	t, err := mpitransport.New(j.comm, j.runs)
+	t, err := mpitransport.New(j.comm)
 	if err != nil {
 		j.Fail(j.Rank, err)
 		return nil, err

@@ -23,18 +23,29 @@ func (a ABI) String() string {
 
 // constants holds the plain values of one ABI's mpi.h.
 type constants struct {
-	anySource        int
-	threadSerialized int32
-	threadMultiple   int32
-	inPlace          uintptr
-	ignoreStatus     uintptr // MPI_STATUS_IGNORE and MPI_STATUSES_IGNORE
-	handleWords      int     // the size of a handle, in units of 4 bytes
+	anySource, anyTag int
+	threadSerialized  int32
+	threadMultiple    int32
+	inPlace           uintptr
+	ignoreStatus      uintptr // MPI_STATUS_IGNORE and MPI_STATUSES_IGNORE
+	handleWords       int     // the size of a handle, in units of 4 bytes
+	// MPI_Status has this size, and MPI_SOURCE at this offset, followed by MPI_TAG.
+	statusWords, sourceWord int
 }
 
 var constantsOf = [...]constants{
-	OpenMPI:  {anySource: -1, threadSerialized: 2, threadMultiple: 3, inPlace: 1, ignoreStatus: 0, handleWords: 2},
-	MPICH:    {anySource: -2, threadSerialized: 2, threadMultiple: 3, inPlace: ^uintptr(0), ignoreStatus: 1, handleWords: 1},
-	Standard: {anySource: -1, threadSerialized: 2048, threadMultiple: 4096, inPlace: 1, ignoreStatus: 0, handleWords: 2},
+	OpenMPI: {
+		anySource: -1, anyTag: -1, threadSerialized: 2, threadMultiple: 3, inPlace: 1, ignoreStatus: 0,
+		handleWords: 2, statusWords: 6, sourceWord: 0,
+	},
+	MPICH: {
+		anySource: -2, anyTag: -1, threadSerialized: 2, threadMultiple: 3, inPlace: ^uintptr(0), ignoreStatus: 1,
+		handleWords: 1, statusWords: 5, sourceWord: 2,
+	},
+	Standard: {
+		anySource: -1, anyTag: -2, threadSerialized: 2048, threadMultiple: 4096, inPlace: 1, ignoreStatus: 0,
+		handleWords: 2, statusWords: 8, sourceWord: 0,
+	},
 }
 
 // predefined is one predefined handle in each ABI.

@@ -32,12 +32,12 @@ type Library struct {
 	fn     functions
 
 	world, nullComm, errorsReturn, nullRequest, byteType uintptr
+	emptyRequest                                         uintptr // Open MPI's, or zero
 
 	// These are scratch space for one call, guarded by the lock.
-	args   [8]uintptr
-	frame  ccall.Frame
-	out    [2]int32
-	status [8]int32 // as large as any ABI's MPI_Status
+	args  [8]uintptr
+	frame ccall.Frame
+	out   [2]int32
 
 	// finalize asks the thread that initialised MPI to finalise it. It is nil
 	// if the program initialised MPI itself.
@@ -97,6 +97,7 @@ func bind(object uintptr) (*Library, error) {
 			return nil, fmt.Errorf("not a library of MPI 3 or later: %w", err)
 		}
 	}
+	l.emptyRequest, _ = l.Symbol("ompi_request_empty")
 	l.Path = fileOf(l.fn.initialized)
 	if err := l.identify(); err != nil {
 		return nil, err

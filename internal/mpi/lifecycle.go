@@ -164,8 +164,11 @@ func (l *Library) Access() (Access, error) {
 
 // Enter takes the library's lock if it is free and this thread may call MPI.
 func (a Access) Enter() bool {
-	return (a.thread == 0 || a.thread == ccall.Thread()) && a.lib.TryLock()
+	return a.OnThread() && a.lib.TryLock()
 }
+
+// OnThread reports whether this thread may call MPI.
+func (a Access) OnThread() bool { return a.thread == 0 || a.thread == ccall.Thread() }
 
 // Leave follows a successful Enter.
 func (a Access) Leave() { a.lib.Unlock() }

@@ -22,6 +22,7 @@ type Requests[T any] struct {
 	free      []int32
 	indices   []int32
 	completed []T
+	statuses  []int32 // an array of MPI_Status, for the latest test
 }
 
 // open holds every set that is not closed. A job that fails abandons its sets,
@@ -71,7 +72,11 @@ func (r *Requests[T]) grow() {
 	slot := len(r.labels)
 	r.handles, r.indices = append(r.handles, 0), append(r.indices, 0)
 	r.labels, r.buffers = append(r.labels, none), append(r.buffers, nil)
-	r.free = append(r.free, int32(slot))
+	r.free, r.statuses = append(r.free, int32(slot)), append(r.statuses, make([]int32, r.lib.statusWords)...)
+	r.setNull(slot)
+}
+
+func (r *Requests[T]) setNull(slot int) {
 	if r.lib.handleWords == 1 {
 		*(*uint32)(r.request(slot)) = uint32(r.lib.nullRequest)
 	} else {
@@ -82,8 +87,10 @@ func (r *Requests[T]) grow() {
 // transfer starts one of the point-to-point calls, which share their arguments.
 func (r *Requests[T]) transfer(name string, fn uintptr, buffer []byte, peer, tag int, label T) (int, error) {
 	l, slot := r.lib, r.add(buffer, label)
-	return slot, l.Check(name, l.call(fn, address(unsafe.SliceData(buffer)), uintptr(len(buffer)), l.byteType,
-		uintptr(peer), uintptr(tag), r.comm.Handle, uintptr(r.request(slot))))
+	a := &l.frame.Arguments
+	a[0], a[1], a[2], a[3] = address(unsafe.SliceData(buffer)), uintptr(len(buffer)), l.byteType, uintptr(peer)
+	l.frame.Function, a[4], a[5], a[6] = fn, uintptr(tag), r.comm.Handle, uintptr(r.request(slot))
+	return slot, l.Check(name, uintptr(l.frame.Call()))
 }
 
 // Send starts to send message to peer.
@@ -96,13 +103,16 @@ func (r *Requests[T]) SendSynchronous(message []byte, peer, tag int, label T) (s
 	return r.transfer("MPI_Issend", r.lib.fn.issend, message, peer, tag, label)
 }
 
-// AnyRank stands for MPI_ANY_SOURCE.
-const AnyRank = -1
+// AnyRank and AnyTag stand for MPI's wildcards.
+const AnyRank, AnyTag = -1, -1
 
-// Receive starts to receive a message with the given tag from peer, which may be AnyRank.
+// Receive starts to receive a message with the given tag from peer. Either may be a wildcard.
 func (r *Requests[T]) Receive(buffer []byte, peer, tag int, label T) (slot int, err error) {
 	if peer == AnyRank {
 		peer = r.lib.anySource
+	}
+	if tag == AnyTag {
+		tag = r.lib.anyTag
 	}
 	return r.transfer("MPI_Irecv", r.lib.fn.irecv, buffer, peer, tag, label)
 }
@@ -112,11 +122,11 @@ func (r *Requests[T]) Barrier(label T) error {
 	return r.lib.Check("MPI_Ibarrier", r.lib.call(r.lib.fn.ibarrier, r.comm.Handle, uintptr(r.request(r.add(nil, label)))))
 }
 
-// Unmatched reports whether a message with the given tag waits for a receive.
-func (r *Requests[T]) Unmatched(tag int) (bool, error) {
+// Unmatched reports whether any message waits for a receive.
+func (r *Requests[T]) Unmatched() (bool, error) {
 	l := r.lib
 	err := l.Check("MPI_Iprobe", l.call(l.fn.iprobe,
-		uintptr(l.anySource), uintptr(tag), r.comm.Handle, address(&l.out[0]), l.ignoreStatus))
+		uintptr(l.anySource), uintptr(l.anyTag), r.comm.Handle, address(&l.out[0]), l.ignoreStatus))
 	return l.out[0] != 0, err
 }
 
@@ -155,7 +165,7 @@ func (r *Requests[T]) Test() ([]T, error) {
 	}
 	l := r.lib
 	if err := l.Check("MPI_Testsome", l.call(l.fn.testsome, uintptr(len(r.labels)), address(&r.handles[0]),
-		address(&l.out[0]), address(&r.indices[0]), l.ignoreStatus)); err != nil {
+		address(&l.out[0]), address(&r.indices[0]), address(&r.statuses[0]))); err != nil {
 		return nil, err
 	}
 	r.completed = r.completed[:0]
@@ -173,23 +183,43 @@ func (r *Requests[T]) CancelOne(slot int) error {
 // TestOne is Test for the call in a slot. Unlike MPI_Testsome, MPI_Test also sees what its
 // own progress completes.
 func (r *Requests[T]) TestOne(slot int) (label T, done bool, err error) {
-	return r.test(slot, r.lib.ignoreStatus)
-}
-
-func (r *Requests[T]) test(slot int, status uintptr) (label T, done bool, err error) {
 	l := r.lib
-	if err := l.Check("MPI_Test", l.call(l.fn.test, uintptr(r.request(slot)), address(&l.out[0]), status)); err != nil || l.out[0] == 0 {
+	a := &l.frame.Arguments
+	l.frame.Function, a[0], a[1], a[2] = l.fn.test, uintptr(r.request(slot)), address(&l.out[0]), address(&r.statuses[0])
+	if err := l.Check("MPI_Test", uintptr(l.frame.Call())); err != nil || l.out[0] == 0 {
 		return label, false, err
 	}
 	return r.remove(slot), true, nil
 }
 
+// TakeIfBornComplete spares TestOne for a send that was over at once. Open MPI and MPICH
+// give all such sends one predefined request, which needs no freeing.
+func (r *Requests[T]) TakeIfBornComplete(slot int) bool {
+	const kindBits, predefinedKind = 30, 1 // in a handle of MPICH's
+	switch l := r.lib; {
+	case l.ABI == OpenMPI && *(*uintptr)(r.request(slot)) == l.emptyRequest:
+	case l.ABI == MPICH && *(*uint32)(r.request(slot))>>kindBits == predefinedKind:
+	default:
+		return false
+	}
+	r.setNull(slot)
+	r.remove(slot)
+	return true
+}
+
 // TestCancelled is TestOne after CancelOne, and tells whether that came in time.
 func (r *Requests[T]) TestCancelled(slot int) (done, cancelled bool, err error) {
 	l := r.lib
-	if _, done, err = r.test(slot, address(&l.status[0])); !done {
+	if _, done, err = r.TestOne(slot); !done {
 		return false, false, err
 	}
-	err = l.Check("MPI_Test_cancelled", l.call(l.fn.testCancelled, address(&l.status[0]), address(&l.out[0])))
+	err = l.Check("MPI_Test_cancelled", l.call(l.fn.testCancelled, address(&r.statuses[0]), address(&l.out[0])))
 	return true, l.out[0] != 0, err
+}
+
+// Origin returns the source and tag of the ith call that the latest test has completed,
+// which must be a receive. It needs no lock.
+func (r *Requests[T]) Origin(i int) (source, tag int) {
+	status := r.statuses[i*r.lib.statusWords+r.lib.sourceWord:]
+	return int(status[0]), int(status[1])
 }

@@ -53,6 +53,15 @@ type Transport interface {
 	Close() error
 }
 
+// Pinned is a transport that may be tied to the thread that made it.
+type Pinned interface {
+	// OneThread reports whether only that thread can move frames. Others may use the
+	// transport all the same: what they send is queued.
+	OneThread() bool
+	// OnThread reports whether the caller can move frames.
+	OnThread() bool
+}
+
 // Port is a transport's channels to and from one peer. The frames in flight to a peer
 // that takes none are bounded, and do not keep frames to other peers from going.
 type Port interface {

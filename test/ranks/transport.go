@@ -37,7 +37,7 @@ func transportSuite([]string) error {
 		func(t transport.Transport) error { return errors.Join(allocations(t, job), abandon(t, job)) },
 		suite,
 	} {
-		t, err := mpitransport.New(comm, run)
+		t, err := mpitransport.New(comm)
 		if err == nil {
 			err = use(t)
 		}

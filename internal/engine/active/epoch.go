@@ -221,6 +221,7 @@ func (ep *Epoch) leave() {
 			c.Reported()
 		}
 	}
+	s.network.Settle()    // for the reductions that have failed
 	if ep.offloaded > 0 { // cancelled goroutines must let go of their buffers
 		s.loop.Outlast(progress.Condition(func() bool { return ep.offloaded == 0 }))
 	}

@@ -22,7 +22,7 @@ func (o *Op) run(s *step, p schedule.Place, skip int) []byte {
 		m := &o.memory[p.Buffer]
 		whole = m.Bytes(m.Len * o.program.Kernel.ElemSize)
 	}
-	if !s.peer.Expose(whole) {
+	if !o.steady || !s.peer.Expose(whole) {
 		return nil
 	}
 	at, _, n := o.find(p, skip, s.Count-skip)

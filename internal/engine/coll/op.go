@@ -35,6 +35,8 @@ type Op struct {
 	in       *link.Incoming
 	partial  bool // what in carries
 	detached []*detached
+	// steady says that its memory may be used in direct transfers.
+	steady bool
 
 	done     bool
 	complete bool // done, and not by being abandoned
@@ -61,7 +63,7 @@ func (o *Op) start(ch *Channel, p *Program, call *Call) {
 		o.work = x.network.Buffers().Get(p.Work)
 	}
 	o.segment, o.offset, o.send, o.sent, o.step, o.got = p.whole, 0, 0, 0, 0, 0
-	o.done, o.complete, o.abandoned = false, false, nil
+	o.done, o.complete, o.abandoned, o.steady = false, false, nil, x.network.Steady(o.owner == nil)
 	if x.network.Heap().InUse() {
 		o.findLendable()
 	}

@@ -35,7 +35,7 @@ func (o *Op) relayBuffer(s *step, f *transport.Frame, n int, fresh bool) unsafe.
 func (o *Op) turnOver(s *step, f *transport.Frame) bool {
 	p, seg := o.program, o.segment
 	if !seg.TurnsOver || o.send < len(seg.sends) || o.offset+2*seg.Count > p.Count ||
-		f.Kind&wire.Partial != 0 || s.Count > p.Frame || o.foreign || o.lending {
+		f.Kind&wire.Partial != 0 || s.Count > p.Frame || o.foreign || o.lending || len(o.detached) > 0 {
 		return false
 	}
 	next := &seg.sends[0]

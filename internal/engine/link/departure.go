@@ -2,8 +2,8 @@ package link
 
 import "time"
 
-// lastChunksLimit bounds how long a rank of a failed job stays for its last chunks. Their
-// receiver may be gone, and if not, it has been told long before.
+// lastChunksLimit bounds how long a sender that has given up stays for its last chunks,
+// once it has said so. A receiver that takes them later than that reads the news first.
 const lastChunksLimit = time.Second
 
 // departure is the sender's end of a direct transfer.
@@ -58,7 +58,7 @@ func (d *departure) advance() bool {
 
 func (d *departure) forsaken() bool {
 	loop := d.peer.network.loop
-	if d.out != nil || loop.Failure() == nil {
+	if d.out != nil || d.peer.queue.Len() > 0 && loop.Failure() == nil {
 		return false
 	}
 	if d.leaveAt == 0 {

@@ -59,7 +59,9 @@ type flights struct {
 	// offers counts the direct transfers that wait for their grants.
 	offers, recalls int
 	settled         []func()
+	pinned          transport.Pinned // nil unless the remote transport is so
 	advancing       bool
+	evacuated       bool // until the next Run
 	chunksMoved     uint64
 }
 
@@ -72,6 +74,12 @@ func (n *Network) Chunks() uint64 { return n.chunksMoved }
 // Direct reports whether a message of the given size is better sent directly.
 func (p *Peer) Direct(bytes int) bool {
 	return p.direct != nil && bytes >= p.network.loop.Machine().Link.DirectFrom()
+}
+
+// Steady reports whether a call that begins now may lend its memory to direct transfers. Where
+// only one thread can move them, that thread must stay in the call.
+func (n *Network) Steady(blocking bool) bool {
+	return n.pinned == nil || blocking && n.pinned.OnThread()
 }
 
 // Expose reports whether a direct transfer may use b. Doing so for a whole buffer
@@ -131,6 +139,7 @@ func (n *Network) OnSettled(f func()) {
 
 // Evacuate waits until the transport can no longer write to the program's memory.
 func (n *Network) Evacuate() {
+	n.evacuated = true
 	for _, l := range n.landings {
 		l.leavePlace()
 	}

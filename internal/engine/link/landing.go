@@ -1,6 +1,8 @@
 package link
 
 import (
+	"time"
+
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/transport"
 )
@@ -13,6 +15,8 @@ const (
 	// A transport may copy a whole chunk as soon as its receive starts. So that a rank does
 	// not do so while a peer waits for its own chunk, it first looks this often for its grants.
 	grantLooks = 32
+	// lateLooks is more than the messages that a transport holds for one peer.
+	lateLooks  = 1024
 )
 
 // landing is the receiver's end of a direct transfer.
@@ -26,12 +30,13 @@ type landing struct {
 	scratch    [inFlight][]byte
 	cancelling bool
 	looks      int
+	granted    time.Duration
 }
 
 // land prepares to take a message directly, if it can.
 func (p *Peer) land(in *Incoming) *landing {
 	n := p.network
-	if len(n.landings) == landingsLimit || in.sink == nil && in.size > placedChunk {
+	if n.evacuated || len(n.landings) == landingsLimit || in.sink == nil && in.size > placedChunk {
 		return nil
 	}
 	l := n.spareLanding.Get()
@@ -49,7 +54,7 @@ func (p *Peer) land(in *Incoming) *landing {
 		l.recycle()
 		return nil
 	}
-	n.landings = append(n.landings, l)
+	l.granted, n.landings = n.loop.Now(), append(n.landings, l)
 	n.loop.Remind()
 	return l
 }
@@ -126,6 +131,9 @@ func (l *landing) advance(effort progress.Effort) bool {
 		if l.finished == l.started || !p.direct.Test(c) || l.in != nil && l.in.leaves(effort) {
 			return false
 		}
+		if l.in != nil && l.finished+len(c.Bytes) == l.size && !l.heardAll(effort) {
+			return false
+		}
 		l.finished += len(c.Bytes)
 		p.arrived++
 		n.moves++
@@ -137,6 +145,20 @@ func (l *landing) advance(effort progress.Effort) bool {
 			in.count(len(c.Bytes))
 		}
 	}
+}
+
+// heardAll is asked before the last chunk counts. If that is so late that the sender may have
+// given up and left, it reads the sender's frames, and reports whether none is left to say so.
+func (l *landing) heardAll(effort progress.Effort) bool {
+	p := l.peer
+	if p.network.loop.Now()-l.granted < lastChunksLimit/2 || l.looks > lateLooks || !p.port.Await(lateLooks) {
+		return true
+	}
+	before := p.network.moves + p.network.news
+	if p.Drain(effort); before != p.network.moves+p.network.news {
+		l.looks++
+	}
+	return false
 }
 
 func (l *landing) start() {

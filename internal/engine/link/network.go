@@ -109,7 +109,10 @@ func New(loop *progress.Loop, r Receiver, errors *wire.Errors, ranks int, local 
 
 // Begin starts a Run, in which remote, unless nil, reaches the ranks of other hosts.
 func (n *Network) Begin(remote transport.Transport) {
-	n.remote = remote
+	n.remote, n.evacuated, n.pinned = remote, false, nil
+	if pinned, ok := remote.(transport.Pinned); ok && pinned.OneThread() {
+		n.pinned = pinned
+	}
 	for _, p := range n.peers.All() {
 		n.connect(p)
 	}
@@ -127,6 +130,9 @@ func (n *Network) End() transport.Transport {
 	}
 	return remote
 }
+
+// OneThread reports whether only Run's thread can move frames between hosts.
+func (n *Network) OneThread() bool { return n.pinned != nil }
 
 // Peer returns the link with a world rank, which may be this one.
 func (n *Network) Peer(rank int) *Peer {
@@ -213,7 +219,12 @@ type lingering struct {
 	until   time.Duration
 }
 
-func (l *lingering) Poll() bool { return l.Ready() }
+func (l *lingering) Poll() bool {
+	if remote := l.network.remote; remote != nil {
+		_, _ = remote.Progress() // the next sweep gets the same
+	}
+	return l.Ready()
+}
 
 func (l *lingering) Ready() bool {
 	n := l.network

@@ -23,12 +23,14 @@ func (n *Network) Sweep(effort progress.Effort) {
 	}
 	senders, err := n.local.Progress()
 	n.drainAll(senders, n.neighbours, effort)
-	if n.remote != nil && err == nil {
-		senders, err = n.remote.Progress()
-		n.drainAll(senders, nil, effort)
+	if n.remote != nil {
+		senders, lost := n.remote.Progress()
+		if n.drainAll(senders, nil, effort); lost != nil {
+			n.dropFlights()
+			err = lost
+		}
 	}
 	if err != nil {
-		n.dropFlights()
 		rank := n.loop.Rank()
 		n.loop.FailJob(fault.New(fault.ErrPeerFailed, "Run", []int{rank}, "rank %d lost its connection", rank).Because(err))
 	}

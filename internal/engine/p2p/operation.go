@@ -42,6 +42,8 @@ type Operation struct {
 	layout  *element.Layout
 	width   int
 	owner   Owner
+	// steady says that its memory may be used in direct transfers.
+	steady bool
 
 	sending, sends bool
 	src            memory.Memory
@@ -74,6 +76,7 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 		return Status{}, nil
 	}
 	o := p.operations.Get()
+	o.steady = p.network.Steady(true)
 	o.start(p.Mailbox(c), t, sent)
 	if !o.Ready() {
 		loop.Wait(ctx, o, &o.entry)
@@ -144,6 +147,7 @@ func widthOf(l *element.Layout) int { return max(l.Size(), 1) }
 func (p *Post) Start(ctx context.Context, c *comm.Comm, t *Transfer, o *Operation) *fault.Error {
 	sent, err := p.begin(ctx, c, t)
 	if err == nil {
+		o.steady = p.network.Steady(false)
 		o.start(p.Mailbox(c), t, sent)
 	}
 	return err
@@ -199,7 +203,14 @@ func (s *source) Fill(payload []byte, offset int) (ok bool) {
 
 func (s *source) Shared() int { return s.src.InHeap(s.mailbox.post.network.Heap(), s.width) }
 
-func (s *source) Run() []byte { return s.src.Bytes(s.out.Size) }
+func (s *source) Run() []byte { return (*Operation)(s).lendable(&s.src, s.out.Size) }
+
+func (o *Operation) lendable(m *memory.Memory, bytes int) []byte {
+	if !o.steady {
+		return nil
+	}
+	return m.Bytes(bytes)
+}
 
 func (s *source) Sent() {
 	s.sending, s.src = false, memory.Memory{}

@@ -87,7 +87,9 @@ func (r *receive) accept(in *link.Incoming, order uint64) {
 func (r *receive) Attended() bool { return false }
 
 // Place implements link.Sink.
-func (r *receive) Place() ([]byte, int) { return r.memory.Bytes(r.envelope.size), r.operation.width }
+func (r *receive) Place() ([]byte, int) {
+	return r.operation.lendable(&r.memory, r.envelope.size), r.operation.width
+}
 
 // Store implements link.Sink.
 func (r *receive) Store(payload []byte, offset int) {

@@ -120,7 +120,7 @@ func (r *Request) await() {
 		return
 	}
 	loop.Join(func() {
-		if r.set.oneThread && !r.ended {
+		if r.set.network.OneThread() && !r.ended { // Run's thread must not block
 			loop.Await(context.Background(), progress.Condition(func() bool { return r.ended }))
 		}
 		if !r.ended { // the function's own goroutine does the waiting

@@ -19,8 +19,6 @@ type Set struct {
 	loop    *progress.Loop
 	network *link.Network
 	post    *p2p.Post
-	// oneThread says that only Run's thread can move frames between hosts, so it must not block.
-	oneThread bool
 
 	// uncollected have not ended, or have an error that no Wait has returned.
 	uncollected map[*Request]struct{}
@@ -33,8 +31,8 @@ type Set struct {
 }
 
 // NewSet returns an empty set.
-func NewSet(loop *progress.Loop, network *link.Network, post *p2p.Post, oneThread bool) *Set {
-	return &Set{loop: loop, network: network, post: post, oneThread: oneThread}
+func NewSet(loop *progress.Loop, network *link.Network, post *p2p.Post) *Set {
+	return &Set{loop: loop, network: network, post: post}
 }
 
 // Len returns how many requests the set keeps. The lock is held.
@@ -157,6 +155,7 @@ func (s *Set) runWatcher() {
 		}
 	}
 	s.watching = false
+	s.network.Settle() // the timer does not serve a job that has failed
 }
 
 // Pending returns a condition that holds once all requests have ended that have not yet, or

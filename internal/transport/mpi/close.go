@@ -19,8 +19,8 @@ func (t *Transport) Close() error {
 		t.startQueued()
 		for rank, p := range t.peers {
 			if p != nil {
-				op := t.seal(rank, t.pool.get(envelopeSize))
-				_, err := t.requests.SendSynchronous(op.message.bytes, rank, t.tag, op)
+				m := t.seal(rank, t.pool.get(envelopeSize))
+				_, err := t.requests.SendSynchronous(m.wire, rank, m.tag, m)
 				t.fail(err)
 			}
 		}
@@ -28,9 +28,9 @@ func (t *Transport) Close() error {
 			t.drain(&t.lanes[i], waste)
 		}
 	}, true, waste)
-	t.closeStep(func() { t.fail(t.requests.Barrier(operation{})) }, true, waste)
+	t.closeStep(func() { t.fail(t.requests.Barrier(nil)) }, true, waste)
 	t.closeStep(func() {
-		t.fail(t.requests.Cancel(func(op operation) bool { return op.peer == anyPeer }))
+		t.fail(t.requests.Cancel(func(*message) bool { return true }))
 		t.fail(t.chunks.Cancel(func(chunk) bool { return true }))
 	}, false, nil)
 	if t.err == nil {
@@ -40,6 +40,7 @@ func (t *Transport) Close() error {
 		if waste != nil {
 			mpi.Free(waste)
 		}
+		t.fail(t.comm.Free())
 	}
 	return t.err
 }
@@ -72,10 +73,10 @@ func (t *Transport) closeStep(start func(), discard bool, waste []byte) {
 		completed, err := t.requests.Test()
 		lib.Unlock()
 		t.fail(err)
-		for _, op := range completed {
-			if op.peer == anyPeer {
-				t.unpost(op.message)
-				t.pool.put(op.message)
+		for _, m := range completed {
+			if m != nil && m.to == nil {
+				t.unpost(m)
+				t.pool.put(m)
 			}
 		}
 		sending := t.requests.Len() > len(t.posted) || t.chunks.Any(func(c chunk) bool { return c.sent })

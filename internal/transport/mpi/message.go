@@ -10,18 +10,18 @@ import (
 	"github.com/tutti/tutti/internal/transport"
 )
 
-// An MPI message is an envelope and then any number of frames, each a header
+// Unless it is bare, an MPI message is an envelope and then any number of frames, each a header
 // and a payload padded to 8 bytes. All numbers are little-endian.
 const (
 	envelopeSize    = 16
 	frameHeaderSize = 32
 
-	smallMessage = envelopeSize + frameHeaderSize + 8<<10
+	smallPayload = 8 << 10
+	smallMessage = envelopeSize + frameHeaderSize + smallPayload
 	largeMessage = envelopeSize + frameHeaderSize + transport.MaxPayload
 )
 
-// envelope repeats the source and length that MPI_Status has, which spares a
-// call per message and a layout per ABI.
+// envelope repeats the length that MPI_Status has, which spares a call per message.
 type envelope struct {
 	source uint32
 	length uint32 // of the whole message
@@ -93,8 +93,18 @@ type message struct {
 	// holders is 2 while a message that is passed on without a copy is both in
 	// an inbox and being sent, and otherwise 1.
 	holders int
-	number  uint32   // from the envelope, while in an inbox
-	next    *message // in that inbox
+	// slot is that of its receive. to is set while it is being sent, as wire under a tag.
+	slot int
+	to   *peer
+	tag  int
+	wire []byte
+	cost uint32
+
+	// The rest is for a message in an inbox.
+	number  uint32
+	bare    bool
+	pattern int
+	next    *message
 }
 
 // pool recycles messages, the most recently used first, as it is still cached.

@@ -1,9 +1,11 @@
 package mpi
 
 import (
+	"errors"
 	"fmt"
 	"unsafe"
 
+	"github.com/tutti/tutti/internal/mpi"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -16,12 +18,6 @@ const (
 	stalledPolls = 64
 )
 
-// posted is a receive that is under way.
-type posted struct {
-	slot    int
-	message *message
-}
-
 // postReceives is called inside MPI. Receives are replaced when the rank would wait
 // anyway, so that no frame waits for it.
 func (t *Transport) postReceives() {
@@ -32,15 +28,15 @@ func (t *Transport) postReceives() {
 
 func (t *Transport) postReceive() {
 	m := t.pool.get(largeMessage)
-	slot, err := t.requests.Receive(m.bytes, anyPeer, t.tag, operation{message: m, peer: anyPeer})
+	slot, err := t.requests.Receive(m.bytes, mpi.AnyRank, mpi.AnyTag, m)
 	t.fail(err)
-	t.posted = append(t.posted, posted{slot, m})
+	m.slot, t.posted = slot, append(t.posted, m)
 }
 
 // postForStalled is called inside MPI.
 func (t *Transport) postForStalled() {
 	if t.idle%stalledPolls == stalledPolls-1 {
-		waiting, err := t.requests.Unmatched(t.tag)
+		waiting, err := t.requests.Unmatched()
 		if t.fail(err); waiting {
 			t.postReceive()
 		}
@@ -48,11 +44,12 @@ func (t *Transport) postForStalled() {
 }
 
 func (t *Transport) unpost(m *message) {
-	i := 0
-	for t.posted[i].message != m {
-		i++
+	last := len(t.posted) - 1
+	for i, moving := last, t.posted[last]; moving != m; { // too few for a call of memmove to pay
+		i--
+		t.posted[i], moving = moving, t.posted[i]
 	}
-	t.posted = append(t.posted[:i], t.posted[i+1:]...)
+	t.posted = t.posted[:last]
 }
 
 // glance is a cheaper poll, of just the receive that the next message will match. It
@@ -65,48 +62,57 @@ func (t *Transport) glance() bool {
 		t.startQueued()
 		t.postReceives()
 	}
-	op, done, err := t.requests.TestOne(t.posted[0].slot)
+	m, done, err := t.requests.TestOne(t.posted[0].slot)
 	if !done && len(t.posted) < receives {
 		t.postReceive()
 	}
 	if t.leave(err) && done {
-		t.received(op.message)
+		t.received(m, 0)
 	}
 	return done
 }
 
-// received takes in the buffer of a completed receive.
-func (t *Transport) received(m *message) {
+// received takes in the buffer of the ith call that the latest test has completed.
+func (t *Transport) received(m *message, i int) {
 	t.unpost(m)
-	e, err := decodeEnvelope(m.bytes, len(t.peers))
-	if err != nil {
-		t.fail(err)
-		return
-	}
-	p := t.peer(int(e.source))
-	if before(p.credited, e.credit) {
-		p.credited = e.credit
-	}
-	m.bytes = m.bytes[:e.length]
-	if e.length == envelopeSize {
+	source, tag := t.requests.Origin(i)
+	p, length := t.peer(source), 0
+	if m.bare = tag != wrapped; m.bare {
+		m.number, m.pattern, length = decodeBareTag(tag, p.expected)
+	} else if length = p.unwrap(m); length == envelopeSize {
 		t.pool.put(m)
 		return
 	}
-	if e.length <= smallMessage && t.uncopied < receives {
+	m.bytes = m.bytes[:length]
+	if length <= smallMessage && t.uncopied < receives {
 		t.uncopied++
-	} else if e.length <= smallMessage {
+	} else if length <= smallMessage {
 		// It was charged as a small message, so only a few may tie up a large buffer.
 		large := m
-		m = t.pool.get(len(large.bytes))
+		m = t.pool.get(length)
+		m.number, m.bare, m.pattern = large.number, large.bare, large.pattern
 		copy(m.bytes, large.bytes)
 		t.pool.put(large)
 	}
-	m.number = e.number
 	p.insert(m)
 	if !p.listed {
 		p.listed = true
-		t.senders = append(t.senders, int(e.source))
+		t.senders = append(t.senders, source)
 	}
+}
+
+// unwrap reads m's envelope, and returns its length.
+func (p *peer) unwrap(m *message) int {
+	e, err := decodeEnvelope(m.bytes, len(p.transport.peers))
+	if err != nil {
+		p.transport.fail(err)
+		return envelopeSize
+	}
+	if before(p.credited, e.credit) {
+		p.credited = e.credit
+	}
+	m.number = e.number
+	return int(e.length)
 }
 
 // before compares counters that wrap.
@@ -167,13 +173,30 @@ func (p *peer) Peek() *transport.Frame {
 	if !p.readable() && !p.Await(0) {
 		return nil
 	}
-	if err := decodeFrame(&p.frame, p.inbox.bytes[envelopeSize+p.offset:]); err != nil {
+	if err := p.decode(p.inbox); err != nil {
 		t.fail(fmt.Errorf("from rank %d: %w", rank, err))
 		return nil
 	}
 	p.decoded = true
-	p.following = p.offset + frameSize(len(p.frame.Payload))
 	return &p.frame
+}
+
+func (p *peer) decode(m *message) error {
+	f := &p.frame
+	if m.bare {
+		header, size := p.heard.predict(m.pattern)
+		if size > len(m.bytes) {
+			return errors.New("a bare message that is shorter than its pattern")
+		}
+		f.Header, f.Payload, p.following = header, m.bytes[:size:size], len(m.bytes)
+		return nil
+	}
+	if err := decodeFrame(f, m.bytes[envelopeSize+p.offset:]); err != nil {
+		return err
+	}
+	p.heard.learn(&f.Header, len(f.Payload))
+	p.following = p.offset + frameSize(len(f.Payload))
+	return nil
 }
 
 // Release implements [transport.Port].
@@ -192,6 +215,6 @@ func (p *peer) Release() {
 	t.pool.put(m)
 	// Credit mostly rides on frames that go the other way.
 	if p.released-p.reported >= window/2 {
-		t.send(rank, t.pool.get(envelopeSize))
+		t.send(t.seal(rank, t.pool.get(envelopeSize)))
 	}
 }

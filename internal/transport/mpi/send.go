@@ -47,7 +47,7 @@ func (p *peer) Reuse(from transport.Port) bool {
 		return false
 	}
 	m, size := source.inbox, len(source.frame.Payload)
-	if m.holders != 1 || len(m.bytes) != envelopeSize+frameSize(size) {
+	if m.bare || m.holders != 1 || len(m.bytes) != envelopeSize+frameSize(size) {
 		return false
 	}
 	if p.open != nil {
@@ -67,6 +67,12 @@ func (p *peer) Send(h transport.Header, more bool) {
 	t, rank, m := p.transport, p.rank, p.open
 	start := len(m.bytes)
 	m.bytes = m.bytes[:start+frameSize(t.reserved)]
+	pattern, predicted := p.told.learn(&h, t.reserved)
+	if predicted && !more && start == envelopeSize && t.reserved <= longestBare {
+		p.open = nil
+		t.send(t.sealBare(p, m, pattern))
+		return
+	}
 	encodeFrameHeader(m.bytes[start:], h, t.reserved)
 
 	// A reused message must keep its length, and a large one gains nothing.
@@ -96,27 +102,26 @@ func (t *Transport) sealHeld() {
 
 func (t *Transport) sendOpen(rank int) {
 	p := t.peers[rank]
-	t.send(rank, p.open)
+	t.send(t.seal(rank, p.open))
 	p.open = nil
 }
 
 // send starts to send m, or queues it if this thread may not call MPI. While m is on its
 // way, no answer can come, so that is the time for the chores.
-func (t *Transport) send(rank int, m *message) {
-	op := t.seal(rank, m)
+func (t *Transport) send(m *message) {
 	if !t.enter() {
-		t.queued = append(t.queued, op)
+		t.queued = append(t.queued, m)
 		return
 	}
 	t.startQueued()
-	slot, err := t.requests.Send(m.bytes, rank, t.tag, op)
-	done := false
-	if err == nil && len(m.bytes) <= smallMessage {
+	slot, err := t.requests.Send(m.wire, m.to.rank, m.tag, m)
+	done := err == nil && t.requests.TakeIfBornComplete(slot)
+	if err == nil && !done && m.cost == 1 {
 		_, done, err = t.requests.TestOne(slot)
 	}
 	t.postReceives()
 	if t.leave(err) && done {
-		t.finishSend(op)
+		t.finishSend(m)
 	}
 }
 
@@ -130,32 +135,43 @@ func (p *peer) Put(f *transport.Form, stream uint64, call uint32, payload unsafe
 	return ok
 }
 
-// seal writes m's envelope and accounts for it. A message without frames
-// carries only credit, and needs none.
-func (t *Transport) seal(rank int, m *message) operation {
-	p, op := t.peers[rank], operation{message: m, peer: rank, cost: cost(len(m.bytes))}
+// seal writes m's envelope and accounts for it.
+func (t *Transport) seal(rank int, m *message) *message {
+	p := t.peers[rank]
 	envelope{source: uint32(t.comm.Rank), length: uint32(len(m.bytes)), number: p.sent, credit: p.released}.encode(m.bytes)
 	p.reported = p.released
+	return t.charge(p, m, wrapped, m.bytes)
+}
+
+// sealBare is seal for a message that holds only the reserved frame.
+func (t *Transport) sealBare(p *peer, m *message, pattern int) *message {
+	return t.charge(p, m, bareTag(p.sent, pattern, t.reserved), m.bytes[envelopeSize+frameHeaderSize:][:t.reserved])
+}
+
+// charge takes no credit for a message without frames, which only carries some.
+func (t *Transport) charge(p *peer, m *message, tag int, bytes []byte) *message {
+	m.to, m.cost, m.tag, m.wire = p, cost(len(m.bytes)), tag, bytes
 	if len(m.bytes) > envelopeSize {
 		p.sent++
-		p.charged += op.cost
+		p.charged += m.cost
 	}
-	p.sending += op.cost
-	t.sending += op.cost
-	return op
+	p.sending += m.cost
+	t.sending += m.cost
+	return m
 }
 
 // startQueued is called inside MPI.
 func (t *Transport) startQueued() {
-	for _, op := range t.queued {
-		_, err := t.requests.Send(op.message.bytes, op.peer, t.tag, op)
+	for _, m := range t.queued {
+		_, err := t.requests.Send(m.wire, m.to.rank, m.tag, m)
 		t.fail(err)
 	}
 	t.queued = t.queued[:0]
 }
 
-func (t *Transport) finishSend(op operation) {
-	t.peers[op.peer].sending -= op.cost
-	t.sending -= op.cost
-	t.pool.put(op.message)
+func (t *Transport) finishSend(m *message) {
+	m.to.sending -= m.cost
+	t.sending -= m.cost
+	m.to = nil
+	t.pool.put(m)
 }

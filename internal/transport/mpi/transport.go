@@ -35,26 +35,25 @@ const tags = 1 << 15
 
 // Transport is one rank's end of the channels to all ranks of a communicator.
 type Transport struct {
-	comm     *mpi.Comm
+	comm     *mpi.Comm // for frames, which take all its tags
 	access   mpi.Access
-	requests *mpi.Requests[operation]
+	requests *mpi.Requests[*message]
 	chunks   *mpi.Requests[chunk]
 	lanes    []lane
 	exposer  *mpi.Exposer
-	tag      int
 	peers    []*peer // nil until first used
 	pool     pool
 	err      error
 
-	reserved int         // the payload size of the frame between Reserve and Send
-	held     []int       // peers that may have a message held back
-	queued   []operation // sends that wait for a turn inside MPI, in order
-	sending  uint32      // the cost of sends that are queued or under way
+	reserved int        // the payload size of the frame between Reserve and Send
+	held     []int      // peers that may have a message held back
+	queued   []*message // sends that wait for a turn inside MPI, in order
+	sending  uint32     // the cost of sends that are queued or under way
 
-	senders  []int    // peers that may have frames
-	posted   []posted // the receives, oldest first
-	uncopied int      // short messages in inboxes that lie in large buffers
-	idle     int      // polls since one last found anything
+	senders  []int      // peers that may have frames
+	posted   []*message // the receives, oldest first
+	uncopied int        // short messages in inboxes that lie in large buffers
+	idle     int        // polls since one last found anything
 }
 
 // peer is the state of the channels to and from one rank. Its counters wrap.
@@ -69,6 +68,8 @@ type peer struct {
 	credited uint32   // the part of it that the peer has released
 	sending  uint32   // this peer's part of Transport.sending
 
+	told, heard predictor
+
 	inbox, last *message        // ordered by number, perhaps with gaps
 	expected    uint32          // the number of the message to read next
 	offset      int             // of the next frame, past the envelope of inbox
@@ -80,38 +81,33 @@ type peer struct {
 	reported    uint32 // the part of it that the peer has been told of
 }
 
-// operation labels an MPI request.
-type operation struct {
-	message *message
-	peer    int    // the destination of a send, or anyPeer
-	cost    uint32 // of a send
-}
-
-// anyPeer marks a receive.
-const anyPeer = mpi.AnyRank
-
-// New returns the transport for the run'th use of comm, counted alike on all
-// ranks. The calling goroutine has locked its thread, and later calls Close.
-func New(comm *mpi.Comm, run int) (*Transport, error) {
-	access, err := comm.Library.Access()
+// New returns a transport among the ranks of job, whose upper tags it uses. It is collective.
+// The calling goroutine has locked its thread, and later calls Close.
+func New(job *mpi.Comm) (*Transport, error) {
+	access, err := job.Library.Access()
+	if err != nil {
+		return nil, err
+	}
+	comm, err := job.Library.Dup(job.Handle)
 	if err != nil {
 		return nil, err
 	}
 	t := &Transport{
 		comm:     comm,
 		access:   access,
-		requests: mpi.NewRequests[operation](comm),
-		chunks:   mpi.NewRequests[chunk](comm),
+		requests: mpi.NewRequests[*message](comm),
+		chunks:   mpi.NewRequests[chunk](job),
 		exposer:  comm.Library.Exposer(),
-		tag:      run % (tags - lanes),
 		peers:    make([]*peer, comm.Size),
 	}
 	t.poll()
 	return t, t.err
 }
 
-// OneThread reports whether only the thread that called New can move frames.
-// Other threads may use the transport all the same: what they send is queued.
+// OnThread implements [transport.Pinned].
+func (t *Transport) OnThread() bool { return t.access.OnThread() }
+
+// OneThread implements [transport.Pinned].
 func (t *Transport) OneThread() bool { return t.access.OneThread() }
 
 // Port implements [transport.Transport].
@@ -169,12 +165,12 @@ func (t *Transport) poll() {
 	t.leave(err)
 
 	t.idle++
-	for _, op := range completed {
+	for i, m := range completed {
 		t.idle = 0
-		if op.peer == anyPeer {
-			t.received(op.message)
+		if m.to == nil {
+			t.received(m, i)
 		} else {
-			t.finishSend(op)
+			t.finishSend(m)
 		}
 	}
 }
