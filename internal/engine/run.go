@@ -56,13 +56,24 @@ type run struct {
 func (e *Engine) Begin(ctx context.Context, s Settings) (context.Context, *Comm, error) {
 	root, world := e.begin(ctx, s)
 	m, err := e.survey(ctx, s)
-	if err == nil {
-		e.loop.Lock()
-		defer e.loop.Unlock()
-		e.loop.SetMachine(m)
-		e.network.SetLimit(cmp.Or(s.QueueLimit, m.QueueLimit()))
+	if err != nil {
+		return root, world, err
+	}
+	e.suit(m, s)
+	if s.Remote != nil {
+		if m.Link, err = e.measureLink(ctx); err == nil {
+			e.suit(m, s)
+			s.Log.Debug("measured the link", slog.Int("bytes per latency", int(m.Link)))
+		}
 	}
 	return root, world, err
+}
+
+func (e *Engine) suit(m machine.Machine, s Settings) {
+	e.loop.Lock()
+	defer e.loop.Unlock()
+	e.loop.SetMachine(m)
+	e.network.SetLimit(cmp.Or(s.QueueLimit, m.QueueLimit()))
 }
 
 func (e *Engine) begin(ctx context.Context, s Settings) (root context.Context, world *Comm) {

@@ -12,6 +12,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/machine"
 	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/kernel"
 )
 
 // survey is collective between processes.
@@ -25,13 +26,8 @@ func (e *Engine) survey(ctx context.Context, s Settings) (machine.Machine, error
 		survey  machine.Survey
 		tuning  [64]byte
 		tracing bool
-		link    machine.Link
 	}
-	link, err := e.measureLink(ctx)
-	if err != nil {
-		return machine.Machine{}, err
-	}
-	own, all := report{survey: machine.Look(), tracing: s.Trace != nil, link: link}, make([]report, ranks)
+	own, all := report{survey: machine.Look(), tracing: s.Trace != nil}, make([]report, ranks)
 	copy(own.tuning[:], s.Tuning.Digest())
 	spec := plan.Spec{Collective: schedule.Allgather, Label: RunLabel, Rare: true}
 	if err := coll.Exchange(ctx, e.run.closing.channel, spec, all, []report{own}); err != nil {
@@ -46,32 +42,29 @@ func (e *Engine) survey(ctx context.Context, s Settings) (machine.Machine, error
 		if r.tracing != all[0].tracing {
 			return machine.Machine{}, fault.New(fault.ErrMismatch, "Run", []int{0, rank}, "TUTTI_TRACE is set on only one of ranks 0, %d", rank)
 		}
-		surveys[rank], link = r.survey, max(link, r.link)
+		surveys[rank] = r.survey
 	}
-	m := machine.OfProcesses(e.place.Rank, surveys, s.Machines)
-	m.Link = link
-	return m, nil
+	return machine.OfProcesses(e.place.Rank, surveys, s.Machines), nil
 }
 
 // linkTrials is enough for one to come after connections are made, and undisturbed.
-const linkTrials = 8
+const linkTrials, barriersPerTrial = 8, 4
 
-// measureLink is collective. It times pairs of barriers, since a late rank passes one at once.
+// measureLink is collective among ranks on several hosts, and gives them all the same result.
+// A trial has several barriers, since a late rank passes one at once.
 func (e *Engine) measureLink(ctx context.Context) (machine.Link, error) {
-	hosts := e.place.World.HostCount()
-	if hosts == 1 {
-		return machine.UsualLink, nil
-	}
-	const barriers = 2
-	best := time.Duration(math.MaxInt64)
+	ch, best := e.run.closing.channel, time.Duration(math.MaxInt64)
 	for range linkTrials {
 		began := time.Now()
-		for range barriers {
-			if err := e.run.closing.channel.Barrier(ctx, RunLabel); err != nil {
+		for range barriersPerTrial {
+			if err := ch.Barrier(ctx, RunLabel); err != nil {
 				return 0, err
 			}
 		}
 		best = min(best, time.Since(began))
 	}
-	return machine.LinkOf(best / time.Duration(barriers*bits.Len(uint(hosts-1)))), nil
+	rounds := barriersPerTrial * bits.Len(uint(e.place.World.HostCount()-1))
+	latency := []int64{int64(best) / int64(rounds)}
+	err := coll.Exchange(ctx, ch, plan.Spec{Collective: schedule.Allreduce, Op: kernel.Max, Label: RunLabel, Rare: true}, latency, latency)
+	return machine.LinkOf(time.Duration(latency[0])), err
 }

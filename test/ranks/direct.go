@@ -158,7 +158,7 @@ func advancesAlone(ctx context.Context, c *runtime.Comm) error {
 
 // overlaps runs on two hosts of two ranks.
 func overlaps(ctx context.Context, c *runtime.Comm) error {
-	using := collective.Using(schedule.Hierarchical(schedule.Direct, schedule.RecursiveDoubling))
+	using := collective.Using(schedule.Hierarchical(schedule.Tree, schedule.RecursiveDoubling))
 	dst, src, overlapped := make([]int32, 2<<20), slices.Repeat([]int32{int32(c.Rank())}, 2<<20), []uint64{0}
 	for tries := 0; overlapped[0] == 0; tries++ {
 		err := collective.Allreduce(ctx, c, dst, src, collective.Sum, using)

@@ -32,7 +32,7 @@ func transportSuite([]string) error {
 		return err
 	}
 	suite := func(t transport.Transport) error { return transporttest.Run(t, job.Rank, job.Size) }
-	for run, use := range []func(transport.Transport) error{
+	for _, use := range []func(transport.Transport) error{
 		suite,
 		func(t transport.Transport) error { return errors.Join(allocations(t, job), abandon(t, job)) },
 		suite,

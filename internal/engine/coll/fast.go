@@ -78,7 +78,7 @@ func newFastProgram(p *Program) fastProgram {
 		if s.peer != nil {
 			next.peer, next.port, next.shared, next.cost = s.peer, s.peer.Port(), s.peer.Shared(), cost(p.kind, next.form.Size)
 		}
-		if s.peer != nil && s.peer.Self() || s.Count > p.Frame || s.More != nil ||
+		if s.peer != nil && (s.peer.Self() || s.peer.Direct(next.form.Size)) || s.Count > p.Frame || s.More != nil ||
 			seg.Outflows && next.form.Size >= machine.SmallestChunk || s.Fan > 0 && next.form.Size > longestRepeated {
 			return fastProgram{}
 		}

@@ -105,8 +105,10 @@ func (o *Op) Poll() bool {
 	if o.out.Busy() {
 		o.out.Poll()
 	}
-	if len(o.detached) > 0 && (o.busyWithinHost() || network.Ungranted()) {
+	if len(o.detached) > 0 && o.busyWithinHost() {
 		network.Sweep(progress.Lazy)
+	} else if len(o.detached) > 0 {
+		o.detached[len(o.detached)-1].Poll()
 	}
 	if o.Advance(0) || !network.Flying() {
 		return o.done

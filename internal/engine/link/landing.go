@@ -16,7 +16,7 @@ const (
 	// not do so while a peer waits for its own chunk, it first looks this often for its grants.
 	grantLooks = 32
 	// lateLooks is more than the messages that a transport holds for one peer.
-	lateLooks  = 1024
+	lateLooks = 1024
 )
 
 // landing is the receiver's end of a direct transfer.
@@ -41,7 +41,7 @@ func (p *Peer) land(in *Incoming) *landing {
 	}
 	l := n.spareLanding.Get()
 	place, unit := l.placeFor(in)
-	l.peer, l.in, l.size, l.chunk = p, in, in.size, n.loop.Machine().Link.Chunk(in.size)
+	l.peer, l.in, l.size, l.chunk = p, in, in.size, n.loop.Machine().Link.Chunk()
 	if p.Expose(place) {
 		l.place, l.chunk = place, placedChunk
 	}

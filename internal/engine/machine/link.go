@@ -23,16 +23,29 @@ func LinkOf(latency time.Duration) Link {
 	return min(max(1<<bits.Len64(uint64(latency.Nanoseconds()*copiedPerNanosecond)), fastestLink), slowestLink)
 }
 
+// slow reports whether a latency is many times what the software at both ends takes.
+func (l Link) slow() bool { return l > 64<<10 }
+
 // DirectFrom returns the size from which two copies cost more than asking the receiver for a place.
-func (l Link) DirectFrom() int { return min(max(2*int(l), 64<<10), 256<<10) }
+func (l Link) DirectFrom() int {
+	if l.slow() {
+		return 2 * int(l)
+	}
+	return 64 << 10
+}
 
 // Short returns the size up to which a message costs its latency more than its bytes.
 func (l Link) Short() int { return min(2*int(l), 64<<10) }
 
 // OneRound returns the size up to which two hosts do better to exchange and combine a whole
 // vector than a half each, in two rounds.
-func (l Link) OneRound() int { return 4 * int(l) }
+func (l Link) OneRound() int {
+	if l.slow() {
+		return 4 * int(l)
+	}
+	return 128 << 10
+}
 
-// Chunk returns the size of the parts in which a message of the given size is combined,
-// each while the next arrives.
-func (l Link) Chunk(bytes int) int { return min(max(4*int(l), 256<<10), 512<<10, bytes) }
+// Chunk returns how much of a message is combined at a time: enough to hide a few latencies,
+// and little enough to stay cached.
+func (l Link) Chunk() int { return min(32*int(l), 512<<10) }

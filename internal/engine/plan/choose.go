@@ -80,7 +80,10 @@ func (pl *Planner) segmentBytes(kind schedule.Collective, a schedule.Algorithm, 
 		chunk = pl.machine.Chunk(p.Count * p.Kernel.ElemSize)
 	}
 	if pl.team.HostCount() > 1 {
-		chunk = SegmentLimit / 2 // each message asks for a place, and the link cuts it further
+		chunk = pl.machine.Link.Chunk()
+		if !kind.Reduces() { // nothing needs to stay cached, and each message asks for a place
+			chunk = SegmentLimit
+		}
 	}
 	if p.Blocks {
 		return min(chunk, max(SegmentLimit/pl.team.Size(), 1<<10))
