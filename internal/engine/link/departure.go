@@ -19,6 +19,7 @@ func (p *Peer) depart(o *Outgoing, lane uint32, chunk int) {
 	d := n.spareDeparture.Get()
 	d.peer, d.lane, d.size, d.chunk, d.out, d.run = p, lane, o.Size, chunk, o, o.run
 	o.stage, o.departure, n.departures = moving, d, append(n.departures, d)
+	n.tookOff = true
 	n.loop.Remind()
 }
 

@@ -2,6 +2,7 @@ package link
 
 import (
 	"slices"
+	"time"
 
 	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/progress"
@@ -62,7 +63,10 @@ type flights struct {
 	pinned          transport.Pinned // nil unless the remote transport is so
 	advancing       bool
 	evacuated       bool // until the next Run
-	chunksMoved     uint64
+	// tookOff says that a transfer has begun since lastChunk.
+	tookOff     bool
+	lastChunk   time.Duration
+	chunksMoved uint64
 }
 
 // Flying reports whether any direct transfer is under way.
@@ -95,6 +99,7 @@ func (n *Network) Advance(effort progress.Effort) {
 
 func (n *Network) advance(effort progress.Effort) {
 	n.advancing = true
+	moves := n.moves
 	for i := 0; i < len(n.departures); i++ { // either list may grow meanwhile
 		if d := n.departures[i]; d.advance() {
 			n.departures, i = slices.Delete(n.departures, i, i+1), i-1
@@ -109,7 +114,24 @@ func (n *Network) advance(effort progress.Effort) {
 		}
 	}
 	n.advancing = false
+	n.presumeProgress(effort, n.moves != moves)
 	n.tellSettled()
+}
+
+// unseenProgress is how long a chunk is taken to be moving although it has not ended.
+const unseenProgress = 20 * time.Millisecond
+
+// presumeProgress keeps a wait from sleeping: a transport may move a chunk in many small
+// steps, each of which needs a call.
+func (n *Network) presumeProgress(effort progress.Effort, moved bool) {
+	if effort == progress.Unattended || n.loop.Machine().Crowded() {
+		return
+	}
+	if now := n.loop.Now(); moved || n.tookOff {
+		n.lastChunk, n.tookOff = now, false
+	} else if now-n.lastChunk < unseenProgress {
+		n.moves++
+	}
 }
 
 func (n *Network) tellSettled() {

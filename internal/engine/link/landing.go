@@ -55,6 +55,7 @@ func (p *Peer) land(in *Incoming) *landing {
 		return nil
 	}
 	l.granted, n.landings = n.loop.Now(), append(n.landings, l)
+	n.tookOff = true
 	n.loop.Remind()
 	return l
 }

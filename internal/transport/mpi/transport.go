@@ -53,6 +53,7 @@ type Transport struct {
 	senders  []int      // peers that may have frames
 	posted   []*message // the receives, oldest first
 	uncopied int        // short messages in inboxes that lie in large buffers
+	glances  uint       // counts the calls of Progress
 	idle     int        // polls since one last found anything
 }
 
@@ -127,10 +128,18 @@ func (t *Transport) fail(err error) {
 	}
 }
 
+// glancesPerPoll bounds how long a slow sender's message, half-way into the oldest receive,
+// keeps those behind it from being seen.
+const glancesPerPoll = 4
+
 // Progress implements [transport.Transport].
 func (t *Transport) Progress() ([]int, error) {
 	t.sealHeld()
-	t.poll()
+	if t.glances++; t.sending > 0 || t.glances%glancesPerPoll == 0 || len(t.posted) > receives {
+		t.poll()
+	} else {
+		t.glance()
+	}
 	senders := t.senders[:0]
 	for _, rank := range t.senders {
 		p := t.peers[rank]
