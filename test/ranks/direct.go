@@ -161,6 +161,9 @@ func overlaps(ctx context.Context, c *runtime.Comm) error {
 	using := collective.Using(schedule.Hierarchical(schedule.Tree, schedule.RecursiveDoubling))
 	dst, src, overlapped := make([]int32, 2<<20), slices.Repeat([]int32{int32(c.Rank())}, 2<<20), []uint64{0}
 	for tries := 0; overlapped[0] == 0; tries++ {
+		if c.Rank() == 1 {
+			time.Sleep(5 * time.Millisecond) // makes it likely that rank 0 is busy with this rank
+		}
 		err := collective.Allreduce(ctx, c, dst, src, collective.Sum, using)
 		overlapped[0] = stats(c).Overlapped
 		err = errors.Join(expect("Allreduce", err, dst, slices.Repeat([]int32{6}, len(dst))), collective.Allreduce(ctx, c, overlapped, overlapped, collective.Sum))

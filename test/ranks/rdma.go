@@ -54,7 +54,13 @@ func overRDMA(names []string) error {
 		before, err := packetsSent()
 		ch.received = 0
 		for i := 0; i < play.runs && err == nil; i++ {
-			err = run(func(ctx context.Context, c *runtime.Comm) error { return play.body(&ch, ctx, c) })
+			err = run(func(ctx context.Context, c *runtime.Comm) error {
+				err := play.body(&ch, ctx, c)
+				if err == nil && name == "slices" && stats(c).Chunks == 0 {
+					return errors.New("no slice was sent or received directly")
+				}
+				return err
+			})
 			debug.FreeOSMemory()
 		}
 		after, countErr := packetsSent()
