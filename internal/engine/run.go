@@ -60,7 +60,7 @@ func (e *Engine) Begin(ctx context.Context, s Settings) (context.Context, *Comm,
 		return root, world, err
 	}
 	e.suit(m, s)
-	if s.Remote != nil {
+	if e.place.World.HostCount() > 1 {
 		if m.Link, err = e.measureLink(ctx); err == nil {
 			e.suit(m, s)
 			s.Log.Debug("measured the link", slog.Int("bytes per latency", int(m.Link)))
