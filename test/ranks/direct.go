@@ -95,13 +95,12 @@ func cancelsSends(ctx context.Context, c *runtime.Comm) error {
 			err = errors.Join(err, runtime.Send(ctx, c, 1, 0, buffer[:0]))
 		}
 		for count := 1; c.Rank() == 1 && count > 0 && err == nil; {
-			status, failure := runtime.Recv(ctx, c, 0, 0, buffer)
-			if failure == nil && status.Count > 0 {
-				err = expect("a send that was cancelled late", nil, buffer, want)
-			} else if failure == nil {
+			switch status, failure := runtime.Recv(ctx, c, 0, 0, buffer); {
+			case errors.Is(failure, runtime.ErrPeerFailed): // it was given up half-way
+			case failure == nil && status.Count == 0:
 				count = 0
-			} else if !errors.Is(failure, runtime.ErrPeerFailed) {
-				err = failure
+			default:
+				err = expect("a send that was cancelled late", failure, buffer, want)
 			}
 		}
 		if err != nil {

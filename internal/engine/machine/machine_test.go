@@ -22,7 +22,7 @@ func TestProcessesPoolTheCoresOfTheirMachine(t *testing.T) {
 	surveys := []Survey{boundTo(2<<20, 0), boundTo(2<<20, 700), boundTo(1<<20, 0, 1), boundTo(1<<20, 0, 1), boundTo(1<<20, 1)}
 	machines := []int{0, 0, 1, 1, 1}
 	require.Equal(t, Machine{Crowding: 1, SharedCache: 6 << 20, HostMemory: 6 << 30, Memory: 3 << 30, AnyCrowded: true, Link: UsualLink, CoreCache: 1 << 20}, OfProcesses(1, surveys, machines))
-	require.Equal(t, Machine{Crowding: 2, SharedCache: 6 << 20, HostMemory: 6 << 30, Memory: 2 << 30, AnyCrowded: true, CoreCache: 1 << 20}, OfProcesses(4, surveys, machines))
+	require.Equal(t, Machine{Crowding: 2, SharedCache: 6 << 20, HostMemory: 6 << 30, Memory: 2 << 30, AnyCrowded: true, Link: UsualLink, CoreCache: 1 << 20}, OfProcesses(4, surveys, machines))
 	require.False(t, OfProcesses(0, surveys[:2], machines[:2]).AnyCrowded)
 }
 
