@@ -76,34 +76,6 @@ func (j *Job) joinMPI(ctx context.Context, cfg Config, card control.Card) error 
 	return err
 }
 
-// start starts MPI, unless it is plain that the library would abort.
-func (o Origin) start(ctx context.Context, lib *mpi.Library) error {
-	if lib.ABI == mpi.OpenMPI && !o.pmix && !lib.Initialized() && (o.Launcher == Hydra || o.Launcher == Slurm && !o.pmi) {
-		return o.mismatch(lib, "Open MPI cannot talk to it")
-	}
-	ctx, stop := o.watchSiblings(ctx)
-	defer stop()
-	return lib.Start(ctx)
-}
-
-// confirm catches a library that does not speak the launcher's protocol, and so
-// makes each process a world of its own.
-func (o Origin) confirm(world *mpi.Comm) error {
-	if o.Size == 0 || o.Size == world.Size {
-		return nil
-	}
-	return o.mismatch(world.Library, fmt.Sprintf("its world has size %d", world.Size))
-}
-
-func (o Origin) mismatch(lib *mpi.Library, symptom string) error {
-	cure := "use the library's own mpirun, or set TUTTI_MPI_LIB to the launcher's library"
-	if o.Launcher == Slurm {
-		cure = "give srun --mpi=pmix for Open MPI, or --mpi=pmi2 for MPICH and Intel MPI"
-	}
-	return fmt.Errorf("%s (%s) does not match the launcher: %s started %d ranks, but %s; %s",
-		lib.Version, lib.Path, o.Launcher, o.Size, symptom, cure)
-}
-
 // meet checks that all ranks agree and groups them into hosts.
 //
 // The ranks that can reach each other's control sockets form a circle, led by

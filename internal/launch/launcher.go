@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"os"
@@ -24,6 +25,8 @@ const (
 	Tutti   Launcher = "tutti run"
 	OpenMPI Launcher = "Open MPI's mpirun"
 	Hydra   Launcher = "Hydra (the mpirun of MPICH and Intel MPI)"
+	MVAPICH Launcher = "MVAPICH's mpirun_rsh"
+	Cray    Launcher = "Cray's mpiexec or aprun"
 	Slurm   Launcher = "Slurm's srun"
 	Other   Launcher = "a PMI launcher"
 )
@@ -33,6 +36,8 @@ type Origin struct {
 	Launcher Launcher
 	// Rank and Size are the launcher's figures. Size is 0 if it gives none.
 	Rank, Size int
+	// least is a lower bound of the size, for a launcher that gives none.
+	least int
 	// pmix and pmi say which start-up protocols the launcher offers to MPI.
 	pmix, pmi bool
 }
@@ -45,10 +50,17 @@ var signs = []struct {
 	{Tutti, control.EnvJob, control.EnvRank, control.EnvSize},
 	{OpenMPI, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
 	{Hydra, "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE"},
+	{MVAPICH, "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
 	{Slurm, "SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+	{Cray, "PALS_RANKID", "PALS_RANKID", "PMI_SIZE"},
+	{Cray, "ALPS_APP_PE", "ALPS_APP_PE", "PMI_SIZE"},
 	{Other, "PMI_RANK", "PMI_RANK", "PMI_SIZE"},
+	{Other, "PMI_ID", "PMI_ID", "PMI_SIZE"},
 	{Other, "PMIX_RANK", "PMIX_RANK", ""},
 }
+
+// localSizes names the variables that count the ranks of this machine.
+var localSizes = map[Launcher]string{Hydra: "MPI_LOCALNRANKS", Cray: "PALS_LOCAL_SIZE"}
 
 // envClaim holds "launch:pid" of the process that is the rank. That process's
 // children inherit the launcher's variables, and this one tells them to ignore
@@ -78,8 +90,11 @@ func readOrigin(getenv func(string) string, pid int) (o Origin, claim string) {
 			break
 		}
 		o = Origin{Launcher: sign.launcher, pmix: getenv("PMIX_RANK") != "", pmi: getenv("PMI_RANK") != ""}
-		o.Rank, _ = strconv.Atoi(getenv(sign.rank))
-		o.Size, _ = strconv.Atoi(getenv(sign.size))
+		// Ranks that reach their launcher through a port have PMI_ID for PMI_RANK.
+		o.Rank, _ = strconv.Atoi(cmp.Or(getenv(sign.rank), getenv("PMI_ID")))
+		if o.Size, _ = strconv.Atoi(getenv(sign.size)); o.Size == 0 {
+			o.least, _ = strconv.Atoi(getenv(localSizes[sign.launcher]))
+		}
 		return o, claim
 	}
 	return Origin{}, ""
@@ -100,6 +115,7 @@ func launchID(getenv func(string) string) string {
 	digest := fnv.New64a()
 	for _, name := range []string{
 		control.EnvJob, "OMPI_COMM_WORLD_RANK", "PMIX_NAMESPACE", "PMI_FD", "PMI_PORT", "SLURM_JOB_ID", "SLURM_STEP_ID",
+		"PALS_APID", "ALPS_APP_ID",
 	} {
 		fmt.Fprintln(digest, getenv(name))
 	}

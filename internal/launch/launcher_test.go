@@ -35,6 +35,9 @@ func TestReadOrigin(t *testing.T) {
 		"Open MPI within srun": {"OMPI_COMM_WORLD_SIZE=8 OMPI_COMM_WORLD_RANK=5" + step, Origin{Launcher: OpenMPI, Rank: 5, Size: 8}},
 		"Hydra within srun":    {"MPI_LOCALNRANKS=4 PMI_SIZE=8 PMI_RANK=5" + step, Origin{Launcher: Hydra, Rank: 5, Size: 8, pmi: true}},
 		"tutti run in srun":    {"TUTTI_JOB=@a TUTTI_RANK=2 TUTTI_SIZE=3" + step, Origin{Launcher: Tutti, Rank: 2, Size: 3}},
+		"mpirun_rsh":           {"MV2_COMM_WORLD_SIZE=4 PMI_ID=3", Origin{Launcher: MVAPICH, Rank: 3, Size: 4}},
+		"PALS":                 {"PALS_RANKID=5 PALS_LOCAL_SIZE=2", Origin{Launcher: Cray, Rank: 5, least: 2}},
+		"Hydra by a port":      {"MPI_LOCALNRANKS=2 PMI_ID=1", Origin{Launcher: Hydra, Rank: 1, least: 2}},
 		"PMIx alone":           {"PMIX_RANK=4", Origin{Launcher: Other, Rank: 4, pmix: true}},
 	} {
 		got, _ := readOrigin(environment(c.env), 1)

@@ -31,9 +31,9 @@ func (o Origin) libraryNames() [][]string {
 	switch {
 	case o.Launcher == OpenMPI:
 		return [][]string{openMPINames, abiNames}
-	case o.Launcher == Hydra:
+	case o.Launcher == Hydra, o.Launcher == MVAPICH:
 		return [][]string{mpichNames, abiNames}
-	case o.pmix:
+	case o.pmix && o.Launcher != Cray:
 		return [][]string{openMPINames, mpichNames, abiNames}
 	}
 	return [][]string{mpichNames, openMPINames, abiNames}
