@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/fnv"
+	"iter"
 	"os"
 	"strconv"
 	"strings"
@@ -69,7 +70,7 @@ const envClaim = "TUTTI_CLAIMED"
 
 // origin is read at start-up, so that the claim precedes any child process.
 var origin = func() Origin {
-	o, claim := readOrigin(os.Getenv, os.Getpid())
+	o, claim := readOrigin(os.Getenv, os.Getpid(), ancestors)
 	if claim != "" {
 		os.Setenv(envClaim, claim)
 	}
@@ -79,10 +80,13 @@ var origin = func() Origin {
 // Started returns how this process was started.
 func Started() Origin { return origin }
 
-func readOrigin(getenv func(string) string, pid int) (o Origin, claim string) {
+func readOrigin(getenv func(string) string, pid int, ancestors iter.Seq[ancestor]) (o Origin, claim string) {
 	for _, sign := range signs {
-		if getenv(sign.marker) == "" || sign.launcher == Slurm && slurmShell(getenv) {
+		if getenv(sign.marker) == "" || sign.launcher == Slurm && getenv("SLURM_STEP_ID") == "" {
 			continue
+		}
+		if sign.launcher == Slurm && slurmShell(getenv, ancestors) {
+			break
 		}
 		launch := launchID(getenv) + ":"
 		claim = launch + strconv.Itoa(pid)
@@ -98,15 +102,6 @@ func readOrigin(getenv func(string) string, pid int) (o Origin, claim string) {
 		return o, claim
 	}
 	return Origin{}, ""
-}
-
-// slurmShell reports whether the step is an interactive shell, which starts
-// programs without being their launcher.
-func slurmShell(getenv func(string) string) bool {
-	const firstSpecialStep = 0xfffffff0
-	step, err := strconv.ParseUint(getenv("SLURM_STEP_ID"), 10, 32)
-	return err != nil || step >= firstSpecialStep ||
-		getenv("SLURM_PTY_PORT") != "" && getenv("SLURM_STEP_NUM_TASKS") == "1"
 }
 
 // launchID digests the variables that tell one launch of one rank from another.

@@ -1,9 +1,11 @@
 package launch
 
 import (
+	"iter"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,6 +21,32 @@ func environment(settings string) func(string) string {
 		values[name] = value
 	}
 	return func(name string) string { return values[name] }
+}
+
+func lineage(nearestFirst ...ancestor) iter.Seq[ancestor] { return slices.Values(nearestFirst) }
+
+func TestShellOfSrunIsNoLauncher(t *testing.T) {
+	const pty = "SLURM_PTY_PORT=9 SLURM_STEP_ID=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS="
+	stepd, script := ancestor{launcher: Slurm}, ancestor{environ: strings.Fields(pty)}
+	shell := ancestor{environ: script.environ, interactive: true}
+	for name, c := range map[string]struct {
+		env       string
+		ancestors iter.Seq[ancestor]
+		want      Launcher
+	}{
+		"with PMIx":         {pty + "1 PMIX_RANK=0", lineage(shell, stepd), None},
+		"with PMI":          {pty + "1 PMI_RANK=0", lineage(shell, stepd), None},
+		"of four tasks":     {pty + "4", lineage(script, shell, stepd), None},
+		"under tmux":        {pty + "4", lineage(script, ancestor{}), None},
+		"the task itself":   {pty + "4", lineage(stepd), Slurm},
+		"the task's script": {pty + "4", lineage(script, stepd), Slurm},
+		"Slurm is hidden":   {pty + "4", lineage(ancestor{hidden: true}), Slurm},
+		"in a container":    {pty + "4", lineage(script), Slurm},
+		"another task":      {pty + "4 SLURM_PROCID=1", lineage(ancestor{}), Slurm},
+	} {
+		got, _ := readOrigin(environment(c.env), 1, c.ancestors)
+		assert.Equal(t, c.want, got.Launcher, name)
+	}
 }
 
 func TestReadOrigin(t *testing.T) {
@@ -40,17 +68,17 @@ func TestReadOrigin(t *testing.T) {
 		"Hydra by a port":      {"MPI_LOCALNRANKS=2 PMI_ID=1", Origin{Launcher: Hydra, Rank: 1, least: 2}},
 		"PMIx alone":           {"PMIX_RANK=4", Origin{Launcher: Other, Rank: 4, pmix: true}},
 	} {
-		got, _ := readOrigin(environment(c.env), 1)
+		got, _ := readOrigin(environment(c.env), 1, lineage())
 		assert.Equal(t, c.want, got, name)
 	}
 }
 
 func TestOnlyTheFirstProcessIsTheRank(t *testing.T) {
 	env := "OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=1"
-	_, claim := readOrigin(environment(env), 100)
+	_, claim := readOrigin(environment(env), 100, lineage())
 	env += " " + envClaim + "=" + claim
 	launcher := func(env string, pid int) Launcher {
-		o, _ := readOrigin(environment(env), pid)
+		o, _ := readOrigin(environment(env), pid, lineage())
 		return o.Launcher
 	}
 	assert.Equal(t, OpenMPI, launcher(env, 100), "after exec")

@@ -2,7 +2,6 @@ package launch
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,21 +17,6 @@ func status(pid int) (state string, parent int) {
 	// The command's name, in parentheses, may hold anything.
 	_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent)
 	return state, parent
-}
-
-// launcherProcess returns the nearest ancestor that is a program of the given
-// launcher, and that program's path; or 0 and "".
-func launcherProcess(launcher Launcher) (pid int, program string) {
-	for pid := os.Getppid(); pid > 0; _, pid = status(pid) {
-		// Either name may be a link, and the path of another user's program is hidden.
-		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
-		kind := cmp.Or(launcherPrograms[filepath.Base(program)], launcherPrograms[strings.TrimSpace(string(command))])
-		if kind != None && kind == launcher {
-			return pid, program
-		}
-	}
-	return 0, ""
 }
 
 // mpiProgram returns the path of the launcher if it is part of an MPI, or "".
