@@ -42,3 +42,19 @@ func TestLauncherThatGivesNoSize(t *testing.T) {
 	assert.Contains(t, j.String(), "does not match the launcher")
 	assert.NotContains(t, j.String(), "ok ")
 }
+
+func TestNestedLaunchers(t *testing.T) {
+	t.Parallel()
+	for _, pair := range [][2]launcher{
+		{tuttiRun, mpich}, {tuttiRun, openMPI}, {openMPI, mpich}, {openMPI, mpirun("mpich5")}, {openMPI, mpirun("intel")},
+		{mpich, openMPI}, {mpich, tuttiRun},
+	} {
+		outer, inner := pair[0], pair[1]
+		t.Run(inner.name+" in "+outer.name, func(t *testing.T) {
+			t.Parallel()
+			j := start(t, outer, 1, append(inner.prefix(t, 3), ranks, "sum")...)
+			j.size = 3
+			j.succeeds()
+		})
+	}
+}

@@ -43,23 +43,6 @@ type Origin struct {
 	pmix, pmi bool
 }
 
-// signs lists the launchers, innermost first: mpirun may itself use srun.
-var signs = []struct {
-	launcher           Launcher
-	marker, rank, size string
-}{
-	{Tutti, control.EnvJob, control.EnvRank, control.EnvSize},
-	{OpenMPI, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-	{Hydra, "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE"},
-	{MVAPICH, "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
-	{Slurm, "SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-	{Cray, "PALS_RANKID", "PALS_RANKID", "PMI_SIZE"},
-	{Cray, "ALPS_APP_PE", "ALPS_APP_PE", "PMI_SIZE"},
-	{Other, "PMI_RANK", "PMI_RANK", "PMI_SIZE"},
-	{Other, "PMI_ID", "PMI_ID", "PMI_SIZE"},
-	{Other, "PMIX_RANK", "PMIX_RANK", ""},
-}
-
 // localSizes names the variables that count the ranks of this machine.
 var localSizes = map[Launcher]string{Hydra: "MPI_LOCALNRANKS", Cray: "PALS_LOCAL_SIZE"}
 
@@ -81,27 +64,27 @@ var origin = func() Origin {
 func Started() Origin { return origin }
 
 func readOrigin(getenv func(string) string, pid int, ancestors iter.Seq[ancestor]) (o Origin, claim string) {
-	for _, sign := range signs {
-		if getenv(sign.marker) == "" || sign.launcher == Slurm && getenv("SLURM_STEP_ID") == "" {
-			continue
-		}
-		if sign.launcher == Slurm && slurmShell(getenv, ancestors) {
-			break
-		}
-		launch := launchID(getenv) + ":"
-		claim = launch + strconv.Itoa(pid)
-		if earlier := getenv(envClaim); strings.HasPrefix(earlier, launch) && earlier != claim {
-			break
-		}
-		o = Origin{Launcher: sign.launcher, pmix: getenv("PMIX_RANK") != "", pmi: getenv("PMI_RANK") != ""}
-		// Ranks that reach their launcher through a port have PMI_ID for PMI_RANK.
-		o.Rank, _ = strconv.Atoi(cmp.Or(getenv(sign.rank), getenv("PMI_ID")))
-		if o.Size, _ = strconv.Atoi(getenv(sign.size)); o.Size == 0 {
-			o.least, _ = strconv.Atoi(getenv(localSizes[sign.launcher]))
-		}
-		return o, claim
+	sign, starter := nearest(getenv, ancestors)
+	if sign.launcher == None || sign.launcher == Slurm && slurmShell(getenv, ancestors) {
+		return Origin{}, ""
 	}
-	return Origin{}, ""
+	launch, earlier := launchID(getenv)+":", getenv(envClaim)
+	claim = launch + strconv.Itoa(pid)
+	// Two launches by Hydra may have the same variables, but a claim that the
+	// launcher has inherited is to a place in an outer one.
+	outer := starter.launcher != None && starter.getenv(envClaim) == earlier
+	if strings.HasPrefix(earlier, launch) && earlier != claim && !outer {
+		return Origin{}, ""
+	}
+	o = Origin{Launcher: sign.launcher, pmi: getenv("PMI_RANK") != ""}
+	namespace := getenv("PMIX_NAMESPACE")
+	o.pmix = getenv("PMIX_RANK") != "" && (namespace == "" || namespace != starter.getenv("PMIX_NAMESPACE"))
+	// Ranks that reach their launcher through a port have PMI_ID for PMI_RANK.
+	o.Rank, _ = strconv.Atoi(cmp.Or(getenv(sign.rank), getenv("PMI_ID")))
+	if o.Size, _ = strconv.Atoi(getenv(sign.size)); o.Size == 0 {
+		o.least, _ = strconv.Atoi(getenv(localSizes[sign.launcher]))
+	}
+	return o, claim
 }
 
 // launchID digests the variables that tell one launch of one rank from another.

@@ -73,6 +73,42 @@ func TestReadOrigin(t *testing.T) {
 	}
 }
 
+func TestNearestLauncherCounts(t *testing.T) {
+	const (
+		tutti   = " TUTTI_JOB=@a TUTTI_RANK=0 TUTTI_SIZE=1"
+		openMPI = " OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=1 PMIX_RANK=1 PMIX_NAMESPACE=a"
+		hydra   = " MPI_LOCALNRANKS=3 PMI_SIZE=3 PMI_RANK=2 PMI_FD=6"
+		step    = " SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3"
+	)
+	process := func(l Launcher, env string) ancestor { return ancestor{launcher: l, environ: strings.Fields(env)} }
+	_, claim := readOrigin(environment(hydra), 100, lineage())
+	claimed := hydra + " " + envClaim + "=" + claim
+	underHydra := Origin{Launcher: Hydra, Rank: 2, Size: 3, pmi: true}
+	for name, c := range map[string]struct {
+		env       string
+		ancestors iter.Seq[ancestor]
+		want      Origin
+	}{
+		"Hydra in tutti run":  {tutti + hydra, lineage(process(Hydra, tutti)), underHydra},
+		"Hydra in Open MPI":   {openMPI + hydra, lineage(process(None, openMPI+hydra), process(Hydra, openMPI)), underHydra},
+		"Hydra in its like":   {claimed, lineage(process(Hydra, claimed)), underHydra},
+		"a child of its rank": {claimed, lineage(process(None, hydra), process(Hydra, "")), Origin{}},
+		"a renamed Hydra":     {tutti + hydra, lineage(process(None, tutti)), underHydra},
+		"srun in tutti run":   {tutti + step, lineage(process(Slurm, "")), Origin{Launcher: Slurm, Rank: 3, Size: 4}},
+		"tutti run in srun":   {tutti + step, lineage(process(None, step), process(Slurm, "")), Origin{Launcher: Tutti, Size: 1}},
+		"prterun in srun": {
+			step + " PMIX_RANK=1 PMIX_NAMESPACE=b", lineage(process(OpenMPI, step)), Origin{Launcher: Other, Rank: 1, pmix: true},
+		},
+		"a script that imitates PMI": {
+			openMPI + " PMI_RANK=1", lineage(process(None, openMPI), process(OpenMPI, "")),
+			Origin{Launcher: OpenMPI, Rank: 1, Size: 2, pmix: true, pmi: true},
+		},
+	} {
+		got, _ := readOrigin(environment(c.env), 1, c.ancestors)
+		assert.Equal(t, c.want, got, name)
+	}
+}
+
 func TestOnlyTheFirstProcessIsTheRank(t *testing.T) {
 	env := "OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=1"
 	_, claim := readOrigin(environment(env), 100, lineage())
