@@ -145,6 +145,31 @@ func TestInstalls(t *testing.T) {
 	assert.Empty(t, existing([]string{"lib", "./lib"}, openMPINames), "relative folders")
 }
 
+func TestVendorsLibrariesAreFound(t *testing.T) {
+	for file, c := range map[string]struct {
+		variable string
+		launcher Launcher
+	}{
+		"libmpi_gnu_123.so.12": {"CRAY_MPICH_DIR", Cray}, "libmpi_nvidia.so.12": {"MPICH_DIR", Slurm},
+		"libmpi_ibm.so.3": {"MPI_ROOT", OpenMPI},
+	} {
+		prefix := t.TempDir()
+		t.Setenv(c.variable, prefix)
+		library, wrapper := filepath.Join(prefix, "lib", file), filepath.Join(prefix, "lib", "libmpifort_gnu_123.so.12")
+		require.NoError(t, os.Mkdir(filepath.Dir(library), 0o700))
+		require.NoError(t, os.WriteFile(library, nil, 0o600))
+		require.NoError(t, os.WriteFile(wrapper, nil, 0o600))
+		found := existing(searchFolders(""), Origin{Launcher: c.launcher}.libraryNames()[0])
+		assert.Contains(t, found, library)
+		assert.NotContains(t, found, wrapper)
+	}
+
+	defer func(path string) { linkerCache = path }(linkerCache)
+	linkerCache = filepath.Join(t.TempDir(), "cache")
+	require.NoError(t, os.WriteFile(linkerCache, []byte("/lib/libmpi_gtl_cuda.so.0\x00/lib/libmpi_gnu_91.so.12\x00"), 0o600))
+	assert.Equal(t, []string{"libmpi_gnu_91.so.12"}, cached(mpichNames))
+}
+
 func TestJoinWithoutALauncher(t *testing.T) {
 	job, err := Join(t.Context(), Config{})
 	require.NoError(t, err)

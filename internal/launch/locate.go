@@ -3,6 +3,7 @@ package launch
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -12,11 +13,15 @@ import (
 	"github.com/tutti/tutti/internal/mpi"
 )
 
-// File names of each family's library, the preferred first.
+// File names of each family's library, the preferred first. A * stands for the
+// compiler and its version, which Cray puts in the name.
 var (
-	openMPINames = []string{"libmpi.so.40"}
-	mpichNames   = []string{"libmpich.so.12", "libmpi.so.12", "libmpi_cray.so.12"}
-	abiNames     = []string{"libmpi_abi.so.1", "libmpi_abi.so.0"}
+	openMPINames = []string{"libmpi.so.40", "libmpi_ibm.so.3"}
+	mpichNames   = []string{
+		"libmpich.so.12", "libmpi.so.12", "libmpi_cray.so.12", "libmpi_gnu*.so.12", "libmpi_intel*.so.12",
+		"libmpi_nvidia*.so.12", "libmpi_amd*.so.12", "libmpi_aocc*.so.12", "libmpich_*.so.12",
+	}
+	abiNames = []string{"libmpi_abi.so.1", "libmpi_abi.so.0"}
 )
 
 // launcherPrograms maps the programs that a rank may descend from to their kind.
@@ -58,7 +63,10 @@ func (o Origin) loadLibrary() (*mpi.Library, error) {
 	names, folders := o.libraryNames(), searchFolders(mpiProgram(o.Launcher))
 	for _, group := range names {
 		// Bare names come last, for the dynamic linker's own search.
-		for _, path := range append(existing(folders, group), group...) {
+		for _, path := range slices.Concat(existing(folders, group), cached(group), group) {
+			if !filepath.IsAbs(path) && strings.Contains(path, "*") {
+				continue
+			}
 			lib, err := mpi.Load(path)
 			if err == nil {
 				return lib, nil
@@ -81,7 +89,8 @@ func searchFolders(program string) []string {
 		folders = libraryFolders(prefixOf(program))
 	}
 	folders = append(folders, filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))...)
-	for _, name := range []string{"I_MPI_ROOT", "OPAL_PREFIX", "MPI_HOME", "MPI_ROOT", "CONDA_PREFIX"} {
+	folders = append(folders, filepath.SplitList(os.Getenv("CRAY_LD_LIBRARY_PATH"))...)
+	for _, name := range []string{"CRAY_MPICH_DIR", "MPICH_DIR", "I_MPI_ROOT", "OPAL_PREFIX", "MPI_HOME", "MPI_ROOT", "CONDA_PREFIX"} {
 		folders = append(folders, libraryFolders(os.Getenv(name))...)
 	}
 	for _, install := range Installs() {
@@ -105,14 +114,41 @@ func libraryFolders(prefix string) []string {
 // Relative folders are skipped: they would load code from the working directory.
 func existing(folders, names []string) (paths []string) {
 	for _, folder := range folders {
+		if !filepath.IsAbs(folder) {
+			continue
+		}
 		for _, name := range names {
-			path := filepath.Join(folder, name)
-			if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) && !slices.Contains(paths, path) {
-				paths = append(paths, path)
+			matches, _ := fs.Glob(os.DirFS(folder), name) // the names are valid patterns
+			for _, match := range matches {
+				if path := filepath.Join(folder, match); !slices.Contains(paths, path) {
+					paths = append(paths, path)
+				}
 			}
 		}
 	}
 	return paths
+}
+
+// linkerCache lists the libraries that the dynamic linker finds by name, among
+// other strings that end with a zero byte.
+var linkerCache = "/etc/ld.so.cache"
+
+// cached returns the names in the linker's cache that match those with a *, for
+// which the linker cannot search.
+func cached(names []string) (found []string) {
+	cache, _ := os.ReadFile(linkerCache)
+	for entry := range strings.SplitSeq(string(cache), "\x00") {
+		if !strings.Contains(entry, "libmpi") {
+			continue
+		}
+		file := filepath.Base(entry)
+		for _, name := range names {
+			if match, _ := filepath.Match(name, file); match && name != file && !slices.Contains(found, file) {
+				found = append(found, file)
+			}
+		}
+	}
+	return found
 }
 
 // Install is an MPI launcher on PATH.
