@@ -77,7 +77,9 @@ func TestSlurm(t *testing.T) {
 func TestProgramThatInitialisedMPI(t *testing.T) {
 	compilers := map[string]string{"openmpi4": "mpicc.openmpi", "mpich4": "mpicc.mpich"}
 	each(t, debian, func(t *testing.T, l launcher) {
-		need(t, "MPI's headers and a C compiler", compilers[l.library], "--version")
+		// The compiler's wrapper may be installed without the headers or the linker's library.
+		const probe = `printf '#include <mpi.h>\nint main(void) { return MPI_Finalize(); }' | "$0" -x c -o "$1" -`
+		need(t, "MPI's headers and a C compiler", "sh", "-c", probe, compilers[l.library], filepath.Join(t.TempDir(), "probe"))
 		program := filepath.Join(t.TempDir(), "joined")
 		build := exec.Command("go", "build", "-o", program, "./testdata/joined")
 		show, err := exec.Command(compilers[l.library], "-show").Output()
