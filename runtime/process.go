@@ -7,6 +7,7 @@ import (
 	goruntime "runtime"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/tutti/tutti/internal/engine"
@@ -70,7 +71,9 @@ func newMember(job *launch.Job) (*member, error) {
 		m.local = inproc.New(1)[0]
 	} else {
 		var err error
-		if m.memory, err = shm.Map(job.Memory, len(neighbours)); err != nil {
+		if m.memory, err = shm.Map(job.Memory, len(neighbours)); errors.Is(err, syscall.EFBIG) {
+			return nil, fmt.Errorf("rank %d: %w; shared memory counts as a file, so raise ulimit -f", job.Rank, err)
+		} else if err != nil {
 			return nil, fmt.Errorf("rank %d: %w", job.Rank, err)
 		}
 		m.local = shm.NewEndpoint(m.memory, slices.Index(neighbours, job.Rank), len(neighbours))

@@ -14,6 +14,7 @@ import (
 	"sort"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"unsafe"
 )
 
@@ -103,6 +104,9 @@ func (h *Heap) Alloc(n int) ([]byte, error) {
 	}
 	if err := share(pages, file, arena(h.rank)+int64(b.offset)); err != nil {
 		h.release(b, pages)
+		if errors.Is(err, syscall.EFBIG) { // the file is sparse, but ulimit -f counts its length
+			return nil, errors.ErrUnsupported
+		}
 		return nil, fmt.Errorf("share %d bytes: %w", n, err)
 	}
 	size := len(pages)

@@ -255,3 +255,15 @@ func disable(answer unix.Errno, calls ...uint32) error {
 	}
 	return nil
 }
+
+// sumAllocated reduces a slice from Alloc, whether or not that could be shared.
+func sumAllocated(ctx context.Context, c *runtime.Comm) error {
+	x, err := runtime.Alloc[int](c, 1<<17)
+	if err != nil {
+		return err
+	}
+	last := len(x) - 1
+	x[last] = c.Rank() + 1
+	err = collective.Allreduce(ctx, c, x, x, collective.Sum)
+	return expect("Allreduce", err, x[last:], []int{c.Size() * (c.Size() + 1) / 2})
+}

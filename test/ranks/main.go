@@ -57,6 +57,7 @@ var scenarios = map[string]scenario{
 	"footprint":  footprint,
 	"shared":     inRun(sharedSlices),
 	"impatient":  inRun(impatientSharer),
+	"alloc":      inRun(sumAllocated),
 	"sharing":    inRun(keepSharing),
 	"bounded":    bounded,
 	"direct":     inRun(directTransfers),

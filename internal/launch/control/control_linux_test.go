@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -103,6 +104,33 @@ func TestDialEndsWithItsContext(t *testing.T) {
 		link.Close()
 	}), 0, Card{})
 	require.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestDialWaitsForRoomInTheBacklog(t *testing.T) {
+	listener, err := Listen()
+	require.NoError(t, err)
+	defer listener.Close()
+	raw, err := listener.listener.SyscallConn()
+	require.NoError(t, err)
+	require.NoError(t, raw.Control(func(fd uintptr) { assert.NoError(t, syscall.Listen(int(fd), 0)) }))
+	first, err := connect(t.Context(), listener.Address) // which fills it
+	require.NoError(t, err)
+	defer first.Close()
+
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	_, _, err = Dial(ctx, listener.Address, 1, Card{})
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+
+	time.AfterFunc(10*time.Millisecond, func() {
+		_ = listener.Serve(func(link *Link, _ Message) {
+			link.Send(Message{Kind: Welcome})
+			link.Close()
+		})
+	})
+	link, _, err := Dial(t.Context(), listener.Address, 1, Card{})
+	require.NoError(t, err)
+	link.Close()
 }
 
 func FuzzReceive(f *testing.F) {

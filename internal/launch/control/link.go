@@ -14,6 +14,8 @@ import (
 	"io"
 	"net"
 	"os"
+	"syscall"
+	"time"
 )
 
 // Kind says what a Message is.
@@ -105,7 +107,7 @@ func (l *Listener) Close() { l.listener.Close() }
 // Dial says hello to the listener at address, and returns the link and the
 // shared memory, if any, that the welcome brings.
 func Dial(ctx context.Context, address string, rank int, card Card) (*Link, *os.File, error) {
-	conn, err := net.DialUnix(network, nil, &net.UnixAddr{Name: address})
+	conn, err := connect(ctx, address)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -120,6 +122,22 @@ func Dial(ctx context.Context, address string, rank int, card Card) (*Link, *os.
 		return nil, nil, err
 	}
 	return link, memory, nil
+}
+
+// connect waits for room in the listener's backlog. Go's sockets do not block, so
+// the kernel refuses them while it is full.
+func connect(ctx context.Context, address string) (*net.UnixConn, error) {
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		conn, err := net.DialUnix(network, nil, &net.UnixAddr{Name: address})
+		if !errors.Is(err, syscall.EAGAIN) {
+			return conn, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, fmt.Errorf("waiting for the job to accept this rank: %w", context.Cause(ctx))
+		case <-time.After(pause):
+		}
+	}
 }
 
 func (l *Link) greet(rank int, card Card) (*os.File, error) {

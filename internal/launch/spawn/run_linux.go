@@ -25,6 +25,9 @@ func Run(cfg Config) (status int, err error) {
 	if cfg.Ranks < 1 || cfg.Ranks > MaxRanks {
 		return 0, fmt.Errorf("cannot start %d ranks: the number must be from 1 to %d", cfg.Ranks, MaxRanks)
 	}
+	if err := checkFileLimit(cfg.Ranks); err != nil {
+		return 0, err
+	}
 	// The kernel kills the ranks when the thread that started them ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -60,6 +63,20 @@ func Run(cfg Config) (status int, err error) {
 		}
 	}()
 	return s.supervise(signals), nil
+}
+
+// checkFileLimit refuses a job that would run out of descriptors half started.
+// Go has already raised the soft limit to the hard one.
+func checkFileLimit(ranks int) error {
+	const perRank, spare = 3, 16 // two pipes and a link; the listener, the memory and what starting a rank takes
+	open, _ := os.ReadDir("/proc/self/fd")
+	need := uint64(len(open) + perRank*ranks + spare)
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err == nil && limit.Cur < need {
+		return fmt.Errorf("%d ranks need %d open files, and the limit is %d; raise it with ulimit -n %[2]d, or start fewer ranks",
+			ranks, need, limit.Cur)
+	}
+	return nil
 }
 
 // start starts every rank, from a locked thread.

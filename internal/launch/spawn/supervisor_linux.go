@@ -1,6 +1,7 @@
 package spawn
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -62,13 +63,22 @@ func (s *supervisor) after(delay time.Duration, event func()) {
 
 // adopt adds the next rank, which has started.
 func (s *supervisor) adopt(cmd *exec.Cmd) {
-	rank := len(s.ranks)
-	s.ranks = append(s.ranks, &process{pid: cmd.Process.Pid})
+	rank, pid := len(s.ranks), cmd.Process.Pid
+	s.ranks = append(s.ranks, &process{pid: pid})
 	s.running++
-	go func() {
-		_ = cmd.Wait() // the status says it all
-		s.post(func() { s.exited(rank, cmd.ProcessState.Sys().(syscall.WaitStatus)) })
-	}()
+	_ = cmd.Process.Release() // it holds a descriptor, which waiting by pid does not need
+	go s.await(rank, pid)
+}
+
+// await reports a rank's exit.
+func (s *supervisor) await(rank, pid int) {
+	for {
+		var status syscall.WaitStatus
+		if _, err := syscall.Wait4(pid, &status, 0, nil); !errors.Is(err, syscall.EINTR) {
+			s.post(func() { s.exited(rank, status) })
+			return
+		}
+	}
 }
 
 // supervise returns the job's status once every rank has exited and has been
