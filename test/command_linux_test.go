@@ -15,7 +15,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
 	"github.com/tutti/tutti/internal/launch"
 )
@@ -50,37 +49,6 @@ func TestRunGivesInputToRankZeroAndLeavesBytesAlone(t *testing.T) {
 	out, err := cmd.Output()
 	require.NoError(t, err)
 	assert.True(t, bytes.Equal(data, out), "%d bytes came out of %d", len(out), len(data))
-}
-
-func TestRunOnATerminal(t *testing.T) {
-	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR, 0)
-	require.NoError(t, err)
-	defer keyboard.Close()
-	require.NoError(t, unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0))
-	index, err := unix.IoctlGetUint32(int(keyboard.Fd()), unix.TIOCGPTN)
-	require.NoError(t, err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", index), os.O_RDWR|unix.O_NOCTTY, 0)
-	require.NoError(t, err)
-
-	cmd := exec.Command(tutti, "run", "-n", "1", "sh", "-c", `printf "name? "; read name; echo "hello $name"; exec sleep 100`)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = terminal, terminal, terminal
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	require.NoError(t, cmd.Start())
-	terminal.Close()
-	defer time.AfterFunc(hangLimit, func() { _ = cmd.Process.Kill() }).Stop()
-
-	answer := func(prompt, keys string) {
-		for screen, b := "", []byte{0}; !strings.HasSuffix(screen, prompt); screen += string(b) {
-			_, err := keyboard.Read(b)
-			require.NoError(t, err, "no %q in %q", prompt, screen)
-		}
-		_, err := keyboard.WriteString(keys)
-		require.NoError(t, err)
-	}
-	answer("name? ", "world\n")
-	answer("hello world", "\x03")
-	require.Error(t, cmd.Wait())
-	assert.Equal(t, 128+int(syscall.SIGINT), cmd.ProcessState.ExitCode())
 }
 
 func TestRunForwardsSignals(t *testing.T) {

@@ -15,8 +15,9 @@ import (
 const (
 	// maxLine is the longest line that is kept whole.
 	maxLine = 1 << 20
-	// promptDelay is how long an unfinished line is kept from a terminal.
-	promptDelay = 200 * time.Millisecond
+	// promptDelay is how long an unfinished line is kept from a terminal, and one
+	// that redraws itself after a carriage return from anything.
+	promptDelay = 150 * time.Millisecond
 )
 
 // output merges the ranks' standard output and error, line by line.
@@ -98,16 +99,18 @@ func (o *output) finish() {
 func (s *sink) copyLines(rank int, from *os.File) {
 	defer from.Close()
 	chunk, pending := make([]byte, 32<<10), []byte(nil)
+	var due time.Time // when pending is to be shown, or zero
+	redraws := false  // the unfinished line has a carriage return
 	for {
-		if s.terminal {
-			var deadline time.Time
-			if len(pending) > 0 {
-				deadline = time.Now().Add(promptDelay)
-			}
-			_ = from.SetReadDeadline(deadline)
+		if due.IsZero() && len(pending) > 0 && (s.terminal || redraws) {
+			due = time.Now().Add(promptDelay)
 		}
+		_ = from.SetReadDeadline(due)
 		n, err := from.Read(chunk)
 		pending = append(pending, chunk[:n]...)
+		if last := bytes.LastIndexAny(chunk[:n], "\r\n"); last >= 0 {
+			redraws = chunk[last] == '\r'
+		}
 		ready := 0
 		if end := bytes.LastIndexByte(chunk[:n], '\n'); err != nil || end < 0 && len(pending) >= maxLine {
 			ready = len(pending)
@@ -116,7 +119,7 @@ func (s *sink) copyLines(rank int, from *os.File) {
 		}
 		if ready > 0 {
 			s.write(rank, pending[:ready])
-			pending = pending[:copy(pending, pending[ready:])]
+			pending, due = pending[:copy(pending, pending[ready:])], time.Time{}
 		}
 		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 			return

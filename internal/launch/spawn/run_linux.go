@@ -1,16 +1,13 @@
 package spawn
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"os/signal"
 	"runtime"
 	"strconv"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -115,39 +112,9 @@ func startRank(cmd *exec.Cmd, rank int, stdin *os.File, out *output) error {
 	defer stderr.Close()
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	if rank == 0 && isTerminal(stdin) {
-		// Only the terminal's foreground group may read it.
-		pipe, err := cmd.StdinPipe()
-		if err != nil {
-			return err
-		}
-		defer func() { go forwardTerminal(pipe, stdin) }()
+		return startOnTerminal(cmd, stdin)
 	} else if rank == 0 {
 		cmd.Stdin = stdin
 	}
 	return cmd.Start()
-}
-
-// forwardTerminal copies what is typed. It reads only while this process is in
-// the foreground, since reading in the background would stop it.
-func forwardTerminal(to io.WriteCloser, terminal *os.File) {
-	defer to.Close()
-	line, fd := make([]byte, 4<<10), int(terminal.Fd())
-	for {
-		if _, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, -1); errors.Is(err, unix.EINTR) {
-			continue
-		}
-		if group, err := unix.IoctlGetUint32(fd, unix.TIOCGPGRP); err == nil && int(group) != unix.Getpgrp() {
-			time.Sleep(200 * time.Millisecond)
-			continue
-		}
-		n, err := terminal.Read(line)
-		if _, writeErr := to.Write(line[:n]); err != nil || writeErr != nil {
-			return
-		}
-	}
-}
-
-func isTerminal(f *os.File) bool {
-	_, err := unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS)
-	return err == nil
 }
