@@ -73,3 +73,24 @@ func TestRunShowsProgressThroughAPipe(t *testing.T) {
 	shell(t, 1, `printf '\rstep 1'; read line`).await("step 1", 1)
 	shell(t, 1, `while :; do printf '\rstep'; sleep 0.05; done`).await("step", 1)
 }
+
+func TestRunReportsAStopAndStillEnds(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		script, signal string
+		status         int
+	}{
+		"stops itself":       {`kill -STOP $$; exec sleep 100`, "SIGSTOP", 128 + int(syscall.SIGTERM)},
+		"reads the terminal": {`read line </dev/tty`, "SIGTTIN", 128 + int(syscall.SIGTERM)},
+		"insists on it":      {`trap "" TERM; read line </dev/tty`, "SIGTTIN", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cmd, answer := onTerminal(t, tutti, "run", "-n", "1", "sh", "-c", c.script)
+			answer("rank 0 was stopped by "+c.signal, "")
+			require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
+			require.Error(t, cmd.Wait())
+			assert.Equal(t, c.status, cmd.ProcessState.ExitCode())
+		})
+	}
+}

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tutti/tutti/internal/launch"
 	"github.com/tutti/tutti/internal/launch/control"
 )
 
@@ -38,12 +37,13 @@ type supervisor struct {
 
 // process is one rank.
 type process struct {
-	pid    int           // and the number of its process group; 0 once that is empty
-	link   *control.Link // nil before it says hello and after the link has closed
-	card   *control.Card // nil before it says hello
-	exit   *syscall.WaitStatus
-	status int // as a shell would report exit; 0 if the launcher killed it
-	left   bool
+	pid       int           // and the number of its process group; 0 once that is empty
+	link      *control.Link // nil before it says hello and after the link has closed
+	card      *control.Card // nil before it says hello
+	exit      *syscall.WaitStatus
+	status    int // as a shell would report exit; 0 if the launcher killed it
+	left      bool
+	suspended bool // the launcher has passed on a SIGTSTP, which has not stopped it yet
 }
 
 func newSupervisor(out *output) *supervisor {
@@ -70,11 +70,15 @@ func (s *supervisor) adopt(cmd *exec.Cmd) {
 	go s.await(rank, pid)
 }
 
-// await reports a rank's exit.
+// await reports a rank's stops, and then its exit.
 func (s *supervisor) await(rank, pid int) {
 	for {
 		var status syscall.WaitStatus
-		if _, err := syscall.Wait4(pid, &status, 0, nil); !errors.Is(err, syscall.EINTR) {
+		switch _, err := syscall.Wait4(pid, &status, syscall.WUNTRACED, nil); {
+		case errors.Is(err, syscall.EINTR):
+		case status.Stopped():
+			s.post(func() { s.stopped(rank, status.StopSignal()) })
+		default:
 			s.post(func() { s.exited(rank, status) })
 			return
 		}
@@ -100,35 +104,6 @@ func (s *supervisor) supervise(signals <-chan os.Signal) int {
 		return s.ranks[s.culprit].status
 	}
 	return 1
-}
-
-// signal signals every rank's process group.
-func (s *supervisor) signal(sig syscall.Signal) {
-	for _, p := range s.ranks {
-		if p.pid != 0 {
-			_ = unix.Kill(-p.pid, sig)
-		}
-	}
-}
-
-func (s *supervisor) forward(sig syscall.Signal) {
-	switch interrupt := sig == unix.SIGINT || sig == unix.SIGTERM; {
-	case !interrupt:
-		if s.signal(sig); sig == unix.SIGTSTP {
-			_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
-		}
-	case s.interrupted.IsZero():
-		s.interrupted = time.Now()
-		s.signal(sig)
-	case time.Since(s.interrupted) > launch.SignalEcho:
-		s.fail(noRank, "interrupted twice; killing all ranks")
-		s.kill()
-	}
-}
-
-func (s *supervisor) kill() {
-	s.killed = true
-	s.signal(unix.SIGKILL)
 }
 
 // greet follows the link of a process that has said hello.

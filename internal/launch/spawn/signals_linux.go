@@ -1,0 +1,71 @@
+package spawn
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tutti/tutti/internal/launch"
+)
+
+// signal signals every rank's process group.
+func (s *supervisor) signal(sig syscall.Signal) {
+	for _, p := range s.ranks {
+		if p.pid != 0 {
+			_ = unix.Kill(-p.pid, sig)
+		}
+	}
+}
+
+// forward acts on a signal that the launcher has received.
+func (s *supervisor) forward(sig syscall.Signal) {
+	switch interrupt := sig == unix.SIGINT || sig == unix.SIGTERM; {
+	case sig == unix.SIGTSTP:
+		for _, p := range s.ranks {
+			p.suspended = true
+		}
+		s.signal(sig)
+		_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
+	case sig == unix.SIGHUP || sig == unix.SIGQUIT:
+		s.signalAndResume(sig)
+	case !interrupt:
+		s.signal(sig)
+	case s.interrupted.IsZero():
+		s.interrupted = time.Now()
+		s.signalAndResume(sig)
+	case time.Since(s.interrupted) > launch.SignalEcho:
+		s.fail(noRank, "interrupted twice; killing all ranks")
+		s.kill()
+	}
+}
+
+// signalAndResume is for a signal that should end the job, which a stopped process
+// would leave pending. That may be a rank's child, of whose stop nothing is known.
+func (s *supervisor) signalAndResume(sig syscall.Signal) {
+	s.signal(sig)
+	s.signal(unix.SIGCONT)
+}
+
+func (s *supervisor) kill() {
+	s.killed = true
+	s.signal(unix.SIGKILL)
+}
+
+// stopped reports a rank's stop. That is no failure, since someone may resume it,
+// unless the job is to end and the rank insists on the terminal.
+func (s *supervisor) stopped(rank int, sig syscall.Signal) {
+	p, report := s.ranks[rank], fmt.Sprintf("rank %d was stopped by %s", rank, unix.SignalName(sig))
+	switch {
+	case sig == unix.SIGTSTP && p.suspended:
+		p.suspended = false
+	case sig != unix.SIGTTIN && sig != unix.SIGTTOU:
+		s.out.report(fmt.Sprintf("%s; kill -CONT -%d resumes it", report, p.pid))
+	case s.interrupted.IsZero():
+		s.out.report(report + ": a rank cannot use the terminal itself, but rank 0 can read standard input")
+	default:
+		s.fail(rank, report+" after the job was interrupted")
+	}
+}
