@@ -48,6 +48,16 @@ func TestFailedRankEndsTheJobUnderNewerLibraries(t *testing.T) {
 	})
 }
 
+func TestARanksOwnStatusIsTheJobs(t *testing.T) {
+	t.Parallel()
+	each(t, append(common, newer[:3]...), func(t *testing.T, l launcher) {
+		for _, rank := range []string{"0", "2"} { // the leader of the control links, and another
+			j := play(t, l, 3, "fail", "exit100", rank)
+			assert.Equal(t, 100, j.wait(), "rank %s:\n%s", rank, j)
+		}
+	})
+}
+
 func TestEveryRankKilledLeavesNothing(t *testing.T) {
 	each(t, append(common, newer[:3]...), func(t *testing.T, l launcher) {
 		j, _ := workload(t, l, 4, "error", 1)

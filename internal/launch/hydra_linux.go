@@ -47,10 +47,19 @@ func lifelines() (files []*os.File) {
 }
 
 // guardScript waits for a verdict, and unless that is "well", for the process to end.
-// It then sends the PMI command behind MPI_Abort.
+// It then sends the PMI command behind MPI_Abort, with the process's status if that
+// is known and is not 0. The status is the last field of stat until Hydra reaps the
+// process, which it does when it next has something to read.
+//
+// MPICH's Hydra takes the status of the first such command, and Intel's that of the
+// last. So a bystander's guard waits for the culprit's, and sends none if its rank
+// fails the job anyway; nor does that of a rank that got SIGKILL, perhaps from Hydra.
 const guardScript = `trap "" PIPE; read verdict; [ "$verdict" = well ] && exit
+read _; read -r stat 2>/dev/null </proc/$PPID/stat; stat=${stat##* }; stat=${stat:-0}
+status=$((stat & 127 ? 128 + (stat & 127) : stat >> 8))
 [ "$verdict" ] || { echo "tutti: rank $0 exited or was killed in the middle of Run" >&2; sleep 0.1; }
-read _; echo "cmd=abort exitcode=1" >&3 2>/dev/null`
+[ "$verdict" = bystander ] && { sleep 0.5; [ $status = 0 ] || exit; }
+[ "$stat" = 9 ] || echo "cmd=abort exitcode=$((status ? status : 1))" >&3 2>/dev/null`
 
 // startGuard makes Hydra fail the job when this process ends, even if every rank
 // exits with 0. Go has no exit handlers, so the guard is a shell. It returns the way

@@ -2,11 +2,13 @@ package launch
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 )
 
 // This file reads Linux's /proc. Elsewhere it finds nothing, which callers allow for.
@@ -17,6 +19,20 @@ func status(pid int) (state string, parent int) {
 	// The command's name, in parentheses, may hold anything.
 	_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent)
 	return state, parent
+}
+
+// awaitReaping waits for a process that is exiting to be reaped. Its sockets close
+// before that, and a rank that fails on hearing of it could give the launcher its
+// own status first. The limit is for a parent that does not look.
+func awaitReaping(pid int) {
+	const period, limit = 5 * time.Millisecond, 500 * time.Millisecond
+	for range limit / period {
+		_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid)) // which goes first
+		if state, _ := status(pid); state == "" || !errors.Is(err, os.ErrNotExist) {
+			return
+		}
+		time.Sleep(period)
+	}
 }
 
 // mpiProgram returns the path of the launcher if it is part of an MPI, or "".

@@ -57,6 +57,9 @@ func (w *watch) follow(rank int, link *control.Link) {
 			control.CloseFiles(m.Files)
 			w.hear(rank, m)
 		}
+		if rank != launcherRank {
+			awaitReaping(link.Peer())
+		}
 		w.leave(rank)
 	}()
 }
@@ -146,7 +149,7 @@ func (w *watch) fail(culprit int, err error) {
 	if w.failure == nil && origin.Launcher == Tutti {
 		w.tell(control.Message{Kind: control.Failed, Rank: culprit, Text: err.Error()})
 	}
-	w.doom(errors.New(control.Blame(culprit, err.Error())), culprit == w.rank && origin.Launcher != Tutti)
+	w.doom(culprit, errors.New(control.Blame(culprit, err.Error())), culprit == w.rank && origin.Launcher != Tutti)
 }
 
 func (w *watch) failed() bool {
@@ -184,7 +187,7 @@ func (w *watch) lose(rank int, reason string, witness bool) {
 	}
 	w.gone = true
 	err := &LostError{Rank: rank, Reason: reason}
-	w.doom(err, witness)
+	w.doom(rank, err, witness)
 	if witness {
 		w.tell(control.Message{Kind: control.Lost, Rank: rank, Text: reason})
 	}
@@ -193,7 +196,7 @@ func (w *watch) lose(rank int, reason string, witness bool) {
 
 // doom records the first failure, prints it if asked to, and ends the process
 // and the job once the ranks have had time to unwind.
-func (w *watch) doom(err error, report bool) {
+func (w *watch) doom(culprit int, err error, report bool) {
 	if w.failure != nil {
 		return
 	}
@@ -203,9 +206,12 @@ func (w *watch) doom(err error, report bool) {
 		if w.guard == nil {
 			w.guard = startGuard(w.rank) // in case the program drops Run's error
 		}
-		w.instructGuard("failed")
 	}
-	w.instructGuard("well") // the failure is another's to report
+	if culprit == w.rank {
+		w.instructGuard("failed")
+	} else {
+		w.instructGuard("bystander")
+	}
 	time.AfterFunc(control.Grace, func() {
 		if lib := mpi.Active(); lib != nil {
 			// MPI_Abort reaches other hosts under every launcher, but may hang.

@@ -42,6 +42,8 @@ func fail(args []string) error {
 			panic(errPlanted)
 		case "exit":
 			os.Exit(0)
+		case "exit100":
+			os.Exit(100)
 		case "kill":
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		case "return":

@@ -188,6 +188,9 @@ func (l *Link) Receive() (Message, error) {
 	return m, nil
 }
 
+// Peer returns the process at the other end, or 0 if this one cannot see it.
+func (l *Link) Peer() int { return peerProcess(l.conn) }
+
 // Drain makes Receive fail once it has returned what has already arrived.
 func (l *Link) Drain() { _ = l.conn.CloseRead() }
 

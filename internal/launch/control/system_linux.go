@@ -27,16 +27,28 @@ func NewMemory() (*os.File, error) {
 	return memory, nil
 }
 
-func checkUser(conn *net.UnixConn) error {
+func credentials(conn *net.UnixConn) (peer *unix.Ucred, err error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var peer *unix.Ucred
-	if controlErr := raw.Control(func(fd uintptr) {
+	controlErr := raw.Control(func(fd uintptr) {
 		peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-	}); controlErr != nil || err != nil {
-		return errors.Join(controlErr, err)
+	})
+	return peer, errors.Join(controlErr, err)
+}
+
+func peerProcess(conn *net.UnixConn) int {
+	if peer, err := credentials(conn); err == nil {
+		return int(peer.Pid)
+	}
+	return 0
+}
+
+func checkUser(conn *net.UnixConn) error {
+	peer, err := credentials(conn)
+	if err != nil {
+		return err
 	}
 	if int(peer.Uid) != os.Geteuid() {
 		return fmt.Errorf("the job belongs to user %d, and this process to user %d", peer.Uid, os.Geteuid())

@@ -16,6 +16,7 @@ const rightsSize = maxFiles
 func NewMemory() (*os.File, error) { return nil, errPlatform }
 
 func checkUser(*net.UnixConn) error { return errPlatform }
+func peerProcess(*net.UnixConn) int { return 0 }
 func encodeFiles([]*os.File) []byte { return nil }
 func decodeFiles([]byte) []*os.File { return nil }
 func isReset(error) bool            { return false }
