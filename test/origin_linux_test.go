@@ -52,7 +52,7 @@ func TestNestedLaunchers(t *testing.T) {
 		outer, inner := pair[0], pair[1]
 		t.Run(inner.name+" in "+outer.name, func(t *testing.T) {
 			t.Parallel()
-			j := start(t, outer, 1, append(inner.prefix(t, 3), ranks, "sum")...)
+			j := start(t, outer, 1, append(inner.prefix(t, 3), ranks, "child")...)
 			j.size = 3
 			j.succeeds()
 		})

@@ -54,6 +54,12 @@ const envClaim = "TUTTI_CLAIMED"
 // origin is read at start-up, so that the claim precedes any child process.
 var origin = func() Origin {
 	o, claim := readOrigin(os.Getenv, os.Getpid(), ancestors)
+	if o.Launcher == Hydra && !o.pmix && os.Getenv("PMIX_NAMESPACE") != "" {
+		// These are an outer launcher's, and MPICH 5 refuses to choose between two protocols.
+		os.Unsetenv("PMIX_NAMESPACE")
+		os.Unsetenv("PMIX_RANK")
+		claim = launchID(os.Getenv) + ":" + strconv.Itoa(os.Getpid())
+	}
 	if claim != "" {
 		os.Setenv(envClaim, claim)
 	}
