@@ -1,8 +1,10 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
+	"iter"
 	"os"
 	"strconv"
 	"strings"
@@ -24,6 +26,8 @@ const (
 	Tutti   Launcher = "tutti run"
 	OpenMPI Launcher = "Open MPI's mpirun"
 	Hydra   Launcher = "Hydra (the mpirun of MPICH and Intel MPI)"
+	MVAPICH Launcher = "MVAPICH's mpirun_rsh"
+	Cray    Launcher = "Cray's mpiexec or aprun"
 	Slurm   Launcher = "Slurm's srun"
 	Other   Launcher = "a PMI launcher"
 )
@@ -33,22 +37,14 @@ type Origin struct {
 	Launcher Launcher
 	// Rank and Size are the launcher's figures. Size is 0 if it gives none.
 	Rank, Size int
+	// least is a lower bound of the size, for a launcher that gives none.
+	least int
 	// pmix and pmi say which start-up protocols the launcher offers to MPI.
 	pmix, pmi bool
 }
 
-// signs lists the launchers, innermost first: mpirun may itself use srun.
-var signs = []struct {
-	launcher           Launcher
-	marker, rank, size string
-}{
-	{Tutti, control.EnvJob, control.EnvRank, control.EnvSize},
-	{OpenMPI, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-	{Hydra, "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE"},
-	{Slurm, "SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-	{Other, "PMI_RANK", "PMI_RANK", "PMI_SIZE"},
-	{Other, "PMIX_RANK", "PMIX_RANK", ""},
-}
+// localSizes names the variables that count the ranks of this machine.
+var localSizes = map[Launcher]string{Hydra: "MPI_LOCALNRANKS", Cray: "PALS_LOCAL_SIZE"}
 
 // envClaim holds "launch:pid" of the process that is the rank. That process's
 // children inherit the launcher's variables, and this one tells them to ignore
@@ -57,7 +53,13 @@ const envClaim = "TUTTI_CLAIMED"
 
 // origin is read at start-up, so that the claim precedes any child process.
 var origin = func() Origin {
-	o, claim := readOrigin(os.Getenv, os.Getpid())
+	o, claim := readOrigin(os.Getenv, os.Getpid(), ancestors)
+	if o.Launcher == Hydra && !o.pmix && os.Getenv("PMIX_NAMESPACE") != "" {
+		// These are an outer launcher's, and MPICH 5 refuses to choose between two protocols.
+		os.Unsetenv("PMIX_NAMESPACE")
+		os.Unsetenv("PMIX_RANK")
+		claim = launchID(os.Getenv) + ":" + strconv.Itoa(os.Getpid())
+	}
 	if claim != "" {
 		os.Setenv(envClaim, claim)
 	}
@@ -67,31 +69,28 @@ var origin = func() Origin {
 // Started returns how this process was started.
 func Started() Origin { return origin }
 
-func readOrigin(getenv func(string) string, pid int) (o Origin, claim string) {
-	for _, sign := range signs {
-		if getenv(sign.marker) == "" || sign.launcher == Slurm && slurmShell(getenv) {
-			continue
-		}
-		launch := launchID(getenv) + ":"
-		claim = launch + strconv.Itoa(pid)
-		if earlier := getenv(envClaim); strings.HasPrefix(earlier, launch) && earlier != claim {
-			break
-		}
-		o = Origin{Launcher: sign.launcher, pmix: getenv("PMIX_RANK") != "", pmi: getenv("PMI_RANK") != ""}
-		o.Rank, _ = strconv.Atoi(getenv(sign.rank))
-		o.Size, _ = strconv.Atoi(getenv(sign.size))
-		return o, claim
+func readOrigin(getenv func(string) string, pid int, ancestors iter.Seq[ancestor]) (o Origin, claim string) {
+	sign, starter := nearest(getenv, ancestors)
+	if sign.launcher == None || sign.launcher == Slurm && slurmShell(getenv, ancestors) {
+		return Origin{}, ""
 	}
-	return Origin{}, ""
-}
-
-// slurmShell reports whether the step is an interactive shell, which starts
-// programs without being their launcher.
-func slurmShell(getenv func(string) string) bool {
-	const firstSpecialStep = 0xfffffff0
-	step, err := strconv.ParseUint(getenv("SLURM_STEP_ID"), 10, 32)
-	return err != nil || step >= firstSpecialStep ||
-		getenv("SLURM_PTY_PORT") != "" && getenv("SLURM_STEP_NUM_TASKS") == "1"
+	launch, earlier := launchID(getenv)+":", getenv(envClaim)
+	claim = launch + strconv.Itoa(pid)
+	// Two launches by Hydra may have the same variables, but a claim that the
+	// launcher has inherited is to a place in an outer one.
+	outer := starter.launcher != None && starter.getenv(envClaim) == earlier
+	if strings.HasPrefix(earlier, launch) && earlier != claim && !outer {
+		return Origin{}, ""
+	}
+	o = Origin{Launcher: sign.launcher, pmi: getenv("PMI_RANK") != ""}
+	namespace := getenv("PMIX_NAMESPACE")
+	o.pmix = getenv("PMIX_RANK") != "" && (namespace == "" || namespace != starter.getenv("PMIX_NAMESPACE"))
+	// Ranks that reach their launcher through a port have PMI_ID for PMI_RANK.
+	o.Rank, _ = strconv.Atoi(cmp.Or(getenv(sign.rank), getenv("PMI_ID")))
+	if o.Size, _ = strconv.Atoi(getenv(sign.size)); o.Size == 0 {
+		o.least, _ = strconv.Atoi(getenv(localSizes[sign.launcher]))
+	}
+	return o, claim
 }
 
 // launchID digests the variables that tell one launch of one rank from another.
@@ -100,6 +99,7 @@ func launchID(getenv func(string) string) string {
 	digest := fnv.New64a()
 	for _, name := range []string{
 		control.EnvJob, "OMPI_COMM_WORLD_RANK", "PMIX_NAMESPACE", "PMI_FD", "PMI_PORT", "SLURM_JOB_ID", "SLURM_STEP_ID",
+		"PALS_APID", "ALPS_APP_ID",
 	} {
 		fmt.Fprintln(digest, getenv(name))
 	}

@@ -2,12 +2,13 @@ package launch
 
 import (
 	"bytes"
-	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 )
 
 // This file reads Linux's /proc. Elsewhere it finds nothing, which callers allow for.
@@ -20,19 +21,18 @@ func status(pid int) (state string, parent int) {
 	return state, parent
 }
 
-// launcherProcess returns the nearest ancestor that is a program of the given
-// launcher, and that program's path; or 0 and "".
-func launcherProcess(launcher Launcher) (pid int, program string) {
-	for pid := os.Getppid(); pid > 0; _, pid = status(pid) {
-		// Either name may be a link, and the path of another user's program is hidden.
-		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
-		kind := cmp.Or(launcherPrograms[filepath.Base(program)], launcherPrograms[strings.TrimSpace(string(command))])
-		if kind != None && kind == launcher {
-			return pid, program
+// awaitReaping waits for a process that is exiting to be reaped. Its sockets close
+// before that, and a rank that fails on hearing of it could give the launcher its
+// own status first. The limit is for a parent that does not look.
+func awaitReaping(pid int) {
+	const period, limit = 5 * time.Millisecond, 500 * time.Millisecond
+	for range limit / period {
+		_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid)) // which goes first
+		if state, _ := status(pid); state == "" || !errors.Is(err, os.ErrNotExist) {
+			return
 		}
+		time.Sleep(period)
 	}
-	return 0, ""
 }
 
 // mpiProgram returns the path of the launcher if it is part of an MPI, or "".

@@ -1,16 +1,13 @@
 package spawn
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"os/signal"
 	"runtime"
 	"strconv"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +21,9 @@ import (
 func Run(cfg Config) (status int, err error) {
 	if cfg.Ranks < 1 || cfg.Ranks > MaxRanks {
 		return 0, fmt.Errorf("cannot start %d ranks: the number must be from 1 to %d", cfg.Ranks, MaxRanks)
+	}
+	if err := checkFileLimit(cfg.Ranks); err != nil {
+		return 0, err
 	}
 	// The kernel kills the ranks when the thread that started them ends.
 	runtime.LockOSThread()
@@ -62,6 +62,20 @@ func Run(cfg Config) (status int, err error) {
 	return s.supervise(signals), nil
 }
 
+// checkFileLimit refuses a job that would run out of descriptors half started.
+// Go has already raised the soft limit to the hard one.
+func checkFileLimit(ranks int) error {
+	const perRank, spare = 3, 16 // two pipes and a link; the listener, the memory and what starting a rank takes
+	open, _ := os.ReadDir("/proc/self/fd")
+	need := uint64(len(open) + perRank*ranks + spare)
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err == nil && limit.Cur < need {
+		return fmt.Errorf("%d ranks need %d open files, and the limit is %d; raise it with ulimit -n %[2]d, or start fewer ranks",
+			ranks, need, limit.Cur)
+	}
+	return nil
+}
+
 // start starts every rank, from a locked thread.
 func start(cfg Config, address string, s *supervisor) error {
 	var allowed unix.CPUSet
@@ -98,39 +112,9 @@ func startRank(cmd *exec.Cmd, rank int, stdin *os.File, out *output) error {
 	defer stderr.Close()
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	if rank == 0 && isTerminal(stdin) {
-		// Only the terminal's foreground group may read it.
-		pipe, err := cmd.StdinPipe()
-		if err != nil {
-			return err
-		}
-		defer func() { go forwardTerminal(pipe, stdin) }()
+		return startOnTerminal(cmd, stdin)
 	} else if rank == 0 {
 		cmd.Stdin = stdin
 	}
 	return cmd.Start()
-}
-
-// forwardTerminal copies what is typed. It reads only while this process is in
-// the foreground, since reading in the background would stop it.
-func forwardTerminal(to io.WriteCloser, terminal *os.File) {
-	defer to.Close()
-	line, fd := make([]byte, 4<<10), int(terminal.Fd())
-	for {
-		if _, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, -1); errors.Is(err, unix.EINTR) {
-			continue
-		}
-		if group, err := unix.IoctlGetUint32(fd, unix.TIOCGPGRP); err == nil && int(group) != unix.Getpgrp() {
-			time.Sleep(200 * time.Millisecond)
-			continue
-		}
-		n, err := terminal.Read(line)
-		if _, writeErr := to.Write(line[:n]); err != nil || writeErr != nil {
-			return
-		}
-	}
-}
-
-func isTerminal(f *os.File) bool {
-	_, err := unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS)
-	return err == nil
 }
