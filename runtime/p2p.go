@@ -13,7 +13,8 @@ import (
 	"github.com/tutti/tutti/internal/typed"
 )
 
-// The wildcards of a receive or probe.
+// The wildcards of a receive or probe. Neither is -1: that, like any other negative
+// source or tag, is an [ErrArgument].
 const (
 	AnySource = match.Any
 	AnyTag    = match.Any

@@ -232,13 +232,13 @@ func TestPointToPointRefusesBadArguments(t *testing.T) {
 		x := []int{1, 2}
 		second := func(_ runtime.Status, err error) error { return err }
 		for says, err := range map[string]error{
-			"destination 2 is out of range":  runtime.Send(ctx, c, 2, 0, x),
-			"destination -1 is out of range": runtime.StartSend(ctx, c, runtime.AnySource, 0, x).Wait(),
-			"tag -1 is negative":             runtime.Send(ctx, c, 0, runtime.AnyTag, x),
-			"*int contains pointers":         runtime.Send(ctx, c, 0, 0, []*int{nil}),
-			"source 2 is out of range":       second(runtime.Recv(ctx, c, 2, 0, x)),
-			"tag -2 is negative":             second(runtime.Probe[int](ctx, c, 0, -2)),
-			"dst and src overlap":            second(runtime.SendRecv(ctx, c, 0, 0, x, 0, 0, x[1:])),
+			"destination 2 is out of range":         runtime.Send(ctx, c, 2, 0, x),
+			"destination AnySource is out of range": runtime.StartSend(ctx, c, runtime.AnySource, 0, x).Wait(),
+			"tag AnyTag is negative":                runtime.Send(ctx, c, 0, runtime.AnyTag, x),
+			"*int contains pointers":                runtime.Send(ctx, c, 0, 0, []*int{nil}),
+			"source 2 is out of range":              second(runtime.Recv(ctx, c, 2, 0, x)),
+			"tag -2 is negative":                    second(runtime.Probe[int](ctx, c, 0, -2)),
+			"dst and src overlap":                   second(runtime.SendRecv(ctx, c, 0, 0, x, 0, 0, x[1:])),
 		} {
 			ranktest.RequireBlame(t, err, runtime.ErrArgument, []int{c.Rank()}, says)
 		}

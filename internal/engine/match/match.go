@@ -2,10 +2,14 @@
 // constant time however many of either are waiting. It does no I/O.
 package match
 
-import "iter"
+import (
+	"iter"
+	"math"
+)
 
-// Any stands for any source, or any tag, in a receive.
-const Any = -1
+// Any stands for any source, or any tag, in a receive. It lies far from the ranks and
+// tags, so that a slip in arithmetic on those, such as rank-1 on rank 0, never gives it.
+const Any = math.MinInt32
 
 // Address is a sender's world rank and a tag. In a receive, either may be Any.
 type Address struct{ Rank, Tag int }

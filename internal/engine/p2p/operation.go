@@ -2,6 +2,7 @@ package p2p
 
 import (
 	"context"
+	"strconv"
 	"time"
 	"unsafe"
 
@@ -91,9 +92,9 @@ func (p *Post) check(ctx context.Context, c *comm.Comm, t *Transfer) *fault.Erro
 	case t.Type.Err() != nil:
 		return fault.Refused(t.Call, rank, t.Type.Err())
 	case t.Sends && (t.To < 0 || t.To >= size):
-		return fault.BadArgument(t.Call, rank, "destination %d is out of range for %d ranks", t.To, size)
+		return fault.BadArgument(t.Call, rank, "destination %s is out of range for %d ranks", spell(t.To, "AnySource"), size)
 	case t.Sends && t.SendTag < 0:
-		return fault.BadArgument(t.Call, rank, "tag %d is negative", t.SendTag)
+		return fault.BadArgument(t.Call, rank, "tag %s is negative", spell(t.SendTag, "AnyTag"))
 	case t.Sends && t.Src.Len > wire.MaxMessage:
 		return fault.BadArgument(t.Call, rank, "a message has %d elements: the limit is %d", t.Src.Len, uint64(wire.MaxMessage))
 	case t.Receives && t.From != match.Any && (t.From < 0 || t.From >= size):
@@ -104,6 +105,14 @@ func (p *Post) check(ctx context.Context, c *comm.Comm, t *Transfer) *fault.Erro
 		return c.Unusable(t.Call)
 	}
 	return nil
+}
+
+// spell gives a rank or tag as the program wrote it.
+func spell(n int, wildcard string) string {
+	if n == match.Any {
+		return wildcard
+	}
+	return strconv.Itoa(n)
 }
 
 // begin checks a transfer, and reports whether its send was short enough to be over already.
