@@ -72,7 +72,9 @@ type Option typed.Option
 // Using runs exactly the given algorithm, over all ranks. Without it the library
 // chooses. An algorithm that is not built in goes through [schedule.Check] before
 // its first use at each length; on over 256 ranks, and in the uneven collectives,
-// only through [schedule.Schedule.Validate].
+// only through [schedule.Schedule.Validate]. An allreduce that the check shows to
+// round differently on different ranks is refused, unless its schedule declares
+// RanksMayDiffer.
 func Using(a Algorithm) Option { return Option(typed.Using(a)) }
 
 // Key tells apart an object group's reductions that have the same handler, so

@@ -18,7 +18,14 @@ type Report struct {
 	Cost
 	// RankOrder is the claim that all ranks made, and that was proved if true.
 	RankOrder bool
-	Ranks     []RankReport
+	// Divergence shows an element of an allreduce that two ranks associate differently,
+	// as in "dst[0] is ((0+1)+2) on rank 0, but (0+(1+2)) on rank 1". It is empty if
+	// there is none. Swapping the two operands of one step changes no rounding, and
+	// does not count.
+	Divergence string
+	// RanksMayDiffer is the declaration that all ranks made.
+	RanksMayDiffer bool
+	Ranks          []RankReport
 }
 
 // RankReport describes the part of one rank. Its Rounds counts the chains that end
@@ -48,6 +55,9 @@ type RankReport struct {
 //     rank order if that is claimed;
 //   - messages connect all ranks, and none leaves a barrier before all have entered.
 //
+// Ranks that round differently are no error, since integers do not mind: see
+// [Report.Divergence].
+//
 // The error names the rank and the step, counted from zero. Check follows runs
 // rather than elements, so its time depends on the number of steps, not on Count.
 func Check(a Algorithm, p Params) (Report, error) {
@@ -72,11 +82,14 @@ func check(a Algorithm, p Params) (Report, error) {
 		if rank > 0 && s.RankOrder != r.RankOrder {
 			return r, fmt.Errorf("rank 0 and rank %d differ in their claim of rank order", rank)
 		}
+		if rank > 0 && s.RanksMayDiffer != r.RanksMayDiffer {
+			return r, fmt.Errorf("rank 0 and rank %d differ in RanksMayDiffer", rank)
+		}
 		part, err := inspect(p.forRank(rank), s.Steps)
 		if err != nil {
 			return r, err
 		}
-		r.RankOrder, r.Ranks = s.RankOrder, append(r.Ranks, part)
+		r.RankOrder, r.RanksMayDiffer, r.Ranks = s.RankOrder, s.RanksMayDiffer, append(r.Ranks, part)
 		r.Messages += part.Messages
 		r.Elements += part.Elements
 	}

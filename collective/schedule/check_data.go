@@ -34,6 +34,7 @@ func trace(r *Report, p Params, order []event, inPlace bool) error {
 			}
 		}
 	}
+	var first []stretch
 	for rank := range t.ranks {
 		result, err := t.verify(&t.ranks[rank])
 		if err != nil {
@@ -41,6 +42,11 @@ func trace(r *Report, p Params, order []event, inPlace bool) error {
 		}
 		if !inPlace && p.Collective.Reduces() {
 			r.Ranks[rank].Tree = commonTree(result)
+		}
+		if rank == 0 {
+			first = result
+		} else if p.Collective == Allreduce && r.Divergence == "" {
+			r.Divergence = divergence(first, result, rank)
 		}
 	}
 	return nil

@@ -16,7 +16,10 @@ type term struct {
 	lo, hi      int // the lowest and the highest rank
 	// ordered is set if the ranks are consecutive from left to right.
 	ordered bool
-	text    string
+	// sorted is the term with the lowest rank on the left in every sum. Terms that
+	// share it round alike.
+	sorted *term
+	text   string
 }
 
 func (t *term) String() string {
@@ -40,7 +43,7 @@ func newTerms(size int) terms {
 	for rank := range size {
 		t := &term{count: 1, lo: rank, hi: rank, ordered: true}
 		t.ranks.SetBit(&t.ranks, rank, 1)
-		ts.inputs[rank] = t
+		t.sorted, ts.inputs[rank] = t, t
 	}
 	return ts
 }
@@ -59,7 +62,17 @@ func (ts terms) combine(left, right *term) (*term, error) {
 	}
 	t.ranks.Or(&left.ranks, &right.ranks)
 	ts.sums[[2]*term{left, right}] = t
-	return t, nil
+	low, high := left.sorted, right.sorted
+	if high.lo < low.lo {
+		low, high = high, low
+	}
+	if low == left && high == right {
+		t.sorted = t
+		return t, nil
+	}
+	var err error
+	t.sorted, err = ts.combine(low, high)
+	return t, err
 }
 
 // A stretch is n elements, from offset on, that hold one term of the consecutive

@@ -75,3 +75,21 @@ func commonTree(result []stretch) string {
 	}
 	return result[0].term.String()
 }
+
+// divergence describes the first element of an allreduce that a rank associates unlike
+// rank 0, if any. The two results may be cut differently.
+func divergence(first, own []stretch, rank int) string {
+	for len(first) > 0 && len(own) > 0 {
+		a, b := first[0], own[0]
+		if a.term.sorted != b.term.sorted {
+			return fmt.Sprintf("dst[%d] is %v on rank 0, but %v on rank %d", max(a.offset, b.offset), a.term, b.term, rank)
+		}
+		if a.end() <= b.end() {
+			first = first[1:]
+		}
+		if b.end() <= a.end() {
+			own = own[1:]
+		}
+	}
+	return ""
+}

@@ -68,6 +68,10 @@ type Schedule struct {
 	// RankOrder claims that operands are combined in rank order, which ops
 	// that do not commute need. All ranks must claim alike.
 	RankOrder bool
+	// RanksMayDiffer accepts that the ranks of an allreduce associate an element's
+	// operands differently, and so round differently. Without it, such a schedule is
+	// refused for floating-point sums and products. All ranks must declare alike.
+	RanksMayDiffer bool
 }
 
 // Buffer names one of a rank's three arrays of elements.

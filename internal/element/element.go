@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"reflect"
+	"regexp"
 
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/transport"
@@ -47,6 +48,13 @@ func (l *Layout) Fields() string { return l.fields }
 
 // Size returns the size of an element in bytes.
 func (l *Layout) Size() int { return l.size }
+
+// floatType matches a floating-point type in a spelling. A field's name is followed by its
+// type, so it never matches.
+var floatType = regexp.MustCompile(`(^|[ \]])(b?float|complex)\d+($|;| })`)
+
+// HasFloats reports whether any part of an element is a floating-point number.
+func (l *Layout) HasFloats() bool { return floatType.MatchString(l.fields) }
 
 // Hash is equal on two ranks if the name, size and fields are.
 func (l *Layout) Hash() uint64 { return l.hash }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tutti/tutti/internal/half"
 	"github.com/tutti/tutti/internal/kernel"
 )
 
@@ -65,4 +66,13 @@ func TestOnlyNumbersHaveKernels(t *testing.T) {
 	require.Equal(t, 8, k.ElemSize)
 	_, err = Of[particle]().Kernel(kernel.Sum)
 	require.ErrorContains(t, err, "element.particle")
+}
+
+func TestFloatsAreFoundAtAnyDepth(t *testing.T) {
+	for _, l := range []*Layout{Of[metres](), Of[particle](), Of[[2]complex64](), Of[struct{ B half.BFloat16 }](), Of[struct{ H half.Float16 }]()} {
+		require.True(t, l.HasFloats(), l.Fields())
+	}
+	for _, l := range []*Layout{Of[int](), Of[[2]bool](), Of[struct{ float32 int }]()} {
+		require.False(t, l.HasFloats(), l.Fields())
+	}
 }

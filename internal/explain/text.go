@@ -61,6 +61,9 @@ func Text(w io.Writer, a schedule.Algorithm, p schedule.Params) error {
 	if p.Collective.Reduces() {
 		fmt.Fprintln(&out, association(report))
 	}
+	if report.Divergence != "" {
+		fmt.Fprintf(&out, "ranks combine in different orders: %s\n%s\n", report.Divergence, verdictOnFloats(report))
+	}
 	for round, lines := range linesByRound(report) {
 		if len(lines) > 0 {
 			fmt.Fprintf(&out, "\nround %d\n%s\n", round, strings.Join(lines, "\n"))
@@ -68,6 +71,14 @@ func Text(w io.Writer, a schedule.Algorithm, p schedule.Params) error {
 	}
 	_, err = io.WriteString(w, out.String())
 	return err
+}
+
+// verdictOnFloats says what becomes of a schedule that has a Divergence.
+func verdictOnFloats(report schedule.Report) string {
+	if report.RanksMayDiffer {
+		return "on floats, ranks may get different bits, as the algorithm declares"
+	}
+	return "refused on floats, where ranks would get different bits, unless it declares RanksMayDiffer"
 }
 
 // association describes the result of the last rank that has a single tree.

@@ -86,7 +86,7 @@ func (pl *Planner) Compile(s *Spec, counts Counts, stream bool) (*Program, error
 	p.Algorithm = algorithm.Name()
 	planFor := func(count int) (*Plan, error) {
 		params.Count = count
-		steps, err := pl.schedule(algorithm, params, s.Op == Custom, stream)
+		steps, err := pl.schedule(algorithm, params, s, stream)
 		if err != nil {
 			return nil, err
 		}
@@ -105,16 +105,21 @@ func (pl *Planner) Compile(s *Spec, counts Counts, stream bool) (*Program, error
 }
 
 // schedule returns this rank's steps, if the algorithm can serve the call.
-func (pl *Planner) schedule(a schedule.Algorithm, params schedule.Params, ordered, stream bool) ([]schedule.Step, error) {
+func (pl *Planner) schedule(a schedule.Algorithm, params schedule.Params, call *Spec, stream bool) ([]schedule.Step, error) {
 	s, err := a.Schedule(params)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s: %w", a.Name(), err)
 	}
-	if ordered && !s.RankOrder {
+	if call.Op == Custom && !s.RankOrder {
 		return nil, fmt.Errorf("algorithm %s does not combine in rank order, which a Func op needs", a.Name())
 	}
-	if err := pl.proofs.verify(a, params, s); err != nil {
+	divergence, err := pl.proofs.verify(a, params, s)
+	if err != nil {
 		return nil, fmt.Errorf("algorithm %s is faulty: %w", a.Name(), err)
+	}
+	if divergence != "" && !s.RanksMayDiffer && call.rounds() {
+		return nil, fmt.Errorf("algorithm %s combines in different orders on different ranks, which would get different bits of %v: %s; "+
+			"set RanksMayDiffer in its schedule to accept that", a.Name(), call.Type, divergence)
 	}
 	if stream && (params.Size > 2 || params.Size == 2 && params.Collective != schedule.Allreduce) {
 		return withHandshake(s.Steps, params), nil

@@ -60,6 +60,11 @@ func (s *Spec) Name() string {
 // Internal reports whether the call is the library's own.
 func (s *Spec) Internal() bool { return s.Label != nil || s.Announces != nil }
 
+// rounds reports whether a reduction's bits may depend on how its operands associate.
+func (s *Spec) rounds() bool {
+	return (s.Op == kernel.Sum || s.Op == kernel.Prod || s.Op == kernel.Avg || s.Op == Custom) && s.Type.HasFloats()
+}
+
 // LabelOf returns the label of the Go function that runs a collective.
 func LabelOf(c schedule.Collective) *Label { return &labels[c] }
 
