@@ -28,7 +28,7 @@ func Ranks(n int) Option { return func(c *config) { c.ranks = n } }
 func Logger(l *slog.Logger) Option { return func(c *config) { c.log = l } }
 
 // WarnAfter sets how long a call may wait before it logs for which ranks,
-// instead of 30 seconds.
+// instead of 30 seconds. TUTTI_WARN_AFTER overrides it.
 func WarnAfter(d time.Duration) Option { return func(c *config) { c.warnAfter = d } }
 
 // MPIComm makes the world the ranks of one of the program's own MPI
@@ -70,6 +70,13 @@ func configure(opts []Option) (*config, error) {
 			return nil, fmt.Errorf("TUTTI_QUEUE_LIMIT is %q; give a size, such as 512MiB", value)
 		}
 		c.queueLimit = int(bytes)
+	}
+	if value := strings.TrimSpace(os.Getenv("TUTTI_WARN_AFTER")); value != "" {
+		d, err := time.ParseDuration(value)
+		if err != nil || d <= 0 {
+			return nil, fmt.Errorf("TUTTI_WARN_AFTER is %q; give a positive duration with its unit, such as 10s or 2m", value)
+		}
+		c.warnAfter = d
 	}
 	var err error
 	if c.choice.Allreduce, err = allreduceNamed(os.Getenv("TUTTI_ALGO")); err != nil {
