@@ -25,4 +25,8 @@ func Alloc[T any](c *Comm, n int) ([]T, error) {
 
 // Free gives back the memory of a slice from [Alloc] at once, instead of when it
 // is collected. Its contents are lost. Any other slice is left alone.
+//
+// Free never waits. It leaves the slice as it is, for the collector, if a pending
+// transfer or reduction has any part of it, or while another of the rank's
+// goroutines is in a send, receive or collective, or runs a function given to [Comm.Go].
 func Free[T any](c *Comm, s []T) { c.core().Free(unsafe.Pointer(unsafe.SliceData(s))) }

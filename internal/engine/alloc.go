@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/element"
+	"github.com/tutti/tutti/internal/engine/coll"
+	"github.com/tutti/tutti/internal/engine/comm"
 	"github.com/tutti/tutti/internal/engine/memory"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/sharedheap"
@@ -43,11 +46,45 @@ func (c *Comm) Alloc(t *element.Layout, n int) (unsafe.Pointer, error) {
 	return memory.Start(allocated), nil
 }
 
-// Free gives back what Alloc returned, without waiting for the collector.
+// Free gives back what Alloc returned, without waiting for the collector, unless a call may
+// be using it. Waiting for that call instead could deadlock, since it may depend on what
+// the program does after Free.
 func (c *Comm) Free(first unsafe.Pointer) {
-	if c != nil && c.engine.network.Heap() != nil {
-		c.engine.network.Heap().Free(first)
+	if c == nil || !c.engine.network.Heap().InUse() {
+		return
 	}
+	loop, heap := c.engine.loop, c.engine.network.Heap()
+	size := heap.Size(first)
+	if size == 0 {
+		return
+	}
+	loop.Lock()
+	defer loop.Unlock()
+	if c.mayUse(unsafe.Slice((*byte)(first), size)) {
+		loop.Log().Debug("left a freed slice to the collector, since a call may be using it", slog.Int("bytes", size))
+		return
+	}
+	heap.Free(first)
+}
+
+// mayUse reports whether anything under way on the rank may read or write an allocation.
+// It searches, so that calls need not register their buffers. The lock is held.
+func (c *Comm) mayUse(allocation []byte) bool {
+	e := c.engine
+	// A background function may have any slice, even before its first call.
+	functions := e.loop.Helpers()
+	if c.background && !c.state.Closed() {
+		functions-- // the caller
+	}
+	if functions > 0 || e.post.Waiting() || !e.network.Settled() || c.run.requests.MayUse(allocation) || c.run.scheduler.MayUse(allocation) {
+		return true
+	}
+	for state := range e.comms.All() {
+		if ch, ok := state.Part(comm.Collectives).(*coll.Channel); ok && ch.InProgramsCall() {
+			return true
+		}
+	}
+	return false
 }
 
 // Publish returns zeroed memory, and the offset by which this host's ranks find it.

@@ -38,6 +38,8 @@ type Comm struct {
 	run     *run
 	state   *comm.Comm
 	channel *coll.Channel
+	// background marks the copy that a background function is given.
+	background bool
 }
 
 // open completes a communicator, with another's programs unless those are nil.
@@ -178,6 +180,7 @@ func (c *Comm) Go(ctx context.Context, f func(context.Context, *Comm) error) *Re
 	}
 	return c.run.requests.Go(ctx, c.state, func(state *comm.Comm) func(context.Context) error {
 		own := c.engine.open(c.run, state, c.channel.Programs())
+		own.background = true
 		return func(ctx context.Context) error { return f(ctx, own) }
 	})
 }

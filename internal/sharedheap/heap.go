@@ -157,6 +157,14 @@ func (h *Heap) Free(first unsafe.Pointer) {
 	}
 }
 
+// Size returns the bytes of the allocation that begins at first, or zero if none does.
+func (h *Heap) Size(first unsafe.Pointer) int {
+	if b := h.containing(uintptr(first), 0); b != nil && b.address == uintptr(first) {
+		return b.size
+	}
+	return 0
+}
+
 func (h *Heap) containing(at uintptr, n int) *block {
 	h.mu.Lock()
 	defer h.mu.Unlock()

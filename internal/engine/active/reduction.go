@@ -132,6 +132,13 @@ func Refusal(c *comm.Comm, refused int) *fault.Error {
 	return nil
 }
 
+// MayUse reports whether an allocation may hold a buffer of a reduction whose handler has yet
+// to be called. The lock is held.
+func (s *Scheduler) MayUse(allocation []byte) bool {
+	uses := func(r *reduction) bool { return r.Dst.MayLieIn(allocation) || r.Src.MayLieIn(allocation) }
+	return slices.ContainsFunc(s.reductions, uses) || slices.ContainsFunc(s.results.All(), uses)
+}
+
 // running reports whether r's own op is under way.
 func (r *reduction) running() bool { return r.stream.channel.Active() == &r.op }
 

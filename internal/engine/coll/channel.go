@@ -11,6 +11,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/memory"
 	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/fifo"
 	"github.com/tutti/tutti/internal/kernel"
@@ -84,6 +85,10 @@ func (ch *Channel) Programs() *Programs { return ch.programs }
 
 // Active returns the op that is under way, or nil.
 func (ch *Channel) Active() *Op { return ch.active }
+
+// InProgramsCall reports whether a goroutine is in a blocking collective, other than the
+// wave of an epoch.
+func (ch *Channel) InProgramsCall() bool { return ch.inCall && ch.own.header.Kind&wire.Wave == 0 }
 
 // Holds reports whether anything has come for calls that have yet to take it.
 func (ch *Channel) Holds() bool { return ch.earlyCount > 0 }

@@ -41,6 +41,12 @@ func Overlap(dst, src unsafe.Pointer, dstBytes, srcBytes int) (gap int, overlap 
 	return gap, gap < srcBytes && -gap < dstBytes && srcBytes > 0 && dstBytes > 0
 }
 
+// MayLieIn reports whether any element may be in an allocation. A run lies in one object
+// of Go's, so its start decides. A scattered container may lie anywhere.
+func (m *Memory) MayLieIn(allocation []byte) bool {
+	return m.Scattered != nil || m.Len > 0 && uintptr(m.Base)-uintptr(Start(allocation)) < uintptr(len(allocation))
+}
+
 // InHeap returns where elements of the given size lie in a shared heap, which may be nil,
 // or -1 if they do not, or are too few to be worth lending.
 func (m *Memory) InHeap(heap *sharedheap.Heap, size int) int {

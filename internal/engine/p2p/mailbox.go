@@ -31,6 +31,7 @@ type Post struct {
 	reported   fifo.Recent[uint64]
 	messages   pool.Records[message]
 	operations pool.Records[Operation]
+	waiting    int // goroutines, in Run
 }
 
 // NewPost returns a rank's post.

@@ -77,13 +77,18 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 	o := p.operations.Get()
 	o.start(p.Mailbox(c), t, sent)
 	if !o.Ready() {
+		p.waiting++
 		loop.Wait(ctx, o, &o.entry)
+		p.waiting--
 	}
 	o.Linger()
 	status, err := o.receive.status, o.Err()
 	p.operations.Put(o)
 	return status, fault.AsError(err)
 }
+
+// Waiting reports whether a goroutine is waiting in Run.
+func (p *Post) Waiting() bool { return p.waiting > 0 }
 
 func (p *Post) check(ctx context.Context, c *comm.Comm, t *Transfer) *fault.Error {
 	switch size, rank := c.Team().Size(), p.loop.Rank(); {
@@ -237,6 +242,11 @@ func (o *Operation) Entry() *progress.Entry { return &o.entry }
 
 // Receiving reports whether the receive has yet to end.
 func (o *Operation) Receiving() bool { return !o.receive.done }
+
+// MayUse reports whether the operation may yet read or write an allocation.
+func (o *Operation) MayUse(allocation []byte) bool {
+	return o.src.MayLieIn(allocation) || o.receive.memory.MayLieIn(allocation)
+}
 
 // Status describes the message that was received.
 func (o *Operation) Status() Status { return o.receive.status }

@@ -43,6 +43,16 @@ func (s *Set) Len() int { return len(s.uncollected) }
 // Transferring reports whether any transfer is under way. The lock is held.
 func (s *Set) Transferring() bool { return s.transfers > 0 }
 
+// MayUse reports whether a transfer may yet read or write an allocation. The lock is held.
+func (s *Set) MayUse(allocation []byte) bool {
+	for r := range s.uncollected {
+		if r.transfer != nil && r.transfer.MayUse(allocation) {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *Set) add() *Request {
 	r := &Request{set: s, done: make(chan struct{})}
 	if s.loop.Live() {
