@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"reflect"
 	goruntime "runtime"
 	"sync"
@@ -53,21 +52,18 @@ func isHandler(m reflect.Method) bool {
 	return t.NumIn() == 3 && t.In(1) == contextType && !t.IsVariadic() && t.NumOut() == 1 && t.Out(0) == errorType
 }
 
-// findHandlers returns the object's handlers for the engine, and a description
-// that differs between ranks whose handlers do.
-func (g *group[O]) findHandlers() (methods []active.Method, layout string) {
-	object, digest := reflect.TypeFor[O](), fnv.New32a()
+// findHandlers returns the object's handlers for the engine, in the order of their names.
+func (g *group[O]) findHandlers() (methods []active.Method) {
+	object := reflect.TypeFor[O]()
 	for m := range reflect.PointerTo(object).Methods() {
 		if !isHandler(m) {
 			continue
 		}
-		message := m.Type.In(2)
 		h := &handler[O]{group: g, index: len(g.handlers), method: m, code: m.Func.Pointer()}
 		g.handlers = append(g.handlers, h)
-		methods = append(methods, active.Method{Name: object.Name() + "." + m.Name, Handler: h})
-		fmt.Fprintln(digest, m.Name, message, message.Size())
+		methods = append(methods, active.Method{Name: object.Name() + "." + m.Name, Message: describe(m.Type.In(2)), Handler: h})
 	}
-	return methods, fmt.Sprintf("%.200v#%08x", object, digest.Sum32())
+	return methods
 }
 
 func (g *group[O]) named(name string) (*handler[O], error) {

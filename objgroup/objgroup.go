@@ -55,16 +55,21 @@ type Option struct{ required []string }
 func Requires(methods ...string) Option { return Option{methods} }
 
 // New makes a group of which local is this rank's object. It is collective, and
-// all ranks give the same name, which errors use.
+// all ranks give the same name, which errors use, and an O of the same name.
+//
+// Ranks may be built from different sources. A message to a rank that lacks its
+// handler, or whose message type differs in name or in any field, fails its epoch
+// with [runtime.ErrMismatch]. No other difference matters.
 func New[O any](ctx context.Context, c *runtime.Comm, name string, local *O, opts ...Option) (Proxy[O], error) {
 	g := &group[O]{name: name, local: local, comm: c}
-	methods, layout := g.findHandlers()
+	methods := g.findHandlers()
 	err := (*engine.Comm)(c).NewObject(ctx, active.Group{
-		Name: name, Type: layout, Methods: methods, Invalid: g.check(opts),
+		Name: name, Type: fmt.Sprintf("%.200v", reflect.TypeFor[O]()), Methods: methods, Invalid: g.check(opts),
 		Adopt: func(o *active.Object) unsafe.Pointer {
 			g.object = o
 			return unsafe.Pointer(g)
 		},
+		Renumber: func(method, index int) { g.handlers[method].index = index },
 	})
 	if err != nil {
 		return Proxy[O]{}, err

@@ -62,31 +62,44 @@ func add(list *atomic.Pointer[[]*Layout], witness any) *Layout {
 
 // Fields spells a type out as Go would without named types, such as
 // "struct { X float64; ID [2]int32 }". A type that recurs is given by its name.
-func Fields(t reflect.Type) string { return spell(t, map[reflect.Type]bool{}) }
+func Fields(t reflect.Type) string { return Spell(t, func(reflect.Type) string { return "" }) }
 
-func spell(t reflect.Type, seen map[reflect.Type]bool) string {
+// Spell is [Fields], except for the parts to which opaque gives a spelling of their own.
+func Spell(t reflect.Type, opaque func(reflect.Type) string) string {
+	return speller{opaque, map[reflect.Type]bool{}}.spell(t)
+}
+
+type speller struct {
+	opaque func(reflect.Type) string
+	seen   map[reflect.Type]bool
+}
+
+func (s speller) spell(t reflect.Type) string {
+	if text := s.opaque(t); text != "" {
+		return text
+	}
 	if t.Name() != "" && t.Kind() >= reflect.Array && t.Kind() != reflect.String {
-		if seen[t] {
+		if s.seen[t] {
 			return t.String()
 		}
-		seen[t] = true
+		s.seen[t] = true
 	}
 	if number := kernel.TypeOf(t); number == kernel.Float16 || number == kernel.BFloat16 {
 		return number.String()
 	}
 	switch t.Kind() {
 	case reflect.Array:
-		return fmt.Sprintf("[%d]%s", t.Len(), spell(t.Elem(), seen))
+		return fmt.Sprintf("[%d]%s", t.Len(), s.spell(t.Elem()))
 	case reflect.Slice:
-		return "[]" + spell(t.Elem(), seen)
+		return "[]" + s.spell(t.Elem())
 	case reflect.Pointer:
-		return "*" + spell(t.Elem(), seen)
+		return "*" + s.spell(t.Elem())
 	case reflect.Map:
-		return "map[" + spell(t.Key(), seen) + "]" + spell(t.Elem(), seen)
+		return "map[" + s.spell(t.Key()) + "]" + s.spell(t.Elem())
 	case reflect.Struct:
 		var fields []string
 		for field := range t.Fields() {
-			fields = append(fields, field.Name+" "+spell(field.Type, seen))
+			fields = append(fields, field.Name+" "+s.spell(field.Type))
 		}
 		return "struct { " + strings.Join(fields, "; ") + " }"
 	default:

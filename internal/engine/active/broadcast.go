@@ -65,6 +65,11 @@ func (o *Object) Broadcast(ctx context.Context, call string, method, size int, f
 	if s.loop.Tracing() {
 		defer s.loop.Trace("call", call, o.name, time.Now())
 	}
+	if o.mixed {
+		if err := o.refuseUnlike(ctx, call, method, func(int) bool { return true }); err != nil {
+			return err
+		}
+	}
 	self, children := s.network.Peer(s.rank), o.children(s.rank)
 	ep, err := o.enterWithRoom(ctx, call, size+4*(len(o.direct)+1), append(children, self)...)
 	if err != nil {

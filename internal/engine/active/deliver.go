@@ -154,7 +154,7 @@ func (s *Scheduler) deliver(m *inbox.Message, ep *Epoch) *fault.Error {
 	if o == nil || o.destroyed {
 		return s.undeliverable(o, fmt.Sprintf("a message from rank %d", m.Origin()))
 	}
-	if int(m.Call) >= len(o.methods) {
+	if int(m.Call) >= len(o.methods) || o.methods[m.Call].Handler == nil {
 		s.network.Peer(m.From).Malformed("a message for a method that does not exist")
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/engine/team"
+	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
 )
 
@@ -24,9 +25,13 @@ type Handler interface {
 // Method is a handler and its name, such as "solver.Summed".
 type Method struct {
 	Name    string
-	Handler Handler
+	Message wire.Element
+	Handler Handler // nil if only other ranks have the method
 
 	stream *stream // of its latest reduction
+	// unlike holds, by position in the group, the message types that are not Message. That
+	// of a rank without the method is zero.
+	unlike map[int]wire.Element
 }
 
 // Object is a rank's member of an object group.
@@ -41,11 +46,13 @@ type Object struct {
 	// owner is the typed group, which Resolve hands back to its package.
 	owner     unsafe.Pointer
 	destroyed bool
+	// mixed says that the ranks' methods differ.
+	mixed bool
 	tree
 }
 
-// Group describes an object group. All ranks give the same name, the same description of
-// the object's type, and the same methods in the same order.
+// Group describes an object group. All ranks give the same name, and the same name of
+// the object's type.
 type Group struct {
 	Name, Type string
 	Methods    []Method
@@ -53,6 +60,9 @@ type Group struct {
 	Invalid error
 	// Adopt is otherwise called before any message can be handled.
 	Adopt func(*Object) unsafe.Pointer
+	// Renumber is told, for each of Methods, by which index to refer to it, if the ranks'
+	// methods differ. It too is called before any message can be handled.
+	Renumber func(method, index int)
 }
 
 // NewObject is collective.
@@ -78,7 +88,7 @@ func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) er
 		s.loop.Relay()
 	}
 	s.loop.Unlock()
-	if err := ch.Barrier(ctx, label); err != nil {
+	if err := o.compareMethods(ctx, label, g.Renumber); err != nil {
 		o.retire()
 		return err
 	}

@@ -33,6 +33,11 @@ func (o *Object) Send(ctx context.Context, call string, ranks []int, method, siz
 			return fault.BadArgument(call, s.rank, "rank %d is out of range for the %d ranks of group %q", rank, len(members), o.name)
 		}
 	}
+	if o.mixed {
+		if err := o.refuseUnlike(ctx, call, method, func(rank int) bool { return slices.Contains(ranks, rank) }); err != nil {
+			return err
+		}
+	}
 	for _, rank := range ranks {
 		p := s.network.Peer(members[rank])
 		ep, err := o.enter(ctx, call)
