@@ -2,6 +2,7 @@ package p2p
 
 import (
 	"context"
+	"strconv"
 	"time"
 	"unsafe"
 
@@ -79,13 +80,18 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 	o.steady = p.network.Steady(true)
 	o.start(p.Mailbox(c), t, sent)
 	if !o.Ready() {
+		p.waiting++
 		loop.Wait(ctx, o, &o.entry)
+		p.waiting--
 	}
 	o.Linger()
 	status, err := o.receive.status, o.Err()
 	p.operations.Put(o)
 	return status, fault.AsError(err)
 }
+
+// Waiting reports whether a goroutine is waiting in Run.
+func (p *Post) Waiting() bool { return p.waiting > 0 }
 
 func (p *Post) check(ctx context.Context, c *comm.Comm, t *Transfer) *fault.Error {
 	switch size, rank := c.Team().Size(), p.loop.Rank(); {
@@ -94,9 +100,9 @@ func (p *Post) check(ctx context.Context, c *comm.Comm, t *Transfer) *fault.Erro
 	case t.Type.Err() != nil:
 		return fault.Refused(t.Call, rank, t.Type.Err())
 	case t.Sends && (t.To < 0 || t.To >= size):
-		return fault.BadArgument(t.Call, rank, "destination %d is out of range for %d ranks", t.To, size)
+		return fault.BadArgument(t.Call, rank, "destination %s is out of range for %d ranks", spell(t.To, "AnySource"), size)
 	case t.Sends && t.SendTag < 0:
-		return fault.BadArgument(t.Call, rank, "tag %d is negative", t.SendTag)
+		return fault.BadArgument(t.Call, rank, "tag %s is negative", spell(t.SendTag, "AnyTag"))
 	case t.Sends && t.Src.Len > wire.MaxMessage:
 		return fault.BadArgument(t.Call, rank, "a message has %d elements: the limit is %d", t.Src.Len, uint64(wire.MaxMessage))
 	case t.Receives && t.From != match.Any && (t.From < 0 || t.From >= size):
@@ -107,6 +113,14 @@ func (p *Post) check(ctx context.Context, c *comm.Comm, t *Transfer) *fault.Erro
 		return c.Unusable(t.Call)
 	}
 	return nil
+}
+
+// spell gives a rank or tag as the program wrote it.
+func spell(n int, wildcard string) string {
+	if n == match.Any {
+		return wildcard
+	}
+	return strconv.Itoa(n)
 }
 
 // begin checks a transfer, and reports whether its send was short enough to be over already.
@@ -239,6 +253,11 @@ func (o *Operation) Entry() *progress.Entry { return &o.entry }
 
 // Receiving reports whether the receive has yet to end.
 func (o *Operation) Receiving() bool { return !o.receive.done }
+
+// MayUse reports whether the operation may yet read or write an allocation.
+func (o *Operation) MayUse(allocation []byte) bool {
+	return o.src.MayLieIn(allocation) || o.receive.memory.MayLieIn(allocation)
+}
 
 // Status describes the message that was received.
 func (o *Operation) Status() Status { return o.receive.status }
