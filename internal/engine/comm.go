@@ -18,7 +18,9 @@ import (
 	"github.com/tutti/tutti/internal/fault"
 )
 
-// Call and the types beside it are those of the parts that a Comm's callers use.
+// These are the types of the parts that a Comm's callers use.
+//
+//nolint:revive // each is documented where it is defined
 type (
 	Call     = coll.Call
 	Combiner = coll.Combiner

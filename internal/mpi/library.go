@@ -126,9 +126,7 @@ func (l *Library) call(fn uintptr, args ...uintptr) uintptr {
 		return callC(fn, l.args[:copy(l.args[:], args)])
 	}
 	l.frame.Function = fn
-	for i, arg := range args {
-		l.frame.Arguments[i] = arg
-	}
+	copy(l.frame.Arguments[:], args)
 	return uintptr(l.frame.Call())
 }
 

@@ -103,8 +103,11 @@ func (r *Requests[T]) SendSynchronous(message []byte, peer, tag int, label T) (s
 	return r.transfer("MPI_Issend", r.lib.fn.issend, message, peer, tag, label)
 }
 
-// AnyRank and AnyTag stand for MPI's wildcards.
-const AnyRank, AnyTag = -1, -1
+// These stand for MPI's wildcards.
+const (
+	AnyRank = -1
+	AnyTag  = -1
+)
 
 // Receive starts to receive a message with the given tag from peer. Either may be a wildcard.
 func (r *Requests[T]) Receive(buffer []byte, peer, tag int, label T) (slot int, err error) {

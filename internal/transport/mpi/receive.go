@@ -76,7 +76,8 @@ func (t *Transport) glance() bool {
 func (t *Transport) received(m *message, i int) {
 	t.unpost(m)
 	source, tag := t.requests.Origin(i)
-	p, length := t.peer(source), 0
+	p := t.peer(source)
+	var length int
 	if m.bare = tag != wrapped; m.bare {
 		m.number, m.pattern, length = decodeBareTag(tag, p.expected)
 	} else if length = p.unwrap(m); length == envelopeSize {
