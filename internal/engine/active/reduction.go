@@ -92,7 +92,7 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 	ep.node.Begin()
 	st.reductions.Push(r)
 	if st.reductions.Len() == 1 && r.begin() {
-		r.op.Poll()
+		r.op.Advance(0)
 	}
 	return nil
 }

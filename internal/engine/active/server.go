@@ -258,13 +258,19 @@ func (s *Scheduler) Until(ctx context.Context, c *comm.Comm, done func() bool) e
 	if s.loop.Tracing() {
 		defer s.loop.Trace("call", call, c.Name(), time.Now())
 	}
-	if err := s.mayServe(ctx, c, call); err != nil {
-		return err
+	err := s.mayServe(ctx, c, call)
+	if err == nil {
+		err = s.becomeServer(c, call)
 	}
-	if err := s.becomeServer(c, call); err != nil {
-		return err
+	if err == nil {
+		err = s.serveUntil(ctx, call, done)
+		s.network.Settle() // for the reductions that have failed
 	}
-	defer s.network.Settle()
+	return fault.AsError(err)
+}
+
+// serveUntil is apart from Until because Go's defers are slow in a function with many returns.
+func (s *Scheduler) serveUntil(ctx context.Context, call string, done func() bool) *fault.Error {
 	defer s.stopServing()
 	ep := s.epochOf(ctx)
 	if ep.failure == nil {

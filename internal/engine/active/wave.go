@@ -31,7 +31,6 @@ type tally [4]uint64
 // finish runs handlers and waves until the epoch has ended on all its members.
 func (ep *Epoch) finish(ctx context.Context) *fault.Error {
 	s := ep.scheduler
-	defer s.network.Settle() // for the reductions that have failed
 	err := s.becomeServer(ep.channel.Comm(), ep.label.Call)
 	if err == nil {
 		defer s.stopServing()
