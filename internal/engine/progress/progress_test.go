@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/machine"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/transport"
 	"github.com/tutti/tutti/internal/transport/inproc"
@@ -221,4 +222,15 @@ func TestAPanicUnderTheLockFailsTheJob(t *testing.T) {
 		require.ErrorContains(t, r.Failure(), "the op's")
 		require.Same(t, r.Failure(), r.panicked)
 	})
+}
+
+func TestRanksOnOtherHostsDoNotKeepAWaitFromSpinning(t *testing.T) {
+	effort := func(remote bool, crowding int) [2]int {
+		l := Loop{session: Session{Remote: remote}}
+		l.SetMachine(machine.Machine{Crowding: crowding})
+		return [2]int{l.Spins(), l.Glances()}
+	}
+	require.Equal(t, [2]int{spinPolls, spinGlances}, effort(false, 1))
+	require.Equal(t, effort(false, 1), effort(true, 1))
+	require.Zero(t, effort(true, 2))
 }
