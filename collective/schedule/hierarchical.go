@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 )
 
@@ -16,8 +17,8 @@ import (
 // ([Direct], [Rabenseifner], [Ring], [Circulant]), every rank carries a share
 // between the hosts: the form for long ones.
 //
-// From 1 MiB, an allreduce goes in parts, so that the work within a host overlaps with
-// the traffic between hosts.
+// From 1 MiB for each doubling of the hosts, an allreduce goes in parts, so that the work
+// within a host overlaps with the traffic between hosts.
 //
 // It serves allreduce, reduce, reduce-scatter, broadcast, allgather and barrier.
 // Unless an argument is [Ring] or [Circulant], reductions evaluate the canonical
@@ -112,14 +113,22 @@ var siteBuilders = map[Collective]func(s site, dst, src run){
 	Barrier:       site.barrier,
 }
 
-// A long allreduce goes in up to mostStages parts, of at least shortestStage bytes.
-const mostStages, shortestStage = 4, 512 << 10
+// stages returns in how many parts an allreduce of n elements goes. Each part takes all the
+// rounds between the hosts again, and only its first overlaps with other work.
+func (s site) stages(n int) int {
+	const most, bytesPerRound = 4, 512 << 10
+	if !slices.ContainsFunc(s.members, func(ranks []int) bool { return len(ranks) > 1 }) {
+		return 1
+	}
+	shortest := bytesPerRound * bits.Len(uint(len(s.members)-1)) / max(s.local.elemSize, 1)
+	return min(max(n/max(shortest, 1), 1), most)
+}
 
 // allreduce collects one part, and spreads another, while the part between them is on its
 // way to the other hosts.
 func (s site) allreduce(dst, src run) {
 	b := s.local.builder
-	stages := min(max(src.n/max(shortestStage/max(b.elemSize, 1), 1), 1), mostStages)
+	stages := s.stages(src.n)
 	parts := b.shares(src.n, stages)
 	var crossing []Step // what is left of the previous part's
 	spreadPrevious := func() {}
