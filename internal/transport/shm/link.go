@@ -314,7 +314,7 @@ func (l *Link) fetchAhead() {
 func (l *Link) report() {
 	if l.holds {
 		l.endpoint.recycle(l.buffer, l.common)
-	} else if l.span == 1 {
+	} else if fetchesAhead && l.span == 1 {
 		l.fetchAhead()
 	}
 	l.in.taken.Store(l.taken)
