@@ -243,13 +243,12 @@ func TestAReductionAwaitedAloneFailsOnceTheOthersHaveReturned(t *testing.T) {
 	}
 	for name, wait := range waits {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			err := ranktest.Try(t, 2, withActors(t, func(ctx context.Context, c *runtime.Comm, a *actor) error {
 				if c.Rank() == 1 {
 					return nil
 				}
 				return wait(ctx, c, a)
-			}))
+			}), runtime.WarnAfter(100*time.Millisecond))
 			ranktest.RequireBlame(t, err, runtime.ErrPeerFailed, []int{1}, "rank 1 returned", "actor.Result")
 		})
 	}

@@ -27,8 +27,8 @@ func Ranks(n int) Option { return func(c *config) { c.ranks = n } }
 // Logger sets where the library logs, instead of [slog.Default].
 func Logger(l *slog.Logger) Option { return func(c *config) { c.log = l } }
 
-// WarnAfter sets how long a call may wait before it logs for which ranks,
-// instead of 30 seconds. TUTTI_WARN_AFTER overrides it.
+// WarnAfter sets how long a call may wait before it logs for which ranks, and by
+// when a deadlock is an [ErrDeadlock], instead of 30 seconds. TUTTI_WARN_AFTER overrides it.
 func WarnAfter(d time.Duration) Option { return func(c *config) { c.warnAfter = d } }
 
 // MPIComm makes the world the ranks of one of the program's own MPI

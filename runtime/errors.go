@@ -17,6 +17,9 @@ var (
 	ErrClosed = fault.ErrClosed
 	// ErrArgument means that a rank made a call that cannot work.
 	ErrArgument = fault.ErrArgument
+	// ErrDeadlock means that ranks wait for each other, or for ranks that have
+	// returned, and that nothing else could end those waits. See [WarnAfter].
+	ErrDeadlock = fault.ErrDeadlock
 )
 
 // Error is the error of a failed call, for [errors.As]. Its fields are:

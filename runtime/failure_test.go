@@ -106,18 +106,20 @@ func TestARankThatReturnsGivesThoseWaitingForItAnError(t *testing.T) {
 }
 
 func TestAWildcardReceiveFailsOnlyWhenNoSenderIsLeft(t *testing.T) {
-	ranktest.Run(t, 3, func(ctx context.Context, c *runtime.Comm) error {
+	_, _, err := onFakeClock(t, 3, func(ctx context.Context, c *runtime.Comm) error {
 		switch c.Rank() {
 		case 0:
 			recvOne(t, ctx, c, runtime.AnySource, 0)
 			_, err := runtime.Recv(ctx, c, runtime.AnySource, 0, []int{0})
 			ranktest.RequireBlame(t, err, runtime.ErrPeerFailed, []int{1, 2}, "ranks 1, 2 returned")
+			require.ErrorIs(t, err, runtime.ErrDeadlock)
 		case 1:
-			time.Sleep(50 * time.Millisecond)
+			time.Sleep(time.Minute)
 			return runtime.Send(ctx, c, 0, 0, []int{1})
 		}
 		return nil
 	})
+	require.NoError(t, err)
 }
 
 func TestARankThatClosesGivesThoseWaitingForItAnError(t *testing.T) {

@@ -21,6 +21,8 @@ type workload struct {
 	random *rand.Rand // draws the same on all ranks of comm
 	// jitter, unless nil, makes the rank dawdle now and then.
 	jitter *rand.Rand
+	// slow, unless nil, is called by the rank, its handlers and its goroutines wherever they might compute.
+	slow func()
 	// sabotage, unless nil, is called before each step, and may end the workload.
 	sabotage func(ctx context.Context, c *runtime.Comm) error
 	// longOdds is one over the share of vectors that take several frames.
@@ -36,6 +38,9 @@ type workload struct {
 
 func (w *workload) run(ctx context.Context, steps int) (err error) {
 	kinds := []func(context.Context) error{w.allreduce, w.allreduce, w.broadcast, w.alltoall, w.scan, w.ring}
+	if w.slow != nil {
+		kinds = append(kinds, w.delegate)
+	}
 	if w.depth < 2 {
 		kinds = append(kinds, w.split, w.goAhead)
 	}
@@ -43,12 +48,15 @@ func (w *workload) run(ctx context.Context, steps int) (err error) {
 		if w.group, err = objgroup.New(ctx, w.comm, "relays", new(relay)); err != nil {
 			return err
 		}
-		w.group.Local().group = w.group
+		w.group.Local().group, w.group.Local().slow = w.group, w.slow
 		kinds = append(kinds, w.epoch, w.localEpoch)
 	}
 	for range steps {
 		if w.jitter != nil && w.jitter.IntN(100) == 0 {
 			time.Sleep(time.Duration(1<<w.jitter.IntN(15)) * time.Microsecond) // past each stage of a wait
+		}
+		if w.slow != nil {
+			w.slow()
 		}
 		if w.sabotage != nil {
 			if err := w.sabotage(ctx, w.comm); err != nil {
@@ -130,8 +138,18 @@ func (w *workload) ring(ctx context.Context) error {
 	return checked(errors.Join(err, received, send.Wait()), dst, status.Source, 1)
 }
 
+// delegate has a goroutine send what another rank waits for.
+func (w *workload) delegate(ctx context.Context) error {
+	c, shift, tag, sent := w.comm, w.random.IntN(w.comm.Size()), w.random.IntN(1<<30), make(chan error)
+	go func() {
+		w.slow()
+		sent <- runtime.Send(ctx, c, (c.Rank()+shift)%c.Size(), tag, []int{0})
+	}()
+	return errors.Join(recv(ctx, c, runtime.AnySource, tag), <-sent)
+}
+
 func (w *workload) child(c *runtime.Comm, seed uint64) *workload {
-	return &workload{comm: c, random: rand.New(rand.NewPCG(seed, 0)), longOdds: w.longOdds, depth: w.depth + 1, background: w.background}
+	return &workload{comm: c, random: rand.New(rand.NewPCG(seed, 0)), longOdds: w.longOdds, depth: w.depth + 1, background: w.background, slow: w.slow}
 }
 
 func (w *workload) split(ctx context.Context) error {
@@ -169,6 +187,7 @@ func (w *workload) collect(leaving int) (err error) {
 // relay passes batons on, and checks the sums that it is given.
 type relay struct {
 	group      objgroup.Proxy[relay]
+	slow       func()
 	home, sums int
 }
 
@@ -180,6 +199,9 @@ type baton struct {
 
 func (r *relay) Pass(ctx context.Context, b baton) error {
 	c := r.group.Comm()
+	if r.slow != nil {
+		r.slow()
+	}
 	next := (c.Rank() + 1) % c.Size()
 	if b.hops--; b.hops < 0 {
 		r.home++

@@ -3,9 +3,13 @@ package engine
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
+	"os"
+	"runtime/pprof"
 	"time"
 
+	"github.com/tutti/tutti/internal/census"
 	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/engine/inquiry"
 	"github.com/tutti/tutti/internal/engine/machine"
@@ -14,6 +18,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/request"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/status"
 	"github.com/tutti/tutti/internal/trace"
 	"github.com/tutti/tutti/internal/transport"
 )
@@ -40,6 +45,11 @@ type Settings struct {
 
 // run is the parts that last for one Run.
 type run struct {
+	// unlabelled has the pprof labels that the rank's goroutine came with.
+	unlabelled context.Context
+	// job is the same on all ranks, once they have met.
+	job       uint64
+	withdraw  func() // from the status command
 	choice    Choice
 	log       *slog.Logger
 	scheduler *active.Scheduler
@@ -55,6 +65,7 @@ type run struct {
 // outermost epoch.
 func (e *Engine) Begin(ctx context.Context, s Settings) (context.Context, *Comm, error) {
 	root, world := e.begin(ctx, s)
+	e.run.withdraw = status.Offer((*source)(e))
 	m, err := e.survey(ctx, s)
 	if err != nil {
 		return root, world, err
@@ -82,14 +93,16 @@ func (e *Engine) begin(ctx context.Context, s Settings) (root context.Context, w
 	e.loop.Begin(progress.Session{Context: ctx, Log: s.Log, Trace: s.Trace, Fail: s.Fail, Remote: s.Remote != nil})
 	e.network.Begin(s.Remote)
 	e.network.SetLimit(cmp.Or(s.QueueLimit, machine.Unsurveyed.QueueLimit()))
-	r := &run{choice: s.Choice, log: s.Log, requests: request.NewSet(e.loop, e.network, e.post)}
+	r := &run{unlabelled: ctx, choice: s.Choice, log: s.Log, requests: request.NewSet(e.loop, e.network, e.post)}
 	e.run = r
 
 	all, closing := e.comms.Begin(e.place.World)
 	world, r.closing = e.open(r, all, nil), e.open(r, closing, nil)
 	parts := active.Parts{Loop: e.loop, Network: e.network, Comms: e.comms, Executor: e.executor}
-	r.scheduler, root = active.Begin(ctx, parts, r.closing.channel)
-	r.desk = inquiry.New(inquiry.Parts{Parts: parts, Scheduler: r.scheduler, Closing: closing}, s.WarnAfter)
+	r.job = wire.Describe(fmt.Sprint(os.Getpid(), "/", e.place.Commons.Name())).Hash
+	owner := census.Owner{Run: e.place.Commons.Name(), Rank: e.place.Rank}
+	r.scheduler, root = active.Begin(owner.Label(ctx), parts, r.closing.channel)
+	r.desk = inquiry.New(inquiry.Parts{Parts: parts, Scheduler: r.scheduler, Requests: r.requests, Owner: owner, Closing: closing}, s.WarnAfter)
 	return root, world
 }
 
@@ -130,11 +143,13 @@ func (e *Engine) StopTrace() {
 // End makes all further calls fail. If the Run went well, it also closes the
 // remote transport.
 func (e *Engine) End(well bool) error {
+	defer e.run.withdraw()
 	if !well {
 		_ = e.run.requests.Collect() // they fail with the job, whose error says more
 	}
 	e.loop.Lock()
 	defer e.loop.Unlock()
+	pprof.SetGoroutineLabels(e.run.unlabelled)
 	e.network.Evacuate()
 	e.loop.End()
 	e.run.requests.End()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"math/bits"
+	"math/rand/v2"
 	"time"
 
 	"github.com/tutti/tutti/collective/schedule"
@@ -26,13 +27,17 @@ func (e *Engine) survey(ctx context.Context, s Settings) (machine.Machine, error
 		survey  machine.Survey
 		tuning  [64]byte
 		tracing bool
+		job     uint64
 	}
-	own, all := report{survey: machine.Look(), tracing: s.Trace != nil}, make([]report, ranks)
+	own, all := report{survey: machine.Look(), tracing: s.Trace != nil, job: rand.Uint64()}, make([]report, ranks)
 	copy(own.tuning[:], s.Tuning.Digest())
 	spec := plan.Spec{Collective: schedule.Allgather, Label: RunLabel, Rare: true}
 	if err := coll.Exchange(ctx, e.run.closing.channel, spec, all, []report{own}); err != nil {
 		return machine.Machine{}, err
 	}
+	e.loop.Lock()
+	e.run.job = all[0].job
+	e.loop.Unlock()
 	surveys := make([]machine.Survey, ranks)
 	for rank, r := range all {
 		if r.tuning != all[0].tuning {

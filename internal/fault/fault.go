@@ -18,13 +18,14 @@ var (
 	ErrCancelled  = errors.New("cancelled")
 	ErrClosed     = errors.New("closed")
 	ErrArgument   = errors.New("bad argument")
+	ErrDeadlock   = errors.New("deadlock")
 )
 
 // ErrNilContext is the cause of refusing a call that was given no context.
 var ErrNilContext = errors.New("the context is nil")
 
 // Kinds lists the kinds in the order by which they are numbered on the wire.
-var Kinds = []error{ErrMismatch, ErrPeerFailed, ErrCancelled, ErrClosed, ErrArgument}
+var Kinds = []error{ErrMismatch, ErrPeerFailed, ErrCancelled, ErrClosed, ErrArgument, ErrDeadlock}
 
 // Error is a failed call.
 type Error struct {
@@ -108,7 +109,7 @@ func (e *Error) Error() string {
 // Also returns a copy of e that errors.Is matches with err too.
 func (e *Error) Also(err error) *Error {
 	both := *e
-	both.also = err
+	both.also = errors.Join(e.also, err)
 	return &both
 }
 

@@ -61,6 +61,9 @@ var scenarios = map[string]scenario{
 	"sharing":    inRun(keepSharing),
 	"bounded":    bounded,
 	"direct":     inRun(directTransfers),
+	"deadlock":   inRun(deadlock),
+	"late":       inRun(lateSender),
+	"straggler":  inRun(straggler),
 	"overlaps":   inRun(overlaps),
 }
 

@@ -21,7 +21,7 @@ func (s *Scheduler) ServeWhile(pending func() progress.Condition) error {
 	if len(s.objects) == 0 || pending() == nil {
 		return nil
 	}
-	if err := s.becomeServer(s.root.channel.Comm(), runLabel.Call); err != nil {
+	if err := s.becomeServer(s.loop.Context(), s.root.channel.Comm(), runLabel.Call); err != nil {
 		return err
 	}
 	defer s.stopServing()
@@ -46,7 +46,7 @@ func (s *Scheduler) Audit() error {
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	ctx, closing := s.loop.Context(), s.root.channel.Comm()
-	if err := s.becomeServer(closing, runLabel.Call); err != nil {
+	if err := s.becomeServer(ctx, closing, runLabel.Call); err != nil {
 		return err
 	}
 	defer s.stopServing()

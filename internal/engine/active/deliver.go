@@ -186,6 +186,7 @@ func (s *Scheduler) invoke(o *Object, method int, ep *Epoch, h progress.Handler)
 	}
 	var err error
 	v := &s.server
+	v.method = &o.methods[method]
 	v.finished, err = s.loop.RunHandler(ep.handlerScope(), h, v.until)
 	v.asked = err == nil
 	if err != nil {

@@ -48,7 +48,6 @@ type Epoch struct {
 	failure, news *fault.Error
 	shared        bool         // the members have been told of it
 	told          map[int]bool // the ranks that this one has told singly
-	giveUp        time.Duration
 }
 
 var (
@@ -92,7 +91,6 @@ func (ep *Epoch) enter(ctx context.Context, ch *coll.Channel, label *plan.Label)
 	ep.channel, ep.label, ep.main = ch, label, loop.Under(ctx, ep)
 	ep.node.Join()
 	if ep.failure != nil {
-		ep.giveUp = loop.Now() + failureGrace
 		ep.share()
 	}
 }

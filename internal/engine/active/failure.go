@@ -2,17 +2,12 @@ package active
 
 import (
 	"errors"
-	"time"
 
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/transport"
 )
-
-// failureGrace is how long a failed epoch waits for its ranks to wind down. If
-// they do, its communicator stays usable.
-const failureGrace = time.Second
 
 // OnEpochFailed takes a peer's notice. The lock is held.
 func (s *Scheduler) OnEpochFailed(id uint64, n wire.Notice) {
@@ -28,7 +23,7 @@ func (ep *Epoch) fail(err *fault.Error, shared bool) {
 	if ep.failure != nil {
 		return
 	}
-	ep.failure, ep.news, ep.giveUp = err, err, s.loop.Now()+failureGrace
+	ep.failure, ep.news = err, err
 	if err.Call == "" {
 		ep.failure = new(*err)
 		ep.failure.Call = ep.label.Call
@@ -98,4 +93,12 @@ func (ep *Epoch) explains(err error) bool {
 		ep.scheduler.network.CatchUp(progress.Lazy)
 	}
 	return ep.failure != nil
+}
+
+// GiveUp has the rank leave a failed epoch that cannot wind down, because its other ranks wait
+// for this one elsewhere. That costs the communicator. The lock is held.
+func (s *Scheduler) GiveUp() {
+	if v := &s.server; v.comm != nil && v.failed {
+		v.verdict = v.epoch.failure
+	}
 }

@@ -76,8 +76,8 @@ func Begin(ctx context.Context, p Parts, closing *coll.Channel) (*Scheduler, con
 	s.inbox = inbox.New(s.rank, s.ranks, p.Network.Buffers(), (*accounts)(s))
 	s.root = s.epoch(closing.Comm().NextEpoch())
 	s.root.enter(ctx, closing, runLabel)
-	s.loop.List(&s.backlogEntry, (*backlog)(s), progress.Background)
-	s.loop.List(&s.relayEntry, (*relaying)(s), progress.Always)
+	s.loop.List(ctx, &s.backlogEntry, (*backlog)(s), progress.Background)
+	s.loop.List(ctx, &s.relayEntry, (*relaying)(s), progress.Always)
 	return s, &s.root.main
 }
 

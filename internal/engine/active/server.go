@@ -24,6 +24,7 @@ type server struct {
 	verdict   *fault.Error
 	described *reduction
 
+	method *Method // of the latest handler
 	goal
 	// failed says that the epoch had failed when the wait began.
 	failed bool
@@ -52,20 +53,20 @@ type goal struct {
 }
 
 // becomeServer claims the right to run handlers.
-func (s *Scheduler) becomeServer(c *comm.Comm, call string) *fault.Error {
+func (s *Scheduler) becomeServer(ctx context.Context, c *comm.Comm, call string) *fault.Error {
 	v := &s.server
 	if v.comm != nil {
 		return fault.BadArgument(call, s.rank, "another goroutine, or a call further out, is running this rank's handlers")
 	}
 	v.scheduler, v.comm, v.call, v.epoch = s, c, call, s.root
-	s.loop.List(&v.entry, (*serverWait)(v), progress.Always)
+	s.loop.List(ctx, &v.entry, (*serverWait)(v), progress.Always)
 	return nil
 }
 
 func (s *Scheduler) stopServing() {
 	s.loop.Unlist(&s.server.entry)
 	v := &s.server
-	v.comm, v.verdict, v.handles, v.until, v.polls, v.stride = nil, nil, false, nil, 0, 0
+	v.method, v.comm, v.verdict, v.handles, v.until, v.polls, v.stride = nil, nil, nil, false, nil, 0, 0
 }
 
 // Serves reports whether handlers are working through the inbox. The lock is held.
@@ -74,6 +75,28 @@ func (s *Scheduler) Serves() bool {
 		return !s.loop.HandlerWaits()
 	}
 	return s.server.handles && s.starving == 0 && s.due()
+}
+
+// Handler names the one that is running, or is "". The lock is held.
+func (s *Scheduler) Handler() string {
+	if !s.loop.Handling() {
+		return ""
+	}
+	return s.server.method.Name
+}
+
+// Listens reports whether a message from any rank could start a handler. The lock is held.
+func (s *Scheduler) Listens() bool { return s.server.comm != nil && len(s.objects) > 0 }
+
+// Still reports that the handlers and waves can go on only once a frame has come, or once
+// another goroutine has ended a wait. The lock is held.
+func (s *Scheduler) Still() bool {
+	v := &s.server
+	if s.loop.Handling() {
+		return s.loop.HandlerWaits()
+	}
+	// No wave can end an epoch in which this rank has work open.
+	return v.comm == nil || !v.Ready() && (!v.settling || v.epoch.node.Open() > 0)
 }
 
 // serve runs handlers until the wait that g describes is over.
@@ -99,7 +122,7 @@ func (s *Scheduler) serve(ctx context.Context, g goal) *fault.Error {
 			if v.handles && s.due() {
 				break
 			}
-			if !s.loop.Await(ctx, v) {
+			if !s.loop.AwaitListed(ctx, v, &v.entry) {
 				return s.loop.Interruption(ctx, (*serverWait)(v).Describe())
 			}
 		}
@@ -162,8 +185,6 @@ func (v *server) over() bool {
 	ep, s := v.epoch, v.scheduler
 	switch {
 	case v.finished, v.verdict != nil, v.wave != nil && v.wave.Ready(), v.ready != nil && v.ready(), !v.failed && ep.failure != nil:
-		return true
-	case v.failed && s.loop.Now() > ep.giveUp:
 		return true
 	case !v.settling || s.due():
 		return false
@@ -237,13 +258,13 @@ func (v *serverWait) Describe() diagnose.Wait {
 	}
 	w.Call, w.Doubtful, w.Passive = v.call, s.Serves(), v.ready != nil || s.loop.Handling()
 	if v.until == nil {
-		w.Details = ep.details()
+		w.Details, w.WindingDown, w.Closing = ep.details(), v.failed, ep == s.root
 	}
 	return w
 }
 
 func (v *serverWait) Abandon(err *fault.Error) {
-	if r := v.described; r != nil {
+	if r := v.described; r != nil && err.Kind != fault.ErrDeadlock { //nolint:errorlint // a kind is never wrapped
 		r.stream.comm.Fail(err, r.stream.comm.Calls()) // which fails the reduction's epoch
 	} else {
 		v.verdict = err
@@ -260,7 +281,7 @@ func (s *Scheduler) Until(ctx context.Context, c *comm.Comm, done func() bool) e
 	}
 	err := s.mayServe(ctx, c, call)
 	if err == nil {
-		err = s.becomeServer(c, call)
+		err = s.becomeServer(ctx, c, call)
 	}
 	if err == nil {
 		err = s.serveUntil(ctx, call, done)

@@ -31,7 +31,7 @@ type tally [4]uint64
 // finish runs handlers and waves until the epoch has ended on all its members.
 func (ep *Epoch) finish(ctx context.Context) *fault.Error {
 	s := ep.scheduler
-	err := s.becomeServer(ep.channel.Comm(), ep.label.Call)
+	err := s.becomeServer(ctx, ep.channel.Comm(), ep.label.Call)
 	if err == nil {
 		defer s.stopServing()
 		err = ep.detect(ctx)
@@ -99,6 +99,9 @@ func (ep *Epoch) details() (attrs []slog.Attr) {
 	if ep.outstanding > 0 {
 		attrs = append(attrs, slog.Uint64("outstanding", ep.outstanding))
 	}
+	if ep.failure != nil {
+		attrs = append(attrs, slog.String("failed", ep.failure.Error()))
+	}
 	reductions := ep.scheduler.reductions
 	if i := slices.IndexFunc(reductions, func(r *reduction) bool { return r.epoch == ep }); i >= 0 {
 		attrs = append(attrs, slog.String("including", reductions[i].stream.comm.Name()))
@@ -148,9 +151,6 @@ func (ep *Epoch) settle(ctx context.Context, wave int) *fault.Error {
 // sum reduces a tally over the epoch's members.
 func (ep *Epoch) sum(ctx context.Context, t *tally, op kernel.Op, handles bool) *fault.Error {
 	s, ch := ep.scheduler, ep.channel
-	if ep.failure != nil && s.loop.Now() > ep.giveUp {
-		return ep.failure
-	}
 	if ep.local {
 		if s.loop.Interrupted(ctx) {
 			return s.loop.Interruption(ctx, (*serverWait)(&s.server).Describe())
@@ -165,9 +165,7 @@ func (ep *Epoch) sum(ctx context.Context, t *tally, op kernel.Op, handles bool) 
 	}
 	defer ch.End()
 	for !o.Advance(s.loop.Spins()) {
-		if ep.failure != nil && s.loop.Now() > ep.giveUp {
-			o.Abandon(ep.failure)
-		} else if err := s.serve(ctx, goal{handles: handles, epoch: ep, wave: o}); err != nil {
+		if err := s.serve(ctx, goal{handles: handles, epoch: ep, wave: o}); err != nil {
 			o.Abandon(err)
 		}
 	}

@@ -3,7 +3,6 @@ package coll
 import (
 	"context"
 	"slices"
-	"time"
 	"unsafe"
 
 	"github.com/tutti/tutti/collective/schedule"
@@ -112,12 +111,8 @@ func (ch *Channel) runInMemory(ctx context.Context, p *Program, call *Call) (err
 	return ch.await(ctx)
 }
 
-// deadPeerLimit is how long, once the job has failed, a process may stay pinned before it
-// is taken for dead.
-const deadPeerLimit = 100 * time.Millisecond
-
 // endLease waits, after a failure, for peers to leave this rank's memory. Only a
-// peer that is stopped or dead takes more than microseconds.
+// peer that is stopped takes more than microseconds. A process that the job has lost never leaves.
 func (r *inMemoryRun) endLease(failed bool) {
 	ch, loop := r.channel, r.channel.loop
 	clear(r.runs)
@@ -128,15 +123,12 @@ func (r *inMemoryRun) endLease(failed bool) {
 	if !failed {
 		return
 	}
-	alive := loop.Now()
 	for _, rank := range ch.comm.Others() {
 		port := ch.executor.network.Peer(rank).Shared()
 		if stretch := port.Pinned(); stretch != 0 {
 			loop.Outlast(progress.Condition(func() bool {
-				if loop.Failure() == nil || ch.executor.goroutines {
-					alive = loop.Now()
-				}
-				return port.Pinned() != stretch || loop.Now()-alive > deadPeerLimit
+				failure := loop.Failure()
+				return port.Pinned() != stretch || failure != nil && !ch.executor.goroutines && (failure.Ranks == nil || slices.Contains(failure.Ranks, rank))
 			}))
 		}
 	}

@@ -2,14 +2,35 @@
 // frames: errors themselves, and what each would otherwise work out for itself.
 package commons
 
-import "sync"
+import (
+	"strconv"
+	"sync"
+	"sync/atomic"
+)
 
 // Commons is safe for concurrent use. The zero value is ready.
 type Commons struct {
 	mu       sync.Mutex
+	name     string
 	causes   map[uint64]error
 	lastKey  uint64
 	meetings map[uint64]*meeting
+}
+
+var named atomic.Uint64
+
+// Name tells the Run from all others of the process. A launched process, whose commons is nil,
+// has one at a time.
+func (c *Commons) Name() string {
+	if c == nil {
+		return "0"
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.name == "" {
+		c.name = strconv.FormatUint(named.Add(1), 10)
+	}
+	return c.name
 }
 
 type meeting struct {

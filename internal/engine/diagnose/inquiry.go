@@ -16,10 +16,6 @@ const (
 	RoomAfter       = time.Millisecond
 	LongestInterval = 250 * time.Millisecond
 
-	// lateStartLimit is how long a rank that has returned may still make an awaited
-	// call, from a handler or a background function.
-	lateStartLimit = 2 * time.Second
-
 	// askedAtOnce bounds the questions of a wait that any of many ranks could end.
 	askedAtOnce = 16
 )
@@ -70,9 +66,8 @@ type probe struct {
 type followed struct {
 	look   uint64
 	warned bool
-	// deserter is the awaited rank that has been gone since desertedAt.
-	deserter   int
-	desertedAt time.Duration
+	// deserted says that ranks which it needs have returned, although they could still act.
+	deserted bool
 }
 
 // Actions are what the caller must do after a Look. Waits are given by their index.
@@ -121,6 +116,9 @@ func New(s Settings) *Inquiry {
 
 // Due reports whether a Look could bring anything new.
 func (q *Inquiry) Due(now time.Duration) bool { return now >= q.due }
+
+// Prompt makes the next Look Due.
+func (q *Inquiry) Prompt() { q.due = 0 }
 
 // Hear takes a rank's answer.
 func (q *Inquiry) Hear(rank int, a *Answer) {
@@ -212,10 +210,16 @@ func (q *Inquiry) Blame(w *Wait) []int {
 	return fault.Sorted(blamed)
 }
 
+// Deserted reports whether ranks that a wait needs have returned.
+func (q *Inquiry) Deserted(w *Wait) bool {
+	f := q.followed[w.Serial]
+	return f != nil && f.deserted
+}
+
 func (q *Inquiry) judge(now time.Duration, i int, w *Wait, do *Actions) {
 	f := q.followed[w.Serial]
 	if f == nil {
-		f = &followed{deserter: -1}
+		f = new(followed)
 		q.followed[w.Serial] = f
 	}
 	f.look = q.looks
@@ -234,6 +238,7 @@ func (q *Inquiry) desertion(now time.Duration, i int, w *Wait, f *followed, do *
 	if anyOf {
 		needs = w.Comm.Members
 	}
+	f.deserted = false
 	var gone []int
 	var failure *fault.Error
 	// late says that the call may yet come. A receive from any rank may get it from its own.
@@ -263,13 +268,11 @@ func (q *Inquiry) desertion(now time.Duration, i int, w *Wait, f *followed, do *
 	if failure != nil {
 		return failure
 	}
-	if f.deserter != gone[0] { // each rank has its own time
-		f.deserter, f.desertedAt = gone[0], now
-	}
-	if late && now-f.desertedAt < lateStartLimit {
+	if late { // only a Search can tell
+		f.deserted = true
 		return nil
 	}
-	return fault.New(fault.ErrPeerFailed, w.Call, gone, "%s %s while rank %d waited on %s", fault.Ranks(gone), departures[how], q.Rank, w.Comm.Name)
+	return fault.New(fault.ErrPeerFailed, w.Call, gone, "%s %s while rank %d waited on %s", fault.Ranks(gone), departures[how], q.Rank, w.Comm.Name).Also(fault.ErrDeadlock)
 }
 
 // contradicts reports whether a rank has made another call, or has sent all that it

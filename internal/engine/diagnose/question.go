@@ -8,11 +8,14 @@ import (
 	"github.com/tutti/tutti/internal/engine/wire"
 )
 
-// Question asks a rank about a communicator or, if Graph is set, for all its waits.
+// Question asks a rank about a communicator, unless it has one of Graph, which asks for its
+// edges, Poll, and Verdict, which gets no answer.
 type Question struct {
-	Run    uint64 // the sender's count of Runs
-	Serial uint64
-	Graph  bool `json:",omitempty"`
+	Run     uint64 // the sender's count of Runs
+	Serial  uint64
+	Graph   bool     `json:",omitempty"`
+	Poll    *Poll    `json:",omitempty"`
+	Verdict *Verdict `json:",omitempty"`
 
 	Comm    uint64       `json:",omitempty"`
 	Lineage wire.Lineage `json:",omitempty"`
@@ -24,7 +27,12 @@ type Question struct {
 }
 
 // Check implements wire.Checked.
-func (Question) Check(int) error { return nil }
+func (q Question) Check(ranks int) error {
+	if q.Verdict == nil {
+		return nil
+	}
+	return wire.Notice{Failure: q.Verdict.Failure}.Check(ranks)
+}
 
 // Departure says why a rank will make no more calls on a communicator.
 type Departure uint8
@@ -57,7 +65,8 @@ type Answer struct {
 	// Lingers says that handlers or background functions might act all the same.
 	Lingers bool `json:",omitempty"`
 
-	Edges []Edge `json:",omitempty"`
+	Edges  []Edge  `json:",omitempty"`
+	Report *Report `json:",omitempty"`
 }
 
 // Check implements wire.Checked.
@@ -65,7 +74,7 @@ func (a Answer) Check(ranks int) error {
 	if int(a.Gone) >= len(departures) {
 		return errors.New("an unknown departure")
 	}
-	err := cmp.Or(a.Failure.Check(ranks), wire.CheckRanks(a.Blamed, ranks))
+	err := cmp.Or(a.Failure.Check(ranks), a.Report.Check(ranks), wire.CheckRanks(a.Blamed, ranks))
 	for _, edge := range a.Edges {
 		err = cmp.Or(err, wire.CheckRanks(edge.To, ranks))
 	}

@@ -1,7 +1,7 @@
 // Package diagnose is the account of who waits for whom. A rank describes its long
 // waits, and an Inquiry says whom to ask what, and what follows from the answers: a
 // disagreement, a rank that has left, a cycle that more memory would break, or just a
-// warning. It does no I/O, and takes the time as an input.
+// warning. A Search finds deadlocks. The package does no I/O, and takes the time as an input.
 package diagnose
 
 import (
@@ -58,6 +58,10 @@ type Wait struct {
 	Doubtful bool
 	// Passive says that no call waits: the work goes on by itself when it can.
 	Passive bool
+	// Closing says that it is for the end of the Run.
+	Closing bool
+	// WindingDown says that it is for the end of an epoch that has failed.
+	WindingDown bool
 	// Details go into the warning.
 	Details []slog.Attr
 }

@@ -16,6 +16,11 @@ func (d *Desk) OnQuestion(p *link.Peer, q *diagnose.Question) {
 	a := diagnose.Answer{Serial: q.Serial}
 	switch {
 	case q.Run != d.Comms.Run():
+	case q.Verdict != nil:
+		d.verdict = q.Verdict
+		return
+	case q.Poll != nil:
+		a.Report = d.answerPoll(q.Poll)
 	case q.Graph:
 		waits, _ := d.Loop.Waits(d.Loop.Now())
 		a.Edges = diagnose.Edges(waits, d.Loop.Rank(), d.inquiry.Ranks)

@@ -5,13 +5,16 @@ package inquiry
 
 import (
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
+	"github.com/tutti/tutti/internal/census"
 	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/engine/comm"
 	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/link"
-	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/request"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/transport"
@@ -21,6 +24,8 @@ import (
 type Parts struct {
 	active.Parts
 	Scheduler *active.Scheduler
+	Requests  *request.Set
+	Owner     census.Owner
 	// Closing carries the Run's own calls, which a rank that has returned still makes.
 	Closing *comm.Comm
 }
@@ -29,15 +34,23 @@ type Parts struct {
 type Desk struct {
 	Parts
 	inquiry  *diagnose.Inquiry
+	search   *diagnose.Search
 	returned bool
+	// edition is the census's at the latest first pass of a search, and dependent says that the
+	// latest census found a goroutine that waits for another, perhaps of another rank.
+	edition   uint64
+	dependent bool
+	// verdict has yet to be carried out.
+	verdict *diagnose.Verdict
 }
 
 // New returns a desk that logs the waits that last longer than warnAfter.
 func New(p Parts, warnAfter time.Duration) *Desk {
-	return &Desk{Parts: p, inquiry: diagnose.New(diagnose.Settings{
+	s := diagnose.Settings{
 		Rank: p.Loop.Rank(), Ranks: p.Closing.Team().Size(), Run: p.Comms.Run(),
 		Stretch: 1, WarnAfter: warnAfter, Errors: p.Network.Errors(),
-	})}
+	}
+	return &Desk{Parts: p, inquiry: diagnose.New(s), search: diagnose.NewSearch(s)}
 }
 
 // SetReturned records that the rank's function has returned.
@@ -50,7 +63,13 @@ func (d *Desk) Blame(w *diagnose.Wait) []int { return d.inquiry.Blame(w) }
 func (d *Desk) OnFull(p *link.Peer, limit int) { d.inquiry.HearFull(p.Rank(), limit) }
 
 // OnAnswer takes a peer's answer.
-func (d *Desk) OnAnswer(p *link.Peer, a *diagnose.Answer) { d.inquiry.Hear(p.Rank(), a) }
+func (d *Desk) OnAnswer(p *link.Peer, a *diagnose.Answer) {
+	if d.search.Hear(p.Rank(), a) {
+		d.inquiry.Prompt()
+	} else {
+		d.inquiry.Hear(p.Rank(), a)
+	}
+}
 
 // Look examines the rank's waits, if nothing has moved for long enough.
 func (d *Desk) Look(now, quiet time.Duration) {
@@ -59,34 +78,46 @@ func (d *Desk) Look(now, quiet time.Duration) {
 		first = diagnose.RoomAfter
 	}
 	q.Stretch = d.Loop.Stretch()
-	if quiet < min(first*q.Stretch, q.WarnAfter) || !q.Due(now) || !d.Loop.Usable() {
+	if d.verdict == nil && (quiet < min(first*q.Stretch, q.WarnAfter) || !q.Due(now)) || !d.Loop.Usable() {
 		return
 	}
-	waits, subjects := d.Loop.Waits(now)
+	waits, entries := d.Loop.Waits(now)
+	d.searchDeadlock(now, waits)
+	if v := d.verdict; v != nil {
+		d.verdict = nil
+		d.carryOut(v)
+		return
+	}
 	do := q.Look(now, waits)
 	for _, insist := range do.Insist {
 		d.Network.Insist(insist.Room, insist.Certain)
 	}
 	for _, warn := range do.Warn {
-		d.warn(&waits[warn.Wait], warn.Blamed)
+		d.warn(&waits[warn.Wait], entries[warn.Wait].Particulars(), warn.Blamed)
 	}
 	for _, fail := range do.Fail {
-		if call, ok := subjects[fail.Wait].(progress.Call); !ok || !call.Ready() { // an earlier verdict may have ended it
-			subjects[fail.Wait].Abandon(fail.Err)
-		}
+		abandon(entries[fail.Wait], fail.Err)
 	}
 	for _, other := range do.Disagree {
 		w := &waits[other.Wait]
 		d.Comms.Get(w.Comm.ID).Disagree(other.Rank, w.Collective.Number, other.Theirs)
 	}
-	for _, ask := range do.Ask {
+	d.ask(do.Ask)
+}
+
+func (d *Desk) ask(asks []diagnose.Ask) {
+	for _, ask := range asks {
 		d.Network.Peer(ask.Rank).Notify(transport.Header{Kind: wire.Question}, wire.Encode(ask.Question))
 	}
 }
 
-func (d *Desk) warn(w *diagnose.Wait, blamed []int) {
-	d.Loop.Log().LogAttrs(d.Loop.Context(), slog.LevelWarn, "still waiting", append([]slog.Attr{
+func (d *Desk) warn(w *diagnose.Wait, p diagnose.Particulars, blamed []int) {
+	known := d.search.Known()
+	others := slices.DeleteFunc(fault.Sorted(slices.Collect(maps.Keys(known))), func(rank int) bool { return rank == d.Loop.Rank() })
+	attrs := slices.DeleteFunc([]slog.Attr{
 		slog.String("call", w.Call), slog.String("comm", w.Comm.Name), slog.String("for", fault.Ranks(blamed)),
 		slog.Duration("waited", w.Age.Round(time.Millisecond)),
-	}, w.Details...)...)
+		slog.String("tag", p.Tag), slog.String("at", p.Site), slog.String("unreceived", p.Unreceived), slog.String("meanwhile", known.Describe(others)),
+	}, func(a slog.Attr) bool { return a.Value.String() == "" })
+	d.Loop.Log().LogAttrs(d.Loop.Context(), slog.LevelWarn, "still waiting", append(attrs, w.Details...)...)
 }

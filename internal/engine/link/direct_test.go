@@ -179,7 +179,7 @@ func TestDirectTransfersInAnyOrder(t *testing.T) {
 			if r.in.Accept(first); !r.awhile() {
 				return
 			}
-			copy(r.in.Reclaim(), first.memory)
+			copy(r.in.Reclaim("Recv"), first.memory)
 			r.takeBack(r.to, first.memory)
 			second := accept(r.in)
 			r.finish()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
+	"github.com/tutti/tutti/internal/fifo"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -45,7 +46,7 @@ type Incoming struct {
 
 	// The message is held under this much credit, and this much of the reserve.
 	credit, reserved int
-	older, newer     *Incoming // among those that are not granted
+	link             fifo.Link[Incoming] // among those that are not granted
 }
 
 // Peer returns the sender.
@@ -101,7 +102,8 @@ func (p *Peer) onAnnouncement(f *transport.Frame) Outcome {
 		in.credit = class.Cost(a.Size)
 		p.Hold(in.credit)
 	} else {
-		n.list(in)
+		n.placeless.Push(in, &in.link)
+		n.unexamined = true
 		if r := &p.earning[class]; a.Size <= longestEager && !a.Direct && n.banks[class].Widen(r, class.Cost(a.Size)) {
 			p.grant(class, r.Renew())
 		}
@@ -114,7 +116,7 @@ func (in *Incoming) grant() {
 		return
 	}
 	in.granted = true
-	in.peer.network.unlist(in)
+	in.peer.network.placeless.Remove(&in.link)
 	h := transport.Header{Kind: wire.Grant, Stream: in.id}
 	if in.offered {
 		if in.landing = in.peer.land(in); in.landing != nil {
@@ -175,9 +177,10 @@ func (in *Incoming) claim() {
 }
 
 // Reclaim undoes Accept. It returns the memory into which the caller must put back the
-// bytes that its sink has had.
-func (in *Incoming) Reclaim() []byte {
+// bytes that its sink has had. The job fails if that takes the rank past its limit.
+func (in *Incoming) Reclaim(call string) []byte {
 	in.claim()
+	in.peer.network.CheckLimit(call)
 	in.landing.leavePlace()
 	in.sink, in.data = nil, in.peer.network.buffers.Get(in.size)
 	return in.data[:in.arrived]
@@ -219,7 +222,7 @@ func (in *Incoming) letGo() {
 
 func (in *Incoming) end() {
 	if !in.granted {
-		in.peer.network.unlist(in)
+		in.peer.network.placeless.Remove(&in.link)
 	}
 	if in.landing != nil {
 		in.landing.in, in.landing = nil, nil

@@ -200,7 +200,7 @@ func TestAReclaimedMessageGoesWholeToItsNextPlace(t *testing.T) {
 	from.Sweep(progress.Thorough)
 	to.Sweep(progress.Thorough)
 	require.True(t, len(first.data) > 0 && len(first.data) < long)
-	require.Equal(t, len(first.data), copy(in.Reclaim(), first.data))
+	require.Equal(t, len(first.data), copy(in.Reclaim("Recv"), first.data))
 	settle()
 	require.Empty(t, first.ends)
 	requireDelivered(t, s, accept(in))

@@ -179,6 +179,16 @@ func (n *Network) Frames(chosen func(rank int) bool) (sent, arrived uint64) {
 	return sent, arrived
 }
 
+// AllFrames is Frames with those of waves.
+func (n *Network) AllFrames(chosen func(rank int) bool) (sent, arrived uint64) {
+	for rank, p := range n.peers.All() {
+		if chosen(rank) {
+			sent, arrived = sent+p.sent+p.wavesSent, arrived+p.arrived+p.wavesArrived
+		}
+	}
+	return sent, arrived
+}
+
 // Tell sends a notice to world ranks.
 func (n *Network) Tell(ranks []int, h transport.Header, notice wire.Notice) {
 	payload := wire.Encode(notice)

@@ -22,10 +22,10 @@ type Peer struct {
 	self    bool
 	remote  bool
 
-	// The frames that count, sent to the peer and taken from it.
-	sent, arrived uint64
-	spending      [wire.Classes]credit.Sender
-	earning       [wire.Classes]credit.Receiver
+	// The frames that count, sent to the peer and taken from it, and likewise those of waves.
+	sent, arrived, wavesSent, wavesArrived uint64
+	spending                               [wire.Classes]credit.Sender
+	earning                                [wire.Classes]credit.Receiver
 
 	// queue holds what must leave in order and has lacked room. The bytes of transfers
 	// go after it, the prepaid ones first.
@@ -119,11 +119,19 @@ func (p *Peer) Sent(class wire.Class, cost int) {
 	p.spending[class].Spend(cost)
 	if cost > 0 {
 		p.sent++
+	} else {
+		p.wavesSent++
 	}
 }
 
 // Arrived counts a frame of the given cost that the caller has taken from the port itself.
-func (p *Peer) Arrived(cost int) { p.arrived += uint64(min(cost, 1)) }
+func (p *Peer) Arrived(cost int) {
+	if cost > 0 {
+		p.arrived++
+	} else {
+		p.wavesArrived++
+	}
+}
 
 // Free returns the credit of a message that is gone. No frame may be reserved.
 func (p *Peer) Free(class wire.Class, cost int) {

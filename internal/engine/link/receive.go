@@ -108,6 +108,8 @@ func (p *Peer) dispatch(f *transport.Frame, effort progress.Effort) Outcome {
 		n.moves++
 		if wire.Counts(kind) {
 			p.arrived++
+		} else {
+			p.wavesArrived++
 		}
 	}
 	return outcome

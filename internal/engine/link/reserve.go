@@ -17,8 +17,8 @@ const (
 )
 
 type inbound struct {
-	// oldest and newest end the list of announced messages that have no place yet.
-	oldest, newest *Incoming
+	// placeless are the announced messages that have no place yet.
+	placeless fifo.List[Incoming]
 	// unexamined says that one of them may fit the reserve.
 	unexamined bool
 	records    pool.Records[Incoming]
@@ -27,30 +27,6 @@ type inbound struct {
 	// held is the cost of all messages that this rank keeps for later, of which reserved
 	// are not under credit. It refuses to go beyond limit.
 	held, reserved, limit int
-}
-
-func (n *Network) list(in *Incoming) {
-	in.older, n.unexamined = n.newest, true
-	if n.newest == nil {
-		n.oldest = in
-	} else {
-		n.newest.newer = in
-	}
-	n.newest = in
-}
-
-func (n *Network) unlist(in *Incoming) {
-	if in.older == nil {
-		n.oldest = in.newer
-	} else {
-		in.older.newer = in.newer
-	}
-	if in.newer == nil {
-		n.newest = in.older
-	} else {
-		in.newer.older = in.older
-	}
-	in.older, in.newer = nil, nil
 }
 
 // SetLimit bounds the bytes that the rank keeps for later, cycle or not.
@@ -81,8 +57,8 @@ func (n *Network) UseReserve() {
 		return
 	}
 	n.unexamined = false
-	for in, passed := n.oldest, 0; in != nil && passed < burst; {
-		next := in.newer
+	for in, passed := n.placeless.Oldest(), 0; in != nil && passed < burst; {
+		next := in.link.Newer()
 		if !in.TryReserve() {
 			passed++
 		}
@@ -155,10 +131,10 @@ func (p *Peer) onInsist(class wire.Class, id, limit, demand uint64) {
 		quota = max(quota, min(n.held/8, mostOverdraft, (n.limit-n.held)/8))
 	}
 	if in != nil {
-		next := in.newer
+		next := in.link.Newer()
 		in.Buffer()
 		for quota -= needed; next != nil && quota > 0; {
-			in, next = next, next.newer
+			in, next = next, next.link.Newer()
 			if in.peer == p && wire.ClassOf(in.header.Kind) == class && in.size <= quota {
 				quota -= wire.Received.Cost(in.size)
 				in.Buffer()

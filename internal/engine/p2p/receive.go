@@ -143,7 +143,7 @@ func (r *receive) giveBack() {
 	if r.memory.Scattered != nil {
 		defer m.post.loop.Contain()
 	}
-	arrived := r.in.Reclaim()
+	arrived := r.in.Reclaim(r.operation.call)
 	r.memory.Read(memory.Start(arrived), 0, len(arrived)/width, width, false)
 	if next := m.claim(r.envelope); next != nil {
 		next.accept(r.in, r.order)

@@ -147,11 +147,23 @@ func (l *Loop) Unlocked(f func()) {
 	f()
 }
 
+// TryCalls takes the lock, unless that is held, to count the calls that have begun.
+func (l *Loop) TryCalls() (calls uint64, ok bool) {
+	if !l.mu.TryLock() {
+		return 0, false
+	}
+	defer l.mu.Unlock()
+	return l.calls + l.serials, true
+}
+
 // Contended reports whether another goroutine is waiting for the lock.
 func (l *Loop) Contended() bool { return l.contenders.Load() > 0 }
 
 // Rank returns the world rank. It needs no lock.
 func (l *Loop) Rank() int { return l.rank }
+
+// Goroutines reports whether the ranks share a process.
+func (l *Loop) Goroutines() bool { return l.goroutines }
 
 // Now reads the monotonic clock alone, at half the cost of time.Now.
 func (l *Loop) Now() time.Duration { return time.Since(l.origin) }

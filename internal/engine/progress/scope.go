@@ -87,7 +87,10 @@ func (l *Loop) Handling() bool { return l.handling }
 
 // HandlerWaits reports whether a long wait has begun during the handler that is running,
 // which may therefore depend on it.
-func (l *Loop) HandlerWaits() bool { return l.newest != nil && l.newest.calls >= l.handlerCall }
+func (l *Loop) HandlerWaits() bool {
+	e := l.entries.Newest()
+	return e != nil && e.calls >= l.handlerCall
+}
 
 // MayWait refuses, in a handler, a call that needs other ranks to call too: they may
 // be waiting for this rank's next handler.

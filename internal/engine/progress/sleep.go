@@ -27,6 +27,7 @@ type sleeping struct {
 
 type sleeper struct {
 	task  Task
+	entry *Entry // or nil
 	wake  chan struct{}
 	timer *time.Timer
 }
@@ -45,7 +46,7 @@ func (l *Loop) nap(quiet time.Duration, woken bool) time.Duration {
 }
 
 // sleep waits for a frame, for t to become ready, or for one nap.
-func (l *Loop) sleep(ctx context.Context, t Task, effort Effort, nap time.Duration, woken bool) {
+func (l *Loop) sleep(ctx context.Context, t Task, e *Entry, effort Effort, nap time.Duration, woken bool) {
 	var done <-chan struct{}
 	if ctx != nil {
 		done = ctx.Done()
@@ -54,7 +55,7 @@ func (l *Loop) sleep(ctx context.Context, t Task, effort Effort, nap time.Durati
 	if s.wake == nil {
 		s.wake, s.timer = make(chan struct{}, 1), time.NewTimer(nap)
 	}
-	s.task, l.sleepers = t, append(l.sleepers, s)
+	s.task, s.entry, l.sleepers = t, e, append(l.sleepers, s)
 	if l.listener == nil {
 		l.listener = s
 		l.listen(t, effort, nap, done)
@@ -73,7 +74,7 @@ func (l *Loop) sleep(ctx context.Context, t Task, effort Effort, nap time.Durati
 		l.Lock()
 	}
 	i := slices.Index(l.sleepers, s)
-	l.sleepers, s.task = slices.Delete(l.sleepers, i, i+1), nil
+	l.sleepers, s.task, s.entry = slices.Delete(l.sleepers, i, i+1), nil, nil
 	l.spare.Keep(s)
 }
 

@@ -133,25 +133,28 @@ func (l *Loop) Wait(ctx context.Context, c Call, e *Entry) {
 	if l.InBackground(ctx) {
 		confidence = Background
 	}
-	l.List(e, c, confidence)
+	l.List(ctx, e, c, confidence)
 	defer l.Unlist(e)
 	if l.Tracing() {
 		w := c.Describe()
 		defer l.Trace("wait", "wait", fault.Ranks(w.Awaited(l.rank)), time.Now())
 	}
-	if !l.waitLong(ctx, c, e) {
+	if !l.waitLong(ctx, c, e, true) {
 		c.Abandon(l.Interruption(ctx, c.Describe()))
 	}
 }
 
-// Await is Wait for a task that is not listed, or is listed by its owner, and that may
-// become Ready by itself. It reports false if it was Interrupted.
-func (l *Loop) Await(ctx context.Context, t Task) bool {
-	return l.spin(t) || l.waitLong(ctx, t, nil)
+// Await is Wait for a task that is not listed, and that may become Ready by itself. It
+// reports false if it was Interrupted.
+func (l *Loop) Await(ctx context.Context, t Task) bool { return l.AwaitListed(ctx, t, nil) }
+
+// AwaitListed is Await for a task that its owner has listed under e.
+func (l *Loop) AwaitListed(ctx context.Context, t Task, e *Entry) bool {
+	return l.spin(t) || l.waitLong(ctx, t, e, false)
 }
 
 // Outlast is Await for what ends by itself, even after the job has failed.
-func (l *Loop) Outlast(t Task) { l.waitLong(nil, t, nil) } //nolint:staticcheck // nothing interrupts it
+func (l *Loop) Outlast(t Task) { l.waitLong(nil, t, nil, false) } //nolint:staticcheck // nothing interrupts it
 
 func (l *Loop) spin(t Task) bool {
 	l.Tick(sweepEvery)
@@ -166,9 +169,9 @@ func (l *Loop) spin(t Task) bool {
 	return false
 }
 
-// waitLong is interrupted unless ctx is nil. Unless e is nil, only a frame or another
-// goroutine can make t ready.
-func (l *Loop) waitLong(ctx context.Context, t Task, e *Entry) (ready bool) {
+// waitLong is interrupted unless ctx is nil. e may be nil. woken says that only a frame or
+// another goroutine can make t ready.
+func (l *Loop) waitLong(ctx context.Context, t Task, e *Entry, woken bool) (ready bool) {
 	l.waiters++
 	defer func() { l.waiters-- }()
 	began := l.Now()
@@ -198,6 +201,9 @@ func (l *Loop) waitLong(ctx context.Context, t Task, e *Entry) (ready bool) {
 		if now != last {
 			last, frozen = now, 0
 		}
+		if e != nil && e.callers == nil && now-e.since >= l.locateAfter() {
+			l.locate(e)
+		}
 		quiet := now - moved
 		if age := now - began; l.live && age > diagnose.LongestInterval*l.stretch { // the moves may all be others'
 			l.driver.Idle(now, age)
@@ -211,12 +217,15 @@ func (l *Loop) waitLong(ctx context.Context, t Task, e *Entry) (ready bool) {
 			effort, swept = Thorough, now
 		}
 		if tired {
-			l.sleep(ctx, t, effort, l.nap(quiet, e != nil), e != nil)
+			l.sleep(ctx, t, e, effort, l.nap(quiet, woken), woken)
 		} else {
 			l.Pause(quiet)
 		}
 	}
 }
+
+// locateAfter is the age from which the microsecond that it takes to walk a stack is lost in a wait.
+func (l *Loop) locateAfter() time.Duration { return sleepAfter * l.stretch }
 
 // GiveWay yields the core but keeps the lock, unless another goroutine may want that.
 func (l *Loop) GiveWay() bool {

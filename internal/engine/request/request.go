@@ -19,9 +19,10 @@ type Request struct {
 	// watched spares all but the first call of Done the lock.
 	watched atomic.Bool
 
-	ended bool
-	done  chan struct{}
-	err   error
+	joiners int // goroutines that wait for its background function
+	ended   bool
+	done    chan struct{}
+	err     error
 }
 
 // transfer is ended by whichever goroutine completes it.
@@ -43,6 +44,7 @@ func Failed(err error) *Request {
 // end keeps a failed request in its set until its error is collected.
 func (r *Request) end(err error) *Request {
 	r.ended, r.err = true, err
+	r.set.waking += r.joiners
 	if err == nil {
 		delete(r.set.uncollected, r)
 	}
@@ -119,12 +121,17 @@ func (r *Request) await() {
 		x.Linger()
 		return
 	}
+	if r.ended {
+		return
+	}
+	r.joiners++
 	loop.Join(func() {
-		if r.set.network.OneThread() && !r.ended { // Run's thread must not block
+		if r.set.network.OneThread() { // Run's thread must not block
 			loop.Await(context.Background(), progress.Condition(func() bool { return r.ended }))
 		}
 		if !r.ended { // the function's own goroutine does the waiting
 			loop.Unlocked(func() { <-r.done })
 		}
 	})
+	r.set.waking--
 }

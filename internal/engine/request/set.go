@@ -23,6 +23,7 @@ type Set struct {
 	// uncollected have not ended, or have an error that no Wait has returned.
 	uncollected map[*Request]struct{}
 	transfers   int // under way
+	waking      int // goroutines that have yet to notice the end of a background function
 
 	// A program that selects on a request's channel is outside the library, so one
 	// goroutine waits in its place for all the watched transfers.
@@ -40,6 +41,9 @@ func (s *Set) Len() int { return len(s.uncollected) }
 
 // Transferring reports whether any transfer is under way. The lock is held.
 func (s *Set) Transferring() bool { return s.transfers > 0 }
+
+// Waking reports whether a goroutine is about to return from Wait. The lock is held.
+func (s *Set) Waking() bool { return s.waking > 0 }
 
 // MayUse reports whether a transfer may yet read or write an allocation. The lock is held.
 func (s *Set) MayUse(allocation []byte) bool {
@@ -143,7 +147,7 @@ func (s *Set) watch(r *Request, confidence progress.Confidence) {
 		return
 	}
 	if !x.Entry().Listed() || confidence == progress.Always {
-		s.loop.List(x.Entry(), &x.Operation, confidence)
+		s.loop.List(x.ctx, x.Entry(), &x.Operation, confidence)
 	}
 	if s.watched == nil {
 		s.watched = map[*transfer]struct{}{}

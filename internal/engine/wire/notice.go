@@ -82,6 +82,8 @@ type Failure struct {
 	Cause        string `json:",omitempty"`
 	// Known is one more than the cause's index in contextErrors, or zero.
 	Known int `json:",omitempty"`
+	// Deadlock says that the error is one, or follows from one.
+	Deadlock bool `json:",omitempty"`
 	// Key finds the cause itself among goroutine ranks.
 	Key uint64 `json:",omitempty"`
 }
@@ -114,6 +116,7 @@ func (e *Errors) Export(err *fault.Error) *Failure {
 	f := &Failure{
 		Kind: slices.Index(fault.Kinds, err.Kind), Ranks: ClipRanks(err.Ranks),
 		Call: Clip(err.Call, textLimit/8), Detail: Clip(err.DetailElsewhere(), textLimit),
+		Deadlock: errors.Is(err, fault.ErrDeadlock),
 	}
 	if err.Cause == nil {
 		return f
@@ -131,6 +134,9 @@ func (e *Errors) Export(err *fault.Error) *Failure {
 // Import is the inverse of Export, for a Failure that has passed Check.
 func (e *Errors) Import(f *Failure) *fault.Error {
 	err := &fault.Error{Kind: fault.Kinds[f.Kind], Call: f.Call, Ranks: f.Ranks, Detail: f.Detail}
+	if f.Deadlock {
+		err = err.Also(fault.ErrDeadlock)
+	}
 	if f.Known > 0 {
 		return err.Because(contextErrors[f.Known-1])
 	}

@@ -90,7 +90,7 @@ func (l *Listener) Serve(greet func(*Link, Message)) error {
 		}
 		go func() {
 			link := &Link{conn}
-			if checkUser(conn) == nil {
+			if CheckUser(conn) == nil {
 				if hello, err := link.Receive(); err == nil && hello.Kind == Hello {
 					greet(link, hello)
 					return
@@ -141,7 +141,7 @@ func connect(ctx context.Context, address string) (*net.UnixConn, error) {
 }
 
 func (l *Link) greet(rank int, card Card) (*os.File, error) {
-	if err := checkUser(l.conn); err != nil {
+	if err := CheckUser(l.conn); err != nil {
 		return nil, err
 	}
 	l.Send(Message{Kind: Hello, Rank: rank, Card: card})

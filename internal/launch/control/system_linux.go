@@ -45,7 +45,8 @@ func peerProcess(conn *net.UnixConn) int {
 	return 0
 }
 
-func checkUser(conn *net.UnixConn) error {
+// CheckUser refuses a peer that is another user's.
+func CheckUser(conn *net.UnixConn) error {
 	peer, err := credentials(conn)
 	if err != nil {
 		return err

@@ -15,7 +15,8 @@ const rightsSize = maxFiles
 // NewMemory fails: it needs Linux.
 func NewMemory() (*os.File, error) { return nil, errPlatform }
 
-func checkUser(*net.UnixConn) error { return errPlatform }
+// CheckUser refuses a peer that is another user's.
+func CheckUser(*net.UnixConn) error { return errPlatform }
 func peerProcess(*net.UnixConn) int { return 0 }
 func encodeFiles([]*os.File) []byte { return nil }
 func decodeFiles([]byte) []*os.File { return nil }

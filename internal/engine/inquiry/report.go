@@ -1,0 +1,88 @@
+package inquiry
+
+import (
+	"slices"
+
+	"github.com/tutti/tutti/internal/census"
+	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/progress"
+)
+
+// Status says what the rank is doing. In a collective it names the ranks that have not made
+// the call, as far as they are known, instead of its own peers.
+func (d *Desk) Status() *diagnose.Report {
+	waits, entries := d.Loop.Waits(d.Loop.Now())
+	for i := range waits {
+		if w := &waits[i]; w.Collective != nil {
+			w.Needs, w.Others, w.Rooms = d.inquiry.Blame(w), nil, nil
+		}
+	}
+	r := d.report(waits, entries)
+	r.Handler = d.Scheduler.Handler()
+	return r
+}
+
+// report goes by the library's records alone.
+func (d *Desk) report(waits []diagnose.Wait, entries []*progress.Entry) *diagnose.Report {
+	loop, network := d.Loop, d.Network
+	sent, arrived := network.AllFrames(func(int) bool { return true })
+	// A message from any rank may start a handler.
+	r := &diagnose.Report{Stall: diagnose.Stalled, Stamp: loop.Stamp() + sent + arrived, Returned: d.returned, Anyone: d.Scheduler.Listens()}
+	calls := len(slices.DeleteFunc(slices.Clone(waits), func(w diagnose.Wait) bool { return w.Passive }))
+	for i := range waits {
+		w := &waits[i]
+		if w.Rooms != nil {
+			r.Lower(diagnose.Moving, "has a message that its receiver may yet make room for")
+		}
+		if w.Passive {
+			continue
+		}
+		r.AddWait(w, loop.Rank(), d.inquiry.Ranks, entries[i].Particulars)
+		r.Latest, r.WindingDown = w.Serial, r.WindingDown || w.WindingDown
+		// A rank's only wait, if that is for ranks which have returned, fails whatever else might end it.
+		if w.Closing || calls == 1 && d.inquiry.Deserted(w) {
+			continue
+		}
+		if entries[i].HasDeadline() {
+			r.Lower(diagnose.InDoubt, "has a deadline")
+		}
+		if w.Kind == diagnose.OnAnyone {
+			r.Lower(diagnose.InDoubt, "is in Until, whose condition may come true by itself")
+		}
+	}
+	if calls == 0 || !loop.Still() || !d.Scheduler.Still() ||
+		d.Requests.Waking() || d.Executor.Runnable() || network.Unsent() || network.Flying() {
+		r.Lower(diagnose.Moving, "is at work")
+	}
+	return r
+}
+
+// answerPoll takes the goroutines into account only for a second pass, which most searches
+// never reach.
+func (d *Desk) answerPoll(p *diagnose.Poll) *diagnose.Report {
+	r := d.report(d.Loop.Waits(d.Loop.Now()))
+	if !p.Confirm {
+		d.edition = census.Edition()
+		r.Anyone = r.Anyone || d.dependent
+		return r
+	}
+	r.Sent, r.Arrived = d.Network.AllFrames(p.Counts)
+	if r.Stall == diagnose.Moving {
+		return r
+	}
+	f := census.After(d.edition).Could(d.Owner)
+	reason := "has a goroutine that could still act"
+	if f.Site != "" {
+		reason += ", at " + f.Site
+	}
+	switch {
+	case f.State == census.Acting:
+		r.Lower(diagnose.Acting, reason)
+	case f.State == census.Blocked:
+		r.Lower(diagnose.InDoubt, reason)
+	}
+	// Ranks that share a process may also share locks and channels.
+	d.dependent = d.Loop.Goroutines() && (f.State == census.Dependent || f.State == census.InHandler)
+	r.Anyone = r.Anyone || d.dependent
+	return r
+}
