@@ -3,6 +3,7 @@ package census
 import (
 	"fmt"
 	"path"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -55,10 +56,17 @@ func inGo(f runtime.Frame) bool {
 		strings.HasSuffix(f.File, "_testmain.go")
 }
 
+// goSource is where the standard library was compiled from. It is "" under -trimpath.
+var goSource = func() string {
+	pc := reflect.ValueOf(runtime.Gosched).Pointer()
+	file, _ := runtime.FuncForPC(pc).FileLine(pc)
+	return strings.TrimSuffix(file, "runtime/"+path.Base(file))
+}()
+
 // site returns the innermost place in the program's own code, or "".
 func (s stack) site() string {
 	for _, f := range s {
-		if !inLibrary(f) && !inGo(f) {
+		if !inLibrary(f) && !inGo(f) && (goSource == "" || !strings.HasPrefix(f.File, goSource)) {
 			return fmt.Sprintf("%s/%s:%d", path.Base(path.Dir(f.File)), path.Base(f.File), f.Line)
 		}
 	}

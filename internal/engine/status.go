@@ -12,4 +12,8 @@ func (e *source) Status() status.Rank {
 	return status.Rank{Job: r.job, Rank: e.place.Rank, Ranks: e.place.World.Size(), Report: r.desk.Status(), Owner: r.desk.Owner}
 }
 
-func (e *source) Calls() (uint64, bool) { return e.loop.TryCalls() }
+func (e *source) Calls() uint64 {
+	e.loop.Lock()
+	defer e.loop.Unlock()
+	return e.loop.Calls()
+}

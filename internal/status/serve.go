@@ -11,7 +11,6 @@ import (
 	"net"
 	"os"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
@@ -54,11 +53,12 @@ type Process struct {
 // Source is a live rank.
 type Source interface {
 	Status() Rank
-	// Calls counts those that it has made. It reports false, at once, while one is at work.
-	Calls() (uint64, bool)
+	// Calls counts those that it has made.
+	Calls() uint64
 }
 
 type sample struct {
+	mu    sync.Mutex
 	calls uint64
 	since time.Time
 }
@@ -107,28 +107,42 @@ func Offer(rank Source) (withdraw func()) {
 }
 
 func (s *server) tick() {
+	s.listen()
+	for rank, last := range s.sources() {
+		last.quiet(rank)
+	}
 	mu.Lock()
 	defer mu.Unlock()
-	if s != current {
-		return
+	if s == current {
+		s.timer.Reset(samplePeriod)
 	}
-	if s.listener == nil { // a job does not need it, so a failure only means trying again
+}
+
+func (s *server) sources() map[Source]*sample {
+	mu.Lock()
+	defer mu.Unlock()
+	return maps.Clone(s.ranks)
+}
+
+func (s *server) listen() {
+	mu.Lock()
+	defer mu.Unlock()
+	if s == current && s.listener == nil { // a job does not need it, so a failure only means trying again
 		name := fmt.Sprintf("%s%d/%s", prefix(), os.Getpid(), rand.Text())
 		if s.listener, _ = net.ListenUnix("unix", &net.UnixAddr{Name: name}); s.listener != nil {
 			go s.serve(s.listener)
 		}
 	}
-	s.sample()
-	s.timer.Reset(samplePeriod)
 }
 
-func (s *server) sample() {
-	now := time.Now()
-	for rank, last := range s.ranks {
-		if calls, ok := rank.Calls(); !ok || calls != last.calls {
-			last.calls, last.since = calls, now
-		}
+// quiet returns how long a rank has been seen to make no call.
+func (last *sample) quiet(rank Source) time.Duration {
+	last.mu.Lock()
+	defer last.mu.Unlock()
+	if calls := rank.Calls(); calls != last.calls {
+		last.calls, last.since = calls, time.Now()
 	}
+	return time.Since(last.since)
 }
 
 func (s *server) serve(listener *net.UnixListener) {
@@ -147,21 +161,11 @@ func (s *server) serve(listener *net.UnixListener) {
 }
 
 func (s *server) describe() Process {
-	mu.Lock()
-	s.sample()
-	sources := slices.Collect(maps.Keys(s.ranks))
-	p := Process{Version: version, PID: os.Getpid(), Program: os.Args[0], Ranks: make([]Rank, len(sources))}
-	quiet := make([]time.Duration, len(sources))
-	for i, source := range sources {
-		quiet[i] = time.Since(s.ranks[source].since)
-	}
-	mu.Unlock()
-
-	goroutines := census.After(census.Edition())
-	for i, source := range sources {
-		r := source.Status()
-		r.Site, r.Quiet = goroutines.Of(r.Owner).Site, quiet[i]
-		p.Ranks[i] = r
+	p, goroutines := Process{Version: version, PID: os.Getpid(), Program: os.Args[0]}, census.After(census.Edition())
+	for rank, last := range s.sources() {
+		r := rank.Status()
+		r.Site, r.Quiet = goroutines.Of(r.Owner).Site, last.quiet(rank)
+		p.Ranks = append(p.Ranks, r)
 	}
 	return p
 }

@@ -28,7 +28,8 @@ func (d *Desk) report(waits []diagnose.Wait, entries []*progress.Entry) *diagnos
 	sent, arrived := network.AllFrames(func(int) bool { return true })
 	// A message from any rank may start a handler.
 	r := &diagnose.Report{Stall: diagnose.Stalled, Stamp: loop.Stamp() + sent + arrived, Returned: d.returned, Anyone: d.Scheduler.Listens()}
-	calls := len(slices.DeleteFunc(slices.Clone(waits), func(w diagnose.Wait) bool { return w.Passive }))
+	// A rank that waits only for ranks which have returned fails, whatever else might end its waits.
+	deserted := !slices.ContainsFunc(waits, func(w diagnose.Wait) bool { return !w.Passive && !d.inquiry.Deserted(&w) })
 	for i := range waits {
 		w := &waits[i]
 		if w.Rooms != nil {
@@ -39,8 +40,7 @@ func (d *Desk) report(waits []diagnose.Wait, entries []*progress.Entry) *diagnos
 		}
 		r.AddWait(w, loop.Rank(), d.inquiry.Ranks, entries[i].Particulars)
 		r.Latest, r.WindingDown = w.Serial, r.WindingDown || w.WindingDown
-		// A rank's only wait, if that is for ranks which have returned, fails whatever else might end it.
-		if w.Closing || calls == 1 && d.inquiry.Deserted(w) {
+		if w.Closing || deserted {
 			continue
 		}
 		if entries[i].HasDeadline() {
@@ -50,7 +50,7 @@ func (d *Desk) report(waits []diagnose.Wait, entries []*progress.Entry) *diagnos
 			r.Lower(diagnose.InDoubt, "is in Until, whose condition may come true by itself")
 		}
 	}
-	if calls == 0 || !loop.Still() || !d.Scheduler.Still() ||
+	if r.Waits == nil || !loop.Still() || !d.Scheduler.Still() ||
 		d.Requests.Waking() || d.Executor.Runnable() || network.Unsent() || network.Flying() {
 		r.Lower(diagnose.Moving, "is at work")
 	}

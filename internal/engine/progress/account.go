@@ -158,7 +158,7 @@ func (l *Loop) Still() bool {
 }
 
 // Stamp grows whenever a call or a listed wait begins, such a wait ends, or a frame moves.
-func (l *Loop) Stamp() uint64 { return l.calls + l.serials + l.driver.Moves() }
+func (l *Loop) Stamp() uint64 { return l.Calls() + l.driver.Moves() }
 
 // Join calls wait, which waits for a request. The rank's waits in the background hold
 // it up meanwhile.

@@ -147,14 +147,8 @@ func (l *Loop) Unlocked(f func()) {
 	f()
 }
 
-// TryCalls takes the lock, unless that is held, to count the calls that have begun.
-func (l *Loop) TryCalls() (calls uint64, ok bool) {
-	if !l.mu.TryLock() {
-		return 0, false
-	}
-	defer l.mu.Unlock()
-	return l.calls + l.serials, true
-}
+// Calls grows whenever a call begins, or a long wait begins or ends.
+func (l *Loop) Calls() uint64 { return l.calls + l.serials }
 
 // Contended reports whether another goroutine is waiting for the lock.
 func (l *Loop) Contended() bool { return l.contenders.Load() > 0 }
