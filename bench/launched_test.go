@@ -20,6 +20,7 @@ import (
 	"github.com/tutti/tutti/bench/internal/result"
 	"github.com/tutti/tutti/bench/internal/subject"
 	"github.com/tutti/tutti/bench/internal/sweep"
+	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
 const (
@@ -79,12 +80,13 @@ func underMPI(t *testing.T, library, ranks string, env []string, args ...string)
 }
 
 func TestMPIIsCalledRightly(t *testing.T) {
-	for _, c := range []struct{ library, ranks, env, method string }{
-		{"openmpi4", "3", "CC=cc", "timed in a C loop"},
+	cases := []struct{ library, ranks, env, method string }{
 		{"mpich4", "2", "CC=cc", "timed in a C loop"},
 		{"openmpi4", "2", "CC=false", "called from Go"},
 		{"openmpi4", "2", "TUTTI_TRANSPORT=mpi", "own barrier"},
-	} {
+		{"openmpi4", "3", "CC=cc", "timed in a C loop"},
+	}
+	for _, c := range suite.Pick(cases, cases[:3]) {
 		t.Run(c.library+","+c.env, func(t *testing.T) {
 			f := underMPI(t, c.library, c.ranks, []string{role + "=subjects", c.env})
 			assert.Contains(t, strings.Join(f.Notes, "\n"), c.method)

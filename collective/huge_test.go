@@ -13,11 +13,13 @@ import (
 
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/internal/ranktest"
+	"github.com/tutti/tutti/internal/ranktest/suite"
 	"github.com/tutti/tutti/runtime"
 )
 
 // TestMoreElementsThanAnInt32Counts needs 4 GiB, and far more under the race detector.
 func TestMoreElementsThanAnInt32Counts(t *testing.T) {
+	suite.OnlyLong(t)
 	t.Parallel()
 	defer debug.FreeOSMemory()
 	const period = 1 << 20 / 251 * 251

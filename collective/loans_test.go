@@ -7,6 +7,7 @@ import (
 	goruntime "runtime"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -22,34 +23,36 @@ func TestRecalledLoansCostNoBuffers(t *testing.T) {
 	if goruntime.GOOS != "linux" {
 		t.Skip("slices are shared on Linux only")
 	}
-	const count = 8192
-	recalled := make(chan struct{})
-	ranktest.Run(t, 2, func(ctx context.Context, world *runtime.Comm) error {
-		src, err := runtime.Alloc[int64](world, count)
-		require.NoError(t, err)
-		dst, ring := make([]int64, count), collective.Using(collective.Ring)
-		for range 40 {
-			c, err := world.Split(ctx, 0, 0)
+	synctest.Test(t, func(t *testing.T) {
+		const count = 8192
+		recalled := make(chan struct{})
+		ranktest.Run(t, 2, func(ctx context.Context, world *runtime.Comm) error {
+			src, err := runtime.Alloc[int64](world, count)
 			require.NoError(t, err)
-			if world.Rank() == 0 {
-				brief, cancel := context.WithTimeout(ctx, 3*time.Millisecond)
-				err = collective.Allreduce(brief, c, dst, src, collective.Sum, ring)
-				cancel()
-				recalled <- struct{}{}
-			} else {
-				<-recalled
-				err = collective.Allreduce(ctx, c, dst, src, collective.Sum, ring)
+			dst, ring := make([]int64, count), collective.Using(collective.Ring)
+			for range 40 {
+				c, err := world.Split(ctx, 0, 0)
+				require.NoError(t, err)
+				if world.Rank() == 0 {
+					brief, cancel := context.WithTimeout(ctx, 3*time.Millisecond)
+					err = collective.Allreduce(brief, c, dst, src, collective.Sum, ring)
+					cancel()
+					recalled <- struct{}{}
+				} else {
+					<-recalled
+					err = collective.Allreduce(ctx, c, dst, src, collective.Sum, ring)
+				}
+				require.ErrorIs(t, err, runtime.ErrCancelled)
+				require.NoError(t, c.Close())
 			}
-			require.ErrorIs(t, err, runtime.ErrCancelled)
-			require.NoError(t, c.Close())
-		}
-		ones := slices.Repeat([]int64{1}, count)
-		if world.Rank() == 1 {
-			copy(dst, ones)
-		}
-		require.NoError(t, collective.Broadcast(ctx, world, dst, 1))
-		requireSame(t, ones, dst)
-		return nil
+			ones := slices.Repeat([]int64{1}, count)
+			if world.Rank() == 1 {
+				copy(dst, ones)
+			}
+			require.NoError(t, collective.Broadcast(ctx, world, dst, 1))
+			requireSame(t, ones, dst)
+			return nil
+		})
 	})
 }
 

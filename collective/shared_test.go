@@ -6,6 +6,7 @@ import (
 	goruntime "runtime"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -54,22 +55,24 @@ func TestCancelledLenderNeverYieldsWrongData(t *testing.T) {
 	if goruntime.GOOS != "linux" {
 		t.Skip("slices are shared on Linux only")
 	}
-	overwritten := make(chan struct{})
-	errs, _ := ranktest.Errors(t, 2, func(ctx context.Context, c *runtime.Comm) error {
-		x, err := runtime.Alloc[int64](c, 8192)
-		require.NoError(t, err)
-		if c.Rank() == 1 {
-			<-overwritten
-			return collective.Broadcast(ctx, c, x, 0)
-		}
-		defer close(overwritten)
-		defer func() { x[0] = 1 }()
-		ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
-		defer cancel()
-		return collective.Broadcast(ctx, c, x, 0) // a copied message would not have to wait
+	synctest.Test(t, func(t *testing.T) {
+		overwritten := make(chan struct{})
+		errs, _ := ranktest.Errors(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+			x, err := runtime.Alloc[int64](c, 8192)
+			require.NoError(t, err)
+			if c.Rank() == 1 {
+				<-overwritten
+				return collective.Broadcast(ctx, c, x, 0)
+			}
+			defer close(overwritten)
+			defer func() { x[0] = 1 }()
+			ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+			defer cancel()
+			return collective.Broadcast(ctx, c, x, 0) // a copied message would not have to wait
+		})
+		ranktest.RequireError(t, errs[0], context.DeadlineExceeded, "rank 1")
+		ranktest.RequireError(t, errs[1], runtime.ErrCancelled, "rank 0")
 	})
-	ranktest.RequireError(t, errs[0], context.DeadlineExceeded, "rank 1")
-	ranktest.RequireError(t, errs[1], runtime.ErrCancelled, "rank 0")
 }
 
 func TestAllreduceInMemory(t *testing.T) {

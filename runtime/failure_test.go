@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -235,32 +236,34 @@ func TestCancellingRunsContextEndsIt(t *testing.T) {
 }
 
 func TestACollectiveCutShortLeavesItsBuffersAndFailsItsCommunicator(t *testing.T) {
-	for _, n := range []int{1, 5000, 1_000_000} {
-		gaveUp := make(chan struct{})
-		ranktest.Run(t, 2, func(ctx context.Context, world *runtime.Comm) error {
-			c, err := world.Split(ctx, 0, 0)
-			require.NoError(t, err)
-			x := ramp(1, n)
-			require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Max))
-			if c.Rank() == 0 {
-				brief, cancel := context.WithTimeout(ctx, 5*time.Millisecond)
-				defer cancel()
-				require.ErrorIs(t, collective.Allreduce(brief, c, x, x, collective.Max), context.DeadlineExceeded)
-				clear(x)
-				close(gaveUp)
-			} else {
-				<-gaveUp
-				if err := collective.Allreduce(ctx, c, x, x, collective.Max); err == nil {
-					require.True(t, slices.Equal(ramp(1, n), x), "rank 0 had sent its part")
+	synctest.Test(t, func(t *testing.T) {
+		for _, n := range []int{1, 5000, 1_000_000} {
+			gaveUp := make(chan struct{})
+			ranktest.Run(t, 2, func(ctx context.Context, world *runtime.Comm) error {
+				c, err := world.Split(ctx, 0, 0)
+				require.NoError(t, err)
+				x := ramp(1, n)
+				require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Max))
+				if c.Rank() == 0 {
+					brief, cancel := context.WithTimeout(ctx, 5*time.Millisecond)
+					defer cancel()
+					require.ErrorIs(t, collective.Allreduce(brief, c, x, x, collective.Max), context.DeadlineExceeded)
+					clear(x)
+					close(gaveUp)
+				} else {
+					<-gaveUp
+					if err := collective.Allreduce(ctx, c, x, x, collective.Max); err == nil {
+						require.True(t, slices.Equal(ramp(1, n), x), "rank 0 had sent its part")
+					}
 				}
-			}
-			require.NoError(t, collective.Barrier(ctx, world))
-			require.ErrorIs(t, collective.Allreduce(ctx, c, x, x, collective.Max), runtime.ErrCancelled)
-			require.ErrorIs(t, runtime.Send(ctx, c, 0, 0, x), runtime.ErrCancelled)
-			require.True(t, c.Rank() == 1 || slices.Max(x) == 0)
-			return nil
-		})
-	}
+				require.NoError(t, collective.Barrier(ctx, world))
+				require.ErrorIs(t, collective.Allreduce(ctx, c, x, x, collective.Max), runtime.ErrCancelled)
+				require.ErrorIs(t, runtime.Send(ctx, c, 0, 0, x), runtime.ErrCancelled)
+				require.True(t, c.Rank() == 1 || slices.Max(x) == 0)
+				return nil
+			})
+		}
+	})
 }
 
 func TestACallAfterRunIsAnError(t *testing.T) {

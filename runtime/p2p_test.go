@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -247,26 +248,28 @@ func TestPointToPointRefusesBadArguments(t *testing.T) {
 }
 
 func TestAReceiveCancelledBeforeItMatchedLeavesTheCommunicatorUsable(t *testing.T) {
-	ranktest.Run(t, 3, func(ctx context.Context, c *runtime.Comm) error {
-		abandoned := []int{-1}
-		if c.Rank() == 0 {
-			brief, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
-			defer cancel()
-			r := runtime.StartRecv(brief, c, runtime.AnySource, 0, abandoned)
-			_, err := runtime.Recv(brief, c, 2, 0, abandoned)
-			ranktest.RequireBlame(t, err, runtime.ErrCancelled, []int{2}, "Recv", "rank 2")
-			require.ErrorIs(t, err, context.DeadlineExceeded)
-			ranktest.RequireBlame(t, r.Wait(), context.DeadlineExceeded, []int{1, 2}, "ranks 1, 2")
-		}
-		require.NoError(t, collective.Barrier(ctx, c))
-		switch c.Rank() {
-		case 0:
-			got, _ := recvOne(t, ctx, c, 2, 0)
-			require.Equal(t, []int{5, -1}, []int{got, abandoned[0]})
-		case 2:
-			return runtime.Send(ctx, c, 0, 0, []int{5})
-		}
-		return nil
+	synctest.Test(t, func(t *testing.T) {
+		ranktest.Run(t, 3, func(ctx context.Context, c *runtime.Comm) error {
+			abandoned := []int{-1}
+			if c.Rank() == 0 {
+				brief, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+				defer cancel()
+				r := runtime.StartRecv(brief, c, runtime.AnySource, 0, abandoned)
+				_, err := runtime.Recv(brief, c, 2, 0, abandoned)
+				ranktest.RequireBlame(t, err, runtime.ErrCancelled, []int{2}, "Recv", "rank 2")
+				require.ErrorIs(t, err, context.DeadlineExceeded)
+				ranktest.RequireBlame(t, r.Wait(), context.DeadlineExceeded, []int{1, 2}, "ranks 1, 2")
+			}
+			require.NoError(t, collective.Barrier(ctx, c))
+			switch c.Rank() {
+			case 0:
+				got, _ := recvOne(t, ctx, c, 2, 0)
+				require.Equal(t, []int{5, -1}, []int{got, abandoned[0]})
+			case 2:
+				return runtime.Send(ctx, c, 0, 0, []int{5})
+			}
+			return nil
+		})
 	})
 }
 

@@ -109,13 +109,23 @@ type footprint struct {
 	goroutines, descriptors int
 }
 
-func measureFootprint() footprint {
+// timers is how many goroutines may come and go: each rank's timer may be running.
+const timers = 3
+
+// measureFootprint first lets the goroutines whose requests have ended exit. It waits for
+// as many as the middle of the history had.
+func measureFootprint(history []footprint) footprint {
+	if middle := (len(history) + 1) / 2; middle < len(history) {
+		for deadline := time.Now().Add(10 * time.Second); goruntime.NumGoroutine() > history[middle].goroutines+timers && time.Now().Before(deadline); {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	goroutines := goruntime.NumGoroutine()
 	var stats goruntime.MemStats
-	time.Sleep(10 * time.Millisecond) // for goroutines whose requests have ended to exit
 	goruntime.GC()
 	goruntime.ReadMemStats(&stats)
 	open, _ := os.ReadDir("/proc/self/fd") // none where there is no such folder
-	return footprint{float64(stats.HeapAlloc) / (1 << 20), goruntime.NumGoroutine(), len(open)}
+	return footprint{float64(stats.HeapAlloc) / (1 << 20), goroutines, len(open)}
 }
 
 func TestSoak(t *testing.T) {
@@ -141,7 +151,7 @@ func TestSoak(t *testing.T) {
 					pprof.StopCPUProfile()
 					require.NoError(t, pprof.StartCPUProfile(io.Discard))
 				}
-				history = append(history, measureFootprint())
+				history = append(history, measureFootprint(history))
 				f := history[len(history)-1]
 				t.Logf("%9d operations: %.1f MiB live, %d goroutines, %d descriptors", fewest[0], f.heapMiB, f.goroutines, f.descriptors)
 			}
@@ -159,6 +169,6 @@ func TestSoak(t *testing.T) {
 	// The bounded caches and pools fill in the first half.
 	middle, last := history[len(history)/2], history[len(history)-1]
 	require.Less(t, last.heapMiB, middle.heapMiB+8)
-	require.LessOrEqual(t, last.goroutines, middle.goroutines+3, "each rank's timer may be running")
+	require.LessOrEqual(t, last.goroutines, middle.goroutines+timers)
 	require.Equal(t, middle.descriptors, last.descriptors)
 }

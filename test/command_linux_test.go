@@ -52,6 +52,7 @@ func TestRunGivesInputToRankZeroAndLeavesBytesAlone(t *testing.T) {
 }
 
 func TestRunForwardsSignals(t *testing.T) {
+	t.Parallel()
 	j := shell(t, 3, `trap "echo usr1" USR1; trap "echo term" TERM; echo ready; while :; do sleep 0.05; done 2>/dev/null`)
 	j.await("ready", 3)
 	for sig, word := range map[syscall.Signal]string{syscall.SIGUSR1: "usr1", syscall.SIGTERM: "term"} {
@@ -74,6 +75,7 @@ func TestRunLetsRanksFinishAfterASignalAndItsEcho(t *testing.T) {
 }
 
 func TestRunExitsWithTheFirstFailure(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		script, says string
 		status       int
@@ -148,6 +150,7 @@ func TestRunOpensOnlyUnixSockets(t *testing.T) {
 }
 
 func TestInfo(t *testing.T) {
+	t.Parallel()
 	bare := exec.Command(tutti, "info")
 	bare.Env = []string{"TUTTI_MPI_LIB=/no/such.so"}
 	out, err := bare.CombinedOutput()

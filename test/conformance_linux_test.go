@@ -11,12 +11,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
 func TestConformanceOnOneToNineRanks(t *testing.T) {
 	each(t, []launcher{tuttiRun, openMPI, mpich, openMPI.onlyMPI(), mpich.onlyMPI()}, func(t *testing.T, l launcher) {
 		for size := 1; size <= 9; size++ {
-			if testing.Short() && size != 3 {
+			if !suite.Long() && size != 3 {
 				continue
 			}
 			t.Run(strconv.Itoa(size), func(t *testing.T) { play(t, l, size, "conform").succeeds() })
@@ -29,40 +31,47 @@ func TestConformanceUnderEveryLibrary(t *testing.T) {
 		"openmpi4": "Open MPI 4", "openmpi5": "Open MPI 5", "mpich4": "MPICH 4", "mpich5": "MPICH 5",
 		"intel": "Intel MPI", "abi": "standard ABI",
 	}
+	t.Run("loads", func(t *testing.T) {
+		every(t, slices.Concat(debian, newer), func(t *testing.T, l launcher) {
+			assert.Contains(t, play(t, l.with("TUTTI_LOG=debug"), 3, "sum").succeeds(), loads[l.library])
+		})
+	})
 	each(t, slices.Concat(debian, newer), func(t *testing.T, l launcher) {
-		out := play(t, l.with("TUTTI_LOG=debug"), 3, "sum").succeeds()
-		assert.Contains(t, out, loads[l.library])
 		play(t, l, 3, "transport").succeeds()
 		play(t, l.onlyMPI(), 3, "conform").succeeds()
-		play(t, l, 5, "-hosts", "a,b,a,b,a", "conform").succeeds()
+		play(t, l, suite.Pick(5, 3), "-hosts", "a,b,a,b,a", "conform").succeeds()
 	})
 }
 
 func TestHosts(t *testing.T) {
+	t.Parallel()
 	bringUp(t, "hosts.sh")
 	t.Run("layout", func(t *testing.T) {
 		assert.Contains(t, play(t, onHosts("1,2,3"), 6, "hosts").succeeds(), "hosts [0 1 1 2 2 2]")
 		assert.Contains(t, play(t, onHosts("1,2,3", "--map-by", "node"), 6, "hosts").succeeds(), "hosts [0 1 2 1 2 2]")
 	})
 	t.Run("conformance", func(t *testing.T) {
-		play(t, onHosts("1,2,3"), 6, "conform").succeeds()
-		play(t, onHosts("1,2,3", "--map-by", "node"), 6, "conform").succeeds()
+		if suite.Long() {
+			play(t, onHosts("1,2,3"), 6, "conform").succeeds()
+			play(t, onHosts("1,2,3", "--map-by", "node"), 6, "conform").succeeds()
+		}
 		play(t, onHosts("1,1,1"), 3, "transport").succeeds()
 	})
 	t.Run("a wait on one host lets a send to another finish", func(t *testing.T) {
 		play(t, onHosts("2,1"), 3, "triangle").succeeds()
 	})
-	for _, how := range []string{"error", "exit", "kill"} {
+	for _, how := range suite.Pick([]string{"error", "exit", "kill"}, []string{"kill"}) {
 		t.Run("a lone rank fails by "+how, func(t *testing.T) { failOneRank(t, onHosts("2,1,1"), how) })
 	}
 }
 
 func TestSlurm(t *testing.T) {
+	t.Parallel()
 	need(t, "Slurm, which scripts/install-mpi.sh installs", "sh", "-c", "command -v slurmd")
 	bringUp(t, "slurm.sh")
 	each(t, []launcher{srun("pmix", "openmpi4"), srun("pmi2", "mpich4")}, func(t *testing.T, l launcher) {
-		play(t, l, 4, "-hosts", "a,a,a,b", "conform").succeeds()
-		for _, how := range []string{"error", "ignored", "exit", "kill", "stuck", "early"} {
+		play(t, l, 4, "-hosts", "a,a,a,b", suite.Pick("conform", "sum")).succeeds()
+		for _, how := range suite.Pick([]string{"error", "ignored", "exit", "kill", "stuck", "early"}, []string{"error"}) {
 			t.Run(how, func(t *testing.T) { failOneRank(t, l, how) })
 		}
 	})
@@ -75,6 +84,7 @@ func TestSlurm(t *testing.T) {
 // TestProgramThatInitialisedMPI covers Run more than once, on the world and on
 // an adopted communicator, at the lowest and highest thread level.
 func TestProgramThatInitialisedMPI(t *testing.T) {
+	t.Parallel()
 	compilers := map[string]string{"openmpi4": "mpicc.openmpi", "mpich4": "mpicc.mpich"}
 	each(t, debian, func(t *testing.T, l launcher) {
 		// The compiler's wrapper may be installed without the headers or the linker's library.

@@ -11,5 +11,5 @@ func TestDirectTransfers(t *testing.T) {
 }
 
 func TestWorkWithinAHostOverlapsWithTrafficBetweenHosts(t *testing.T) {
-	play(t, openMPI, 4, "-hosts", "a,a,b,b", "overlaps").succeeds()
+	play(t, openMPI, 3, "-hosts", "a,a,b", "overlaps").succeeds()
 }

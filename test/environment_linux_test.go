@@ -15,6 +15,7 @@ import (
 // TestScenarios runs the scenarios that only need to succeed. The ranks program
 // describes each.
 func TestScenarios(t *testing.T) {
+	t.Parallel()
 	everyWay := []launcher{tuttiRun, openMPI, mpich, openMPI.onlyMPI(), mpich.onlyMPI()}
 	for _, s := range []struct {
 		name      string
@@ -37,6 +38,7 @@ func TestScenarios(t *testing.T) {
 }
 
 func TestSecondRun(t *testing.T) {
+	t.Parallel()
 	each(t, append(common, mpirun("mpich5")), func(t *testing.T, l launcher) {
 		assert.NotContains(t, play(t, l, 3, "again").succeeds(), "refused")
 		if l.library != "" {
@@ -46,6 +48,7 @@ func TestSecondRun(t *testing.T) {
 }
 
 func TestWrongLibrary(t *testing.T) {
+	t.Parallel()
 	for l, other := range map[*launcher]string{&openMPI: "libmpich.so.12", &mpich: "libmpi.so.40"} {
 		t.Run(l.name, func(t *testing.T) {
 			openMPI.prefix(t, 1)
@@ -62,6 +65,7 @@ func TestWrongLibrary(t *testing.T) {
 }
 
 func TestRanksThatDisagree(t *testing.T) {
+	t.Parallel()
 	each(t, common, func(t *testing.T, l launcher) {
 		for setting, want := range map[string]string{
 			"TUTTI_TRANSPORT=mpi": `TUTTI_TRANSPORT is unset on rank 0 and "mpi" on rank 1`,
@@ -75,6 +79,7 @@ func TestRanksThatDisagree(t *testing.T) {
 }
 
 func TestHostNames(t *testing.T) {
+	t.Parallel()
 	assert.Contains(t, play(t, tuttiRun, 2, "-hosts", "a,b", "sum").fails(), "two hosts need MPI")
 	assert.Contains(t, play(t, tuttiRun.onlyMPI(), 2, "sum").fails(), "TUTTI_TRANSPORT=mpi needs MPI")
 	each(t, debian, func(t *testing.T, l launcher) {
@@ -88,6 +93,7 @@ func TestHostNames(t *testing.T) {
 }
 
 func TestSharedMemoryIsPrivate(t *testing.T) {
+	t.Parallel()
 	each(t, common, func(t *testing.T, l launcher) {
 		assert.Equal(t, 2, strings.Count(play(t, l, 2, "hosts").succeeds(), "has mode 600 and 0 names"))
 	})
@@ -117,6 +123,7 @@ func TestJobsSideBySide(t *testing.T) {
 }
 
 func TestWithoutDevShm(t *testing.T) {
+	t.Parallel()
 	needRoot(t)
 	// Open MPI is kept from wanting /dev/shm for itself.
 	each(t, []launcher{tuttiRun, openMPI.with("OMPI_MCA_btl=self,tcp")}, func(t *testing.T, l launcher) {

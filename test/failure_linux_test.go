@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -10,10 +11,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
 var (
-	trials     = flag.Int("trials", 30, "how many trials the fault campaign runs")
+	trials     = flag.Int("trials", 0, "how many trials the fault campaign runs, instead of a quick number")
 	firstTrial = flag.Int("first-trial", 0, "the number, and so the seed, of its first trial")
 )
 
@@ -28,6 +31,7 @@ func failOneRank(t *testing.T, l launcher, how string) *job {
 }
 
 func TestFailedRankEndsTheJob(t *testing.T) {
+	t.Parallel()
 	const planted = "planted failure"
 	for how, says := range map[string]string{
 		"error": planted, "panic": planted, "stuck": planted, "linger": planted, "ignored": planted,
@@ -41,8 +45,9 @@ func TestFailedRankEndsTheJob(t *testing.T) {
 }
 
 func TestFailedRankEndsTheJobUnderNewerLibraries(t *testing.T) {
+	t.Parallel()
 	each(t, newer[:3], func(t *testing.T, l launcher) {
-		for _, how := range []string{"error", "exit", "kill", "early", "ignored"} {
+		for _, how := range suite.Pick([]string{"error", "exit", "kill", "early", "ignored"}, []string{"kill"}) {
 			t.Run(how, func(t *testing.T) { failOneRank(t, l, how) })
 		}
 	})
@@ -59,6 +64,7 @@ func TestARanksOwnStatusIsTheJobs(t *testing.T) {
 }
 
 func TestEveryRankKilledLeavesNothing(t *testing.T) {
+	t.Parallel()
 	each(t, append(common, newer[:3]...), func(t *testing.T, l launcher) {
 		j, _ := workload(t, l, 4, "error", 1)
 		for _, pid := range j.pids() {
@@ -69,6 +75,7 @@ func TestEveryRankKilledLeavesNothing(t *testing.T) {
 }
 
 func TestKilledLauncherTakesItsRanks(t *testing.T) {
+	t.Parallel()
 	// A script in between hides the ranks from the kernel's own clean-up.
 	for name, wrapper := range map[string][]string{"directly": nil, "through a script": {"sh", "-c", `"$@"; true`, "sh"}} {
 		t.Run(name, func(t *testing.T) {
@@ -90,9 +97,11 @@ func TestKilledLauncherTakesItsRanks(t *testing.T) {
 
 var harms = []string{"kill", "stop", "error", "panic", "exit"}
 
+func trialCount() int { return cmp.Or(*trials, suite.Pick(30, len(harms))) }
+
 // TestFaultCampaign harms a random rank at a random moment of a mixed workload.
 func TestFaultCampaign(t *testing.T) {
-	for trial := *firstTrial; trial < *firstTrial+*trials; trial++ {
+	for trial := *firstTrial; trial < *firstTrial+trialCount(); trial++ {
 		l, harm := common[trial%len(common)], harms[trial%len(harms)]
 		t.Run(fmt.Sprintf("%d-%s-%s", trial, l.name, harm), func(t *testing.T) {
 			t.Parallel()
@@ -103,7 +112,7 @@ func TestFaultCampaign(t *testing.T) {
 
 func TestFaultCampaignOverTCP(t *testing.T) {
 	bringUp(t, "hosts.sh")
-	for trial := *firstTrial; trial < *firstTrial+*trials/3; trial++ {
+	for trial := *firstTrial; trial < *firstTrial+trialCount()/3; trial++ {
 		harm := harms[trial%len(harms)]
 		t.Run(fmt.Sprintf("%d-%s", trial, harm), func(t *testing.T) {
 			t.Parallel()

@@ -1,11 +1,14 @@
 package test
 
 import (
+	"flag"
 	"fmt"
+	"hash/crc32"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -15,6 +18,7 @@ import (
 
 	// The go command reruns cached tests when what they import changes.
 	_ "github.com/tutti/tutti/internal/launch/spawn"
+	"github.com/tutti/tutti/internal/ranktest/suite"
 	_ "github.com/tutti/tutti/objgroup"
 )
 
@@ -22,6 +26,10 @@ import (
 var tutti, ranks string
 
 func TestMain(m *testing.M) {
+	// Jobs spend much of their time waiting. The command line, which is read later, overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), 4))); err != nil {
+		log.Fatal(err)
+	}
 	folder, err := os.MkdirTemp("", "tutti-test")
 	if err != nil {
 		log.Fatal(err)
@@ -103,6 +111,10 @@ func (l launcher) onlyMPI() launcher {
 	return l.with("TUTTI_TRANSPORT=mpi")
 }
 
+func (l launcher) installed() bool {
+	return l.library == "" || exec.Command(script("mpirun.sh"), l.library, "--installed").Run() == nil
+}
+
 func (l launcher) prefix(t *testing.T, ranks int) []string {
 	if l.library != "" {
 		need(t, l.library+", which scripts/install-mpi.sh installs", script("mpirun.sh"), l.library, "--installed")
@@ -113,8 +125,19 @@ func (l launcher) prefix(t *testing.T, ranks int) []string {
 	return []string{script("mpirun.sh"), l.library, "-n", strconv.Itoa(ranks)}
 }
 
-// each runs a subtest for each launcher.
+// each runs a subtest for each launcher, or in the quick set for one that is installed.
+// The test's name decides which, so that all have their turn.
 func each(t *testing.T, launchers []launcher, test func(*testing.T, launcher)) {
+	if !suite.Long() {
+		turn := int(crc32.ChecksumIEEE([]byte(t.Name())) % uint32(len(launchers)))
+		launchers = slices.Concat(launchers[turn:], launchers[:turn])
+		launchers = launchers[max(slices.IndexFunc(launchers, launcher.installed), 0):][:1]
+	}
+	every(t, launchers, test)
+}
+
+// every runs a subtest for each launcher, even in the quick set.
+func every(t *testing.T, launchers []launcher, test func(*testing.T, launcher)) {
 	for _, l := range launchers {
 		t.Run(l.name, func(t *testing.T) {
 			t.Parallel()

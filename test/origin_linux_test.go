@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
 // simulated starts one process with a launcher's variables, and no launcher.
@@ -45,10 +47,11 @@ func TestLauncherThatGivesNoSize(t *testing.T) {
 
 func TestNestedLaunchers(t *testing.T) {
 	t.Parallel()
-	for _, pair := range [][2]launcher{
-		{tuttiRun, mpich}, {tuttiRun, openMPI}, {openMPI, mpich}, {openMPI, mpirun("mpich5")}, {openMPI, mpirun("intel")},
-		{mpich, openMPI}, {mpich, tuttiRun},
-	} {
+	pairs := [][2]launcher{
+		{tuttiRun, mpich}, {mpich, tuttiRun}, {openMPI, mpich},
+		{tuttiRun, openMPI}, {openMPI, mpirun("mpich5")}, {openMPI, mpirun("intel")}, {mpich, openMPI},
+	}
+	for _, pair := range suite.Pick(pairs, pairs[:3]) {
 		outer, inner := pair[0], pair[1]
 		t.Run(inner.name+" in "+outer.name, func(t *testing.T) {
 			t.Parallel()

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
 // TestMoreRanksThanCores counts processor time, which other load does not add
@@ -39,9 +41,10 @@ func TestSharedMemoryPerRankStaysFlat(t *testing.T) {
 		return number(t, j.await(`after large calls (\d+)`, 1)[0][1])
 	}
 	// An alltoall touches a ring for every peer, so some growth remains.
-	assert.LessOrEqual(t, perRank(64), 3*perRank(8))
+	assert.LessOrEqual(t, perRank(suite.Pick(64, 32)), 3*perRank(8))
 }
 
 func TestMoreElementsThanAnInt32Counts(t *testing.T) {
+	suite.OnlyLong(t)
 	play(t, openMPI.onlyMPI(), 2, "huge").succeeds()
 }

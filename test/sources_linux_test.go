@@ -14,6 +14,7 @@ import (
 // TestTwoBinariesInOneJob has the last rank built with a struct's fields swapped, one more
 // handler, and other private state.
 func TestTwoBinariesInOneJob(t *testing.T) {
+	t.Parallel()
 	const (
 		size = 6 // enough for broadcasts to go down a tree
 		xy   = "struct { X int32; Y int32 }"

@@ -15,30 +15,31 @@ import (
 // TestSuiteOfTests runs a test binary with a Run in each test, some of which fail
 // as their tests expect.
 func TestSuiteOfTests(t *testing.T) {
+	t.Parallel()
 	const size = 3
-	suite := filepath.Join(t.TempDir(), "suite.test")
-	build := exec.Command("go", "test", "-c", "-race="+strconv.FormatBool(racing()), "-o", suite, "./testdata/suite")
+	binary := filepath.Join(t.TempDir(), "suite.test")
+	build := exec.Command("go", "test", "-c", "-race="+strconv.FormatBool(racing()), "-o", binary, "./testdata/suite")
 	out, err := build.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 
 	each(t, slices.Concat(debian, newer[:3]), func(t *testing.T, l launcher) {
-		assert.Equal(t, size, strings.Count(start(t, l.onlyMPI(), size, suite).succeeds(), "PASS"))
+		assert.Equal(t, size, strings.Count(start(t, l.onlyMPI(), size, binary).succeeds(), "PASS"))
 		for fault, says := range map[string]string{
 			"assertion": "planted assertion",
 			"skip":      "rank 1 finished its tests without joining the Run that rank 0 started",
 			"exit":      "rank 1|Process name",
 		} {
 			faulty := l.onlyMPI().with("SUITE_FAULT=" + fault)
-			assert.Regexp(t, says, start(t, faulty, size, suite, "-test.run=First|Fault").fails())
+			assert.Regexp(t, says, start(t, faulty, size, binary, "-test.run=First|Fault").fails())
 		}
 	})
 	t.Run("shared memory", func(t *testing.T) {
-		start(t, openMPI, size, suite).succeeds()
-		start(t, mpich, size, "sh", "-c", `TUTTI_HOST=host$((PMI_RANK / 2)) exec "$0"`, suite).succeeds()
+		start(t, openMPI, size, binary).succeeds()
+		start(t, mpich, size, "sh", "-c", `TUTTI_HOST=host$((PMI_RANK / 2)) exec "$0"`, binary).succeeds()
 	})
 	t.Run("with a profile", func(t *testing.T) {
 		profile := filepath.Join(t.TempDir(), "mutex")
-		start(t, openMPI.onlyMPI(), size, suite, "-test.run=First|Fault", "-test.mutexprofile="+profile).succeeds()
+		start(t, openMPI.onlyMPI(), size, binary, "-test.run=First|Fault", "-test.mutexprofile="+profile).succeeds()
 		assert.FileExists(t, profile)
 	})
 }

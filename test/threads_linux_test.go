@@ -9,6 +9,7 @@ import (
 // TestThreadsUnderUCX relies on Debian's Open MPI being 4.1.6 or older, and so
 // telling UCX of one thread at MPI_THREAD_SERIALIZED.
 func TestThreadsUnderUCX(t *testing.T) {
+	t.Parallel()
 	const serialized, multiple = "2", "3"
 	need(t, "Open MPI 4.1.6 or older", "sh", "-c", `mpirun.openmpi --version | grep -q ' 4\.1\.[0-6]$'`)
 	ucx := []string{"OMPI_MCA_pml=ucx", "OMPI_MCA_pml_ucx_tls=any", "OMPI_MCA_pml_ucx_devices=any"}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
 func collectives() (all []Collective) {
@@ -55,13 +57,6 @@ func floorLog(n int) int { return bits.Len(uint(n)) - 1 }
 
 func ceilLog(n int) int { return bits.Len(uint(n - 1)) }
 
-func upTo(full, short int) int {
-	if testing.Short() {
-		return short
-	}
-	return full
-}
-
 func requireTree(t require.TestingT, want string, report Report, p Params) {
 	for rank, r := range report.Ranks {
 		if p.Count > 0 && (p.Collective != Reduce || rank == p.Root) && r.Tree != want {
@@ -104,7 +99,7 @@ func TestAllreduceOnUpTo130Ranks(t *testing.T) {
 		}
 		t.Run(a.Name(), func(t *testing.T) {
 			t.Parallel()
-			for size := 1; size <= upTo(130, 20); size++ {
+			for size := 1; size <= suite.Pick(130, 20); size++ {
 				counts := []int{0, 1, 2, size - 1, 1000*size + 3}
 				if (a == Ring || a == Direct || a == Mesh || a == Circulant) && size > 33 {
 					// Checking these grows with the square of the size: take turns.
@@ -132,7 +127,7 @@ func TestEveryCollectiveFromEveryRoot(t *testing.T) {
 				if !serves(a, c) {
 					continue
 				}
-				for size := 1; size <= upTo(19, 9); size++ {
+				for size := 1; size <= suite.Pick(19, 9); size++ {
 					checkRootsAndCounts(t, a, c, size)
 				}
 			}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
 // written is an algorithm given as the steps of each rank. It claims rank order.
@@ -157,7 +159,7 @@ func TestCheckTakesAnyCount(t *testing.T) {
 // it is run element by element.
 func TestCheckAgreesWithANaiveRun(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
-	accepted, trials := 0, upTo(20_000, 2000)
+	accepted, trials := 0, suite.Pick(20_000, 2000)
 	for range trials {
 		p := Params{Size: 2 + random.IntN(4), Count: 1 + random.IntN(6)}
 		var steps written

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
 func randomHosts(random *rand.Rand) []int {
@@ -40,7 +42,7 @@ func TestHierarchiesOnRandomHosts(t *testing.T) {
 		for _, between := range Builtin() {
 			a := Hierarchical(within, between)
 			sameTree := slices.Contains(canonicalAlgorithms, within) && slices.Contains(canonicalAlgorithms, between)
-			for range upTo(25, 4) {
+			for range suite.Pick(25, 4) {
 				hosts := randomHosts(random)
 				count := []int{0, 1, 2, 7, 10_007}[random.IntN(5)]
 				for _, c := range []Collective{Allreduce, Reduce, ReduceScatter, Broadcast, Allgather, Barrier} {
@@ -113,4 +115,17 @@ func TestHierarchyRefusesBadArguments(t *testing.T) {
 	require.ErrorContains(t, err, "rank 1 is on host 2")
 	_, err = Hierarchical(Hierarchical(Tree, Tree), Ring).Schedule(Params{Size: 3})
 	require.ErrorContains(t, err, "two flat, built-in algorithms")
+}
+
+func TestALongAllreduceWorksWithinAHostWhileAPartCrosses(t *testing.T) {
+	const other = 2 // the leader of the other host
+	overlaps := func(bytes int) bool {
+		s, err := Hierarchical(Tree, RecursiveDoubling).Schedule(Params{Size: 4, Hosts: []int{0, 0, 1, 1}, Count: bytes / 4, ElemSize: 4})
+		require.NoError(t, err)
+		sent := slices.IndexFunc(s.Steps, func(s Step) bool { return s.Peer == other })
+		require.Equal(t, Send, s.Steps[sent].Action)
+		return s.Steps[sent+1].Peer == 1
+	}
+	assert.True(t, overlaps(1<<20))
+	assert.False(t, overlaps(1<<20-4))
 }

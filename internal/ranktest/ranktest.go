@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tutti/tutti/internal/ranktest/suite"
 	"github.com/tutti/tutti/runtime"
 )
 
@@ -62,8 +63,9 @@ func RequireBlame(t testing.TB, err, kind error, ranks []int, says ...string) {
 	require.Equal(t, ranks, details.Ranks, "%v", err)
 }
 
-// Light reports whether heavy tests should shrink.
-func Light() bool { return Race || testing.Short() }
+// Light reports whether heavy tests should shrink. They do under the race detector, and
+// unless the long set or the flag -full is asked for.
+func Light() bool { return Race || !suite.Long() && !*full }
 
 // Scale returns full, or light if heavy tests should shrink.
 func Scale[T any](full, light T) T {

@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tutti/tutti/collective"
@@ -155,23 +157,44 @@ func advancesAlone(ctx context.Context, c *runtime.Comm) error {
 	return errors.Join(send.Wait(), background.Wait())
 }
 
-// overlaps runs on two hosts of two ranks.
-func overlaps(ctx context.Context, c *runtime.Comm) error {
-	using := collective.Using(schedule.Hierarchical(schedule.Tree, schedule.RecursiveDoubling))
-	dst, src, overlapped := make([]int32, 2<<20), slices.Repeat([]int32{int32(c.Rank())}, 2<<20), []uint64{0}
-	for tries := 0; overlapped[0] == 0; tries++ {
-		if c.Rank() == 1 {
-			time.Sleep(5 * time.Millisecond) // makes it likely that rank 0 is busy with this rank
+// alarm is a log that says when it is first written to after being armed.
+type alarm struct {
+	armed atomic.Bool
+	rang  chan struct{}
+}
+
+func (a *alarm) Write(line []byte) (int, error) {
+	if a.armed.Swap(false) {
+		close(a.rang)
+	}
+	return len(line), nil
+}
+
+// overlaps runs with ranks 0 and 1 on one host, and rank 2 on another. Rank 2 joins an
+// allreduce once rank 0 has warned that it waits in it, for rank 1. That rank joins only
+// when rank 0 has taken rank 2's message, which is long enough to go directly on any link.
+func overlaps([]string) error {
+	waiting := &alarm{rang: make(chan struct{})}
+	return runtime.Run(context.Background(), func(ctx context.Context, c *runtime.Comm) error {
+		dst, src := make([]int32, 2<<20), slices.Repeat([]int32{int32(c.Rank())}, 2<<20)
+		conducted := make(chan error, 1)
+		if c.Rank() == 0 {
+			waiting.armed.Store(true)
+			go func() {
+				<-waiting.rang
+				conducted <- errors.Join(
+					runtime.Send(ctx, c, 2, 0, []byte{}),
+					eventually("a message from the other host is received during the work within this one", func() bool { return stats(c).Overlapped > 0 }),
+					runtime.Send(ctx, c, 1, 0, []byte{}))
+			}()
+		} else {
+			_, err := runtime.Recv(ctx, c, 0, 0, []byte{})
+			conducted <- err
 		}
-		err := collective.Allreduce(ctx, c, dst, src, collective.Sum, using)
-		overlapped[0] = stats(c).Overlapped
-		err = errors.Join(expect("Allreduce", err, dst, slices.Repeat([]int32{6}, len(dst))), collective.Allreduce(ctx, c, overlapped, overlapped, collective.Sum))
-		if err != nil {
+		err := collective.Allreduce(ctx, c, dst, src, collective.Sum, collective.Using(schedule.Hierarchical(schedule.Tree, schedule.RecursiveDoubling)))
+		if err = expect("Allreduce", err, dst, slices.Repeat([]int32{3}, len(dst))); err != nil {
 			return err
 		}
-		if tries == 100 {
-			return errors.New("no message from the other host was received during the work within this one")
-		}
-	}
-	return nil
+		return <-conducted
+	}, runtime.WarnAfter(time.Millisecond), runtime.Logger(slog.New(slog.NewTextHandler(waiting, &slog.HandlerOptions{Level: slog.LevelWarn}))))
 }

@@ -61,7 +61,7 @@ var scenarios = map[string]scenario{
 	"sharing":    inRun(keepSharing),
 	"bounded":    bounded,
 	"direct":     inRun(directTransfers),
-	"overlaps":   inRun(overlaps),
+	"overlaps":   overlaps,
 }
 
 // own is this process's rank, known before Run.

@@ -158,8 +158,11 @@ func TestEachFastPathRunsAndIsRight(t *testing.T) {
 				t.Skip("only Linux has a shared heap")
 			}
 			var uses uint64
-			for _, stats := range play(t, test.ranks, test.machine, test.main) {
-				uses += reflect.ValueOf(stats).FieldByName(test.path).Uint()
+			// Some paths need a frame to come at the right moment.
+			for deadline := time.Now().Add(time.Minute); uses == 0 && time.Now().Before(deadline); {
+				for _, stats := range play(t, test.ranks, test.machine, test.main) {
+					uses += reflect.ValueOf(stats).FieldByName(test.path).Uint()
+				}
 			}
 			require.NotZero(t, uses)
 		})
