@@ -300,7 +300,7 @@ func absentRank(r *rig) {
 	}
 	b, c := r.ramp(0), r.fork()
 	if c.Rank() > 0 {
-		ctx, cancel := context.WithTimeout(r.ctx, 60*time.Millisecond)
+		ctx, cancel := ranktest.WithPatience(r.ctx, 60*time.Millisecond)
 		defer cancel()
 		ranktest.RequireError(r.T, sum(ctx, c, b), context.DeadlineExceeded, "gave up waiting for rank")
 	}

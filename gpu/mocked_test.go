@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/mock/gomock"
@@ -246,11 +245,11 @@ func TestDriverFailureReachesAllRanks(t *testing.T) {
 
 func TestNCCLIsAborted(t *testing.T) {
 	broken := errors.New("network error")
-	within := func(limit time.Duration) ranktest.Main {
+	call := onZeros[float32](1, collective.Sum, []Option{Force(NCCL)})
+	until := func(deadline *expiring) ranktest.Main {
 		return func(ctx context.Context, world *runtime.Comm) error {
-			ctx, cancel := context.WithTimeout(ctx, limit)
-			defer cancel()
-			return onZeros[float32](1, collective.Sum, []Option{Force(NCCL)})(ctx, world)
+			deadline.Context = ctx
+			return call(deadline, world)
 		}
 	}
 	// hang lets the call queue work that never ends.
@@ -261,27 +260,31 @@ func TestNCCLIsAborted(t *testing.T) {
 		m := newMocks(t, 1)
 		m.nccl.Collective(anything, anything).Return(broken)
 		m.nccl.Abort()
-		requireAll(t, 1, within(time.Minute), broken)
+		requireAll(t, 1, call, broken)
 	})
 	t.Run("when queued work fails", func(t *testing.T) {
 		m := newMocks(t, 1)
 		hang(m)
 		m.nccl.Err().Return(broken)
 		m.nccl.Abort()
-		requireAll(t, 1, within(time.Minute), broken)
+		requireAll(t, 1, call, broken)
 	})
 	t.Run("at the deadline", func(t *testing.T) {
-		m := newMocks(t, 1)
+		m, deadline := newMocks(t, 1), new(expiring)
 		hang(m)
-		m.nccl.Err().AnyTimes()
+		m.nccl.Err().Do(func() { deadline.expired.Store(true) }).MinTimes(1)
 		m.nccl.Abort()
-		requireAll(t, 1, within(500*time.Millisecond), context.DeadlineExceeded)
+		requireAll(t, 1, until(deadline), context.DeadlineExceeded)
 	})
 	t.Run("at the deadline, while it connects", func(t *testing.T) {
-		m, aborted := newMocks(t, 1), make(chan struct{})
-		m.nccl.Collective(anything, anything).DoAndReturn(func(nccl.Call, cuda.Stream) error { <-aborted; return broken })
+		m, deadline, aborted := newMocks(t, 1), new(expiring), make(chan struct{})
+		m.nccl.Collective(anything, anything).DoAndReturn(func(nccl.Call, cuda.Stream) error {
+			deadline.expired.Store(true)
+			<-aborted
+			return broken
+		})
 		m.nccl.Abort().Do(func() { close(aborted) })
-		requireAll(t, 1, within(500*time.Millisecond), context.DeadlineExceeded)
+		requireAll(t, 1, until(deadline), context.DeadlineExceeded)
 	})
 }
 

@@ -44,6 +44,7 @@ func eachVolley(t *testing.T, ranks int, main func(ctx context.Context, c *runti
 }
 
 func TestARingOfBlockingSendsCompletes(t *testing.T) {
+	t.Parallel()
 	for _, ranks := range ranktest.Scale([]int{2, 4}, []int{3}) {
 		t.Run(fmt.Sprint(ranks, " ranks"), func(t *testing.T) {
 			eachVolley(t, ranks, func(ctx context.Context, c *runtime.Comm, v volley) error {
@@ -54,6 +55,7 @@ func TestARingOfBlockingSendsCompletes(t *testing.T) {
 }
 
 func TestSendsCompleteWhileTheirReceiverWaitsForWhatFollowsThem(t *testing.T) {
+	t.Parallel()
 	// relay has rank 1 wait for rank 0 by way of rank 2.
 	relay := func(source int) ranktest.Main {
 		return func(ctx context.Context, c *runtime.Comm) (err error) {

@@ -180,11 +180,9 @@ func TestAWaitFindsItsFaultWhileOtherGoroutinesKeepTheRankBusy(t *testing.T) {
 
 func TestADeadlineEndsEveryCallAndNamesTheRankThatSkippedIt(t *testing.T) {
 	const ranks, skipper = 6, 4
-	var calls sync.WaitGroup
-	defer calls.Wait()
 	for name, call := range waitingCalls {
-		calls.Go(func() { // all at once, since they only wait
-			t.Run(name, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
 				var waiting sync.WaitGroup
 				waiting.Add(ranks - 1)
 				errs, _ := ranktest.Errors(t, ranks, func(ctx context.Context, c *runtime.Comm) error {

@@ -188,7 +188,7 @@ func TestTheTraceHasEachRanksCallsHandlersAndWaits(t *testing.T) {
 		for range 3 {
 			sumOf(t, ctx, c, 1)
 		}
-		brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+		brief, cancel := ranktest.WithPatience(ctx, 50*time.Millisecond)
 		defer cancel()
 		require.ErrorIs(t, waitingCalls["Recv"](brief, c, c.Rank()), context.DeadlineExceeded)
 		return c.Epoch(ctx, func(ctx context.Context) error { return objgroup.Broadcast(ctx, p, (*tally).Count, 1) })

@@ -48,7 +48,9 @@ func TestHosts(t *testing.T) {
 	bringUp(t, "hosts.sh")
 	t.Run("layout", func(t *testing.T) {
 		assert.Contains(t, play(t, onHosts("1,2,3"), 6, "hosts").succeeds(), "hosts [0 1 1 2 2 2]")
-		assert.Contains(t, play(t, onHosts("1,2,3", "--map-by", "node"), 6, "hosts").succeeds(), "hosts [0 1 2 1 2 2]")
+		if suite.Long() {
+			assert.Contains(t, play(t, onHosts("1,2,3", "--map-by", "node"), 6, "hosts").succeeds(), "hosts [0 1 2 1 2 2]")
+		}
 	})
 	t.Run("conformance", func(t *testing.T) {
 		if suite.Long() {
@@ -103,7 +105,7 @@ func TestProgramThatInitialisedMPI(t *testing.T) {
 		out, err := build.CombinedOutput()
 		require.NoError(t, err, "%s", out)
 
-		for _, level := range []string{"single", "multiple"} {
+		for _, level := range suite.Pick([]string{"single", "multiple"}, []string{"single"}) {
 			start(t, l, 4, program, level).succeeds()
 			assert.Regexp(t, "refused: .*finalised", start(t, l.onlyMPI(), 4, program, level).succeeds())
 		}

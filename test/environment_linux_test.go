@@ -29,6 +29,7 @@ func TestScenarios(t *testing.T) {
 		{"tags", 2, []launcher{openMPI.onlyMPI(), mpich.onlyMPI()}},
 	} {
 		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
 			each(t, s.launchers, func(t *testing.T, l launcher) { play(t, l, s.size, s.name).succeeds() })
 		})
 	}

@@ -101,6 +101,7 @@ func trialCount() int { return cmp.Or(*trials, suite.Pick(30, len(harms))) }
 
 // TestFaultCampaign harms a random rank at a random moment of a mixed workload.
 func TestFaultCampaign(t *testing.T) {
+	t.Parallel()
 	for trial := *firstTrial; trial < *firstTrial+trialCount(); trial++ {
 		l, harm := common[trial%len(common)], harms[trial%len(harms)]
 		t.Run(fmt.Sprintf("%d-%s-%s", trial, l.name, harm), func(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 func TestMoreRanksThanCores(t *testing.T) {
 	for _, scenario := range []string{"crowd", "unyielding"} {
 		t.Run(scenario, func(t *testing.T) {
-			each(t, append(common, mpich.onlyMPI()), func(t *testing.T, l launcher) {
+			each(t, suite.Pick(append(common, mpich.onlyMPI()), []launcher{tuttiRun}), func(t *testing.T, l launcher) {
 				out := start(t, l, 16, "taskset", "-c", firstCPU(t), ranks, scenario).succeeds()
 				times := regexp.MustCompile(`microseconds (\d+)`).FindAllStringSubmatch(out, -1)
 				require.Len(t, times, 16)
@@ -41,7 +41,7 @@ func TestSharedMemoryPerRankStaysFlat(t *testing.T) {
 		return number(t, j.await(`after large calls (\d+)`, 1)[0][1])
 	}
 	// An alltoall touches a ring for every peer, so some growth remains.
-	assert.LessOrEqual(t, perRank(suite.Pick(64, 32)), 3*perRank(8))
+	assert.LessOrEqual(t, perRank(64), 3*perRank(8))
 }
 
 func TestMoreElementsThanAnInt32Counts(t *testing.T) {

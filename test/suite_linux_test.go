@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
 // TestSuiteOfTests runs a test binary with a Run in each test, some of which fail
@@ -34,7 +36,9 @@ func TestSuiteOfTests(t *testing.T) {
 		}
 	})
 	t.Run("shared memory", func(t *testing.T) {
-		start(t, openMPI, size, binary).succeeds()
+		if suite.Long() {
+			start(t, openMPI, size, binary).succeeds()
+		}
 		start(t, mpich, size, "sh", "-c", `TUTTI_HOST=host$((PMI_RANK / 2)) exec "$0"`, binary).succeeds()
 	})
 	t.Run("with a profile", func(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
 // TestThreadsUnderUCX relies on Debian's Open MPI being 4.1.6 or older, and so
@@ -16,11 +18,14 @@ func TestThreadsUnderUCX(t *testing.T) {
 	plain, old, mended := openMPI.onlyMPI(), openMPI.onlyMPI().with(ucx...), mpirun("openmpi5").onlyMPI().with(ucx...)
 
 	assert.Contains(t, play(t, old, 2, "level").succeeds(), "thread level "+multiple)
-	assert.Contains(t, play(t, plain, 2, "level").succeeds(), "thread level "+serialized)
-	assert.Contains(t, play(t, mended, 2, "level").succeeds(), "thread level "+serialized)
-
 	const cure = "ask for MPI_THREAD_MULTIPLE"
 	assert.Contains(t, play(t, old, 2, "threads", serialized, "other").fails(), cure)
+	if !suite.Long() {
+		return
+	}
+
+	assert.Contains(t, play(t, plain, 2, "level").succeeds(), "thread level "+serialized)
+	assert.Contains(t, play(t, mended, 2, "level").succeeds(), "thread level "+serialized)
 	assert.Contains(t, play(t, old, 2, "threads", serialized, "same", "other").fails(), cure)
 	play(t, old, 2, "threads", serialized, "same", "same").succeeds()
 	play(t, old, 2, "threads", multiple, "other").succeeds()
