@@ -88,6 +88,9 @@ func TestMPIIsCalledRightly(t *testing.T) {
 	}
 	for _, c := range suite.Pick(cases, cases[:3]) {
 		t.Run(c.library+","+c.env, func(t *testing.T) {
+			if _, err := exec.LookPath("cc"); err != nil && c.env == "CC=cc" && os.Getenv("CI") != "true" {
+				t.Skip("there is no C compiler")
+			}
 			f := underMPI(t, c.library, c.ranks, []string{role + "=subjects", c.env})
 			assert.Contains(t, strings.Join(f.Notes, "\n"), c.method)
 			assert.Len(t, result.Group(f.Points, func(p result.Point) string { return p.Subject }), len(subject.Specs))

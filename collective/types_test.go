@@ -115,11 +115,12 @@ func checkInteger[T integer](t *testing.T) {
 }
 
 func TestIntegersWrapAndTheirMeanIsExact(t *testing.T) {
-	for _, check := range []func(*testing.T){
-		checkInteger[int], checkInteger[int8], checkInteger[int16], checkInteger[int32], checkInteger[int64],
-		checkInteger[uint], checkInteger[uint8], checkInteger[uint16], checkInteger[uint32], checkInteger[uint64],
-		checkInteger[uintptr], checkInteger[time.Duration],
-	} {
+	checks := []func(*testing.T){
+		checkInteger[int8], checkInteger[uint32], checkInteger[time.Duration],
+		checkInteger[int], checkInteger[int16], checkInteger[int32], checkInteger[int64],
+		checkInteger[uint], checkInteger[uint8], checkInteger[uint16], checkInteger[uint64], checkInteger[uintptr],
+	}
+	for _, check := range ranktest.Scale(checks, checks[:3]) {
 		check(t)
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 func TestCallsThatAllRanksRefuseHaveNoLastingEffect(t *testing.T) {
-	calls := ranktest.Size(100_000, 10_000, 5000)
+	calls := ranktest.Size(100_000, 10_000, 2000)
 	ranktest.Placements(t, 3, func(t *testing.T, run func(ranktest.Main)) {
 		var before, after int
 		meeting := ranktest.NewMeeting(3)

@@ -56,7 +56,14 @@ func impatiently(ctx context.Context, random *rand.Rand, f func(context.Context)
 	return f(ctx)
 }
 
-const cancelledLength, cancelledRounds = 3 << 20, 12
+const cancelledLength = 3 << 20
+
+func cancelledRounds() int {
+	if racing { // which makes filling and checking the buffers far slower
+		return 3
+	}
+	return 12
+}
 
 func untouched(what string, s []int64) error {
 	if slices.ContainsFunc(s, func(x int64) bool { return x != 0 }) {
@@ -68,7 +75,7 @@ func untouched(what string, s []int64) error {
 func cancelsReceives(ctx context.Context, c *runtime.Comm) error {
 	random, want := rand.New(rand.NewPCG(1, 1)), input(integer, 0, cancelledLength)
 	first, second := make([]int64, len(want)), make([]int64, len(want))
-	for range cancelledRounds {
+	for range cancelledRounds() {
 		err := collective.Barrier(ctx, c)
 		if c.Rank() == 0 {
 			err = errors.Join(err, runtime.Send(ctx, c, 1, 0, want))
@@ -88,7 +95,7 @@ func cancelsReceives(ctx context.Context, c *runtime.Comm) error {
 func cancelsSends(ctx context.Context, c *runtime.Comm) error {
 	random, want := rand.New(rand.NewPCG(2, 1)), input(integer, 0, cancelledLength)
 	buffer := make([]int64, len(want))
-	for range cancelledRounds {
+	for range cancelledRounds() {
 		copy(buffer, input(integer, c.Rank(), len(want)))
 		err := collective.Barrier(ctx, c)
 		if c.Rank() == 0 {
@@ -115,7 +122,7 @@ func cancelsSends(ctx context.Context, c *runtime.Comm) error {
 func cancelsCollectives(ctx context.Context, c *runtime.Comm) error {
 	random, src := rand.New(rand.NewPCG(3, uint64(c.Rank()))), input(integer, c.Rank(), cancelledLength)
 	dst := make([]int64, len(src))
-	for range cancelledRounds {
+	for range cancelledRounds() {
 		own, err := c.Split(ctx, 0, 0)
 		if err != nil {
 			return err

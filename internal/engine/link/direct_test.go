@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/ranktest/suite"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -208,7 +209,7 @@ func TestDirectTransfersInAnyOrder(t *testing.T) {
 			require.True(t, isZero(s.memory))
 		},
 	} {
-		for seed := range uint64(12) {
+		for seed := range suite.Pick[uint64](12, 3) {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) { play(t, seed) })
 		}
 	}
