@@ -26,9 +26,12 @@ import (
 var tutti, ranks string
 
 func TestMain(m *testing.M) {
-	// Jobs spend much of their time waiting. The command line, which is read later, overrides this.
-	if err := flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), 4))); err != nil {
-		log.Fatal(err)
+	// The quick set's jobs mostly wait. The others need the cores, or they near hangLimit.
+	if flag.Parse(); !suite.Long() && !racing() {
+		if err := flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), 4))); err != nil {
+			log.Fatal(err)
+		}
+		flag.Parse() // a -parallel on the command line wins
 	}
 	folder, err := os.MkdirTemp("", "tutti-test")
 	if err != nil {

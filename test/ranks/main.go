@@ -62,6 +62,9 @@ var scenarios = map[string]scenario{
 	"bounded":    bounded,
 	"direct":     inRun(directTransfers),
 	"overlaps":   overlaps,
+	"deadlock":   inRun(deadlock),
+	"late":       inRun(lateSender),
+	"straggler":  inRun(straggler),
 }
 
 // own is this process's rank, known before Run.
