@@ -23,9 +23,7 @@ var (
 // failOneRank has rank 2 of 4 fail in one of the ways of the ranks program.
 func failOneRank(t *testing.T, l launcher, how string) *job {
 	j := play(t, l, 4, "fail", how, "2")
-	if how != "early" {
-		j.await("failing", 1)
-	}
+	j.await("failing", 1)
 	j.failsNaming(2)
 	return j
 }

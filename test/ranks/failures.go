@@ -24,6 +24,7 @@ func fail(args []string) error {
 	how := args[0]
 	victim := args[1] == strconv.Itoa(own)
 	if victim && how == "early" {
+		fmt.Println("failing")
 		os.Exit(0)
 	}
 	err := run(func(ctx context.Context, c *runtime.Comm) error {
