@@ -61,10 +61,10 @@ var scenarios = map[string]scenario{
 	"sharing":    inRun(keepSharing),
 	"bounded":    bounded,
 	"direct":     inRun(directTransfers),
+	"overlaps":   overlaps,
 	"deadlock":   inRun(deadlock),
 	"late":       inRun(lateSender),
 	"straggler":  inRun(straggler),
-	"overlaps":   inRun(overlaps),
 }
 
 // own is this process's rank, known before Run.
