@@ -13,6 +13,7 @@ import (
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/launch/control"
 	"github.com/tutti/tutti/internal/transport/shm"
 	"github.com/tutti/tutti/internal/tuning"
 )
@@ -31,6 +32,10 @@ func Logger(l *slog.Logger) Option { return func(c *config) { c.log = l } }
 // instead of 30 seconds. TUTTI_WARN_AFTER overrides it.
 func WarnAfter(d time.Duration) Option { return func(c *config) { c.warnAfter = d } }
 
+// Grace sets how long ranks have to save their work once one has failed, instead of 30
+// seconds. It does not limit a shutdown; see [Run]. TUTTI_GRACE overrides it.
+func Grace(d time.Duration) Option { return func(c *config) { c.grace = d } }
+
 // MPIComm makes the world the ranks of one of the program's own MPI
 // communicators, given by its C handle. Only those ranks call [Run].
 func MPIComm(handle uintptr) Option { return func(c *config) { c.adopt = &handle } }
@@ -40,6 +45,7 @@ type config struct {
 	ranks      int
 	log        *slog.Logger
 	warnAfter  time.Duration
+	grace      time.Duration
 	queueLimit int
 	adopt      *uintptr
 	choice     engine.Choice
@@ -47,12 +53,15 @@ type config struct {
 }
 
 func configure(opts []Option) (*config, error) {
-	c := &config{ranks: 1, warnAfter: 30 * time.Second, tracePath: os.Getenv("TUTTI_TRACE")}
+	c := &config{ranks: 1, warnAfter: 30 * time.Second, grace: control.DefaultGrace, tracePath: os.Getenv("TUTTI_TRACE")}
 	for _, opt := range opts {
 		opt(c)
 	}
 	if c.ranks < 1 || c.ranks > shm.MaxRanks {
 		return nil, fmt.Errorf("there can be 1 to %d goroutine ranks, not %d", shm.MaxRanks, c.ranks)
+	}
+	if c.grace < 0 {
+		return nil, fmt.Errorf("the grace cannot be negative, as %v is", c.grace)
 	}
 	if c.log == nil {
 		c.log = slog.Default()
@@ -79,6 +88,9 @@ func configure(opts []Option) (*config, error) {
 		c.warnAfter = d
 	}
 	var err error
+	if c.grace, err = control.ReadGrace(c.grace); err != nil {
+		return nil, err
+	}
 	if c.choice.Allreduce, err = allreduceNamed(os.Getenv("TUTTI_ALGO")); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -43,7 +44,7 @@ func (r *run) claim() (*member, error) {
 	}
 	m := process.member
 	if m == nil || r.adopt != nil {
-		job, err := launch.Join(r.ctx, launch.Config{Protocol: engine.Protocol, Log: r.log, Adopt: r.adopt})
+		job, err := launch.Join(r.ctx, launch.Config{Protocol: engine.Protocol, Log: r.log, Adopt: r.adopt, Grace: r.grace})
 		if err != nil && !launch.Launched() {
 			return nil, badSetting(err)
 		} else if job == nil || err != nil {
@@ -99,35 +100,39 @@ func (r *run) asProcess() (launched bool, err error) {
 	}
 
 	e, s := m.engine, r.settings(m.engine)
-	if s.Remote, err = m.job.Begin(r.ctx); err != nil {
+	if s.Remote, err = m.job.Begin(r.grace); err != nil {
 		return true, err
 	}
 	s.Machines, r.engines = m.job.Machines, []*engine.Engine{e}
-	r.announce = func(cause *fault.Error) {
+	r.announce = func(cause *fault.Error, by ending) bool {
 		culprit := e.Rank()
 		if len(cause.Ranks) > 0 {
 			culprit = cause.Ranks[0]
 		}
-		m.job.FailRun(culprit, cause)
-		e.Announce(cause)
+		shutdown := by == byShutdown || by == byError && e.Shutdown()
+		m.job.FailRun(culprit, cause, shutdown, e.Announce(cause))
+		return shutdown
+	}
+	r.muster = func() {
+		if err := m.job.Muster(e.Listen); err != nil {
+			r.lose(e, err)
+		}
 	}
 	over := make(chan struct{})
 	go r.watch(m, over)
 
 	began := time.Now()
-	finished := false // on this rank, whose engine then closes the transport
 	epilogue := func() (err error) {
 		if s.Trace != nil {
 			e.StopTrace()
 			err = gatherTrace(r.ctx, (*Comm)(e.Closing()), s.Trace, r.tracePath, began)
 		}
-		finished = err == nil
 		return err
 	}
 	recovered := false
-	r.play(e, s, epilogue, func() { // not after play, which t.FailNow leaves by another way
+	r.play(e, s, epilogue, func(closed bool) { // not after play, which t.FailNow leaves by another way
 		close(over)
-		recovered = r.outcome(nil) != nil && m.job.Recover(finished)
+		recovered = r.outcome(nil) != nil && m.job.Recover(closed)
 	})
 	if err = r.outcome(nil); err == nil {
 		return true, m.job.End()
@@ -137,6 +142,7 @@ func (r *run) asProcess() (launched bool, err error) {
 	}
 	if !recovered {
 		exitUnderSlurm(err)
+		m.job.YieldToCulprit()
 	}
 	return true, err
 }
@@ -155,16 +161,21 @@ func (r *run) watch(m *member, over <-chan struct{}) {
 	select {
 	case <-over:
 	case err := <-m.job.Lost():
-		m.engine.Listen() // a rank that failed has said why before it went
-		cause := m.engine.Failure()
-		if cause == nil {
-			cause = fault.New(ErrPeerFailed, "Run", nil, "%v", err)
-			if lost, ok := errors.AsType[*launch.LostError](err); ok && lost.Rank >= 0 {
-				cause.Ranks = []int{lost.Rank}
-			}
-		}
-		r.fail(cause, cause)
+		r.lose(m.engine, err)
 	}
+}
+
+// lose ends the run on the launcher's word that another process has left it.
+func (r *run) lose(e *engine.Engine, err error) {
+	e.Listen() // a rank that failed has said why before it went
+	by, cause := byCrash, fault.New(ErrPeerFailed, "Run", nil, "%v", err)
+	if lost, ok := errors.AsType[*launch.LostError](err); ok && lost.Rank >= 0 {
+		if cause.Ranks = []int{lost.Rank}; lost.Shutdown {
+			by = byShutdown
+		}
+	}
+	cause = cmp.Or(e.Failure(), cause)
+	r.fail(cause, cause, by)
 }
 
 func (r *run) release(m *member) {

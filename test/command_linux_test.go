@@ -88,7 +88,7 @@ func TestRunExitsWithTheFirstFailure(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			j := shell(t, 3, c.script)
+			j := start(t, tuttiRun.with("TUTTI_GRACE=2s"), 3, "sh", "-c", c.script, ranks)
 			assert.Contains(t, j.fails(), c.says)
 			assert.Equal(t, c.status, j.wait())
 		})

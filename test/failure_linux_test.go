@@ -19,6 +19,9 @@ var (
 
 // failOneRank has rank 2 of 4 fail in one of the ways of the ranks program.
 func failOneRank(t *testing.T, l launcher, how string) *job {
+	if how == "stuck" || how == "linger" {
+		l = l.with(shortGrace)
+	}
 	j := play(t, l, 4, "fail", how, "2")
 	if how != "early" {
 		j.await("failing", 1)

@@ -49,7 +49,8 @@ func TestRunOnATerminal(t *testing.T) {
 		"read": "read name", "a child": "name=$(head -n 1)", "select": "read -t 100 name",
 	} {
 		t.Run(name, func(t *testing.T) {
-			cmd, answer := onTerminal(t, tutti, "run", "-n", "1", "bash", "-c", `printf "name? "; `+read+`; echo "hello $name"; exec sleep 100`)
+			// The greeting comes from cat, since bash may catch a signal and then lose it by exec.
+			cmd, answer := onTerminal(t, tutti, "run", "-n", "1", "bash", "-c", `printf "name? "; `+read+`; exec cat <(echo "hello $name") -`)
 			answer("name? ", "world\n")
 			answer("hello world", "\x03")
 			require.Error(t, cmd.Wait())
@@ -86,7 +87,7 @@ func TestRunReportsAStopAndStillEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cmd, answer := onTerminal(t, tutti, "run", "-n", "1", "sh", "-c", c.script)
+			cmd, answer := onTerminal(t, "env", shortGrace, tutti, "run", "-n", "1", "sh", "-c", c.script)
 			answer("rank 0 was stopped by "+c.signal, "")
 			require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
 			require.Error(t, cmd.Wait())

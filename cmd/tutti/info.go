@@ -16,6 +16,7 @@ import (
 	"github.com/tutti/tutti/gpu"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/launch"
+	"github.com/tutti/tutti/internal/launch/control"
 	"github.com/tutti/tutti/internal/mpi"
 )
 
@@ -51,7 +52,7 @@ type section struct {
 func info(ctx context.Context, out io.Writer) error {
 	goruntime.LockOSThread()
 	defer goruntime.UnlockOSThread()
-	job, err := launch.Join(ctx, launch.Config{})
+	job, err := launch.Join(ctx, launch.Config{Grace: control.DefaultGrace})
 	if err != nil {
 		return err
 	}
@@ -63,7 +64,7 @@ func info(ctx context.Context, out io.Writer) error {
 		}
 	} else {
 		sections = describeJob(job)
-		if err := emptyRun(ctx, job); err != nil || job.Rank != 0 {
+		if err := emptyRun(job); err != nil || job.Rank != 0 {
 			return err
 		}
 	}
@@ -82,8 +83,8 @@ func info(ctx context.Context, out io.Writer) error {
 }
 
 // emptyRun leaves the job in good order.
-func emptyRun(ctx context.Context, job *launch.Job) error {
-	remote, err := job.Begin(ctx)
+func emptyRun(job *launch.Job) error {
+	remote, err := job.Begin(control.DefaultGrace)
 	if err == nil && remote != nil {
 		err = remote.Close()
 	}

@@ -17,7 +17,8 @@ func runCommand() *cobra.Command {
 		Long: `Run starts RANKS copies of PROGRAM, with TUTTI_RANK and TUTTI_SIZE set. It needs no MPI.
 
 Rank 0 reads standard input, signals go to all ranks, and lines of output stay
-whole. When a rank fails the job ends, with that rank's exit status.`,
+whole. When a rank fails, the others have 30 s (TUTTI_GRACE) to save their work.
+The job then ends, with that rank's exit status.`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			if cfg.Command = args; len(args) == 0 {
 				return errors.New("no program to run; usage: tutti run -n RANKS PROGRAM [ARG...]")

@@ -34,19 +34,22 @@ type Settings struct {
 	// QueueLimit bounds the bytes that the rank keeps for later. Zero suits it to the machine.
 	QueueLimit int
 	Trace      *trace.Recorder // nil unless tracing
+	// Program is the context that the program gave to Run, and ends to ask for a shutdown.
+	Program context.Context
 	// Fail ends the job. It is called without the lock held.
 	Fail func(err *fault.Error)
 }
 
 // run is the parts that last for one Run.
 type run struct {
-	choice    Choice
-	log       *slog.Logger
-	scheduler *active.Scheduler
-	requests  *request.Set
-	desk      *inquiry.Desk
-	closing   *Comm
-	announced bool // the other processes know of the failure
+	choice     Choice
+	log        *slog.Logger
+	scheduler  *active.Scheduler
+	requests   *request.Set
+	desk       *inquiry.Desk
+	closing    *Comm
+	announced  bool // the other processes know of the failure
+	announcing bool // a goroutine is seeing that news off
 }
 
 // The methods in this file are called without the lock. Begin, Finish and End come in that order.
@@ -81,6 +84,7 @@ func (e *Engine) begin(ctx context.Context, s Settings) (root context.Context, w
 	defer e.loop.Unlock()
 	e.loop.Begin(progress.Session{Context: ctx, Log: s.Log, Trace: s.Trace, Fail: s.Fail, Remote: s.Remote != nil})
 	e.network.Begin(s.Remote)
+	e.network.Errors().Begin(s.Program)
 	e.network.SetLimit(cmp.Or(s.QueueLimit, machine.Unsurveyed.QueueLimit()))
 	r := &run{choice: s.Choice, log: s.Log, requests: request.NewSet(e.loop, e.network, e.post)}
 	e.run = r
@@ -127,17 +131,23 @@ func (e *Engine) StopTrace() {
 	e.loop.StopTrace()
 }
 
+// Drain waits for the requests of a Run that has failed, and so for its background functions.
+func (e *Engine) Drain() {
+	_ = e.run.requests.Collect() // they fail with the job, whose error says more
+}
+
 // End makes all further calls fail. If the Run went well, it also closes the
 // remote transport.
 func (e *Engine) End(well bool) error {
 	if !well {
-		_ = e.run.requests.Collect() // they fail with the job, whose error says more
+		e.Drain()
 	}
 	e.loop.Lock()
 	defer e.loop.Unlock()
 	e.network.Evacuate()
 	e.loop.End()
 	e.run.requests.End()
+	e.loop.Outlast(progress.Condition(func() bool { return !e.run.announcing }))
 	e.comms.End()
 	e.run.scheduler.End()
 	if remote := e.network.End(); remote != nil && well {
@@ -153,20 +163,34 @@ func (e *Engine) Abort(err *fault.Error) bool { return e.loop.Abort(err) }
 // Failure returns what the job failed with, or nil.
 func (e *Engine) Failure() *fault.Error { return e.loop.Failure() }
 
-// announceLimit bounds the wait for room to tell of a failure.
-const announceLimit = 100 * time.Millisecond
-
-// Announce tells the other processes that the job has failed.
-func (e *Engine) Announce(err *fault.Error) {
+// Shutdown reports whether the program is known to have ended Run's context on some rank.
+func (e *Engine) Shutdown() bool {
 	e.loop.Lock()
 	defer e.loop.Unlock()
-	if e.run == nil || e.run.announced {
-		return
+	return e.network.Errors().Shutdown()
+}
+
+// Announce tells the other processes that the job has failed, unless one of them has told
+// this one, and reports whether it did. It does not wait: where there is no room for the
+// news, a goroutine keeps trying until End.
+func (e *Engine) Announce(err *fault.Error) bool {
+	e.loop.Lock()
+	defer e.loop.Unlock()
+	r := e.run
+	if r == nil || r.announced {
+		return false
 	}
-	e.run.announced = true
+	r.announced = true
 	e.network.Tell(e.place.World.Without(e.place.Rank), transport.Header{Kind: wire.JobFailed}, wire.Notice{Failure: e.network.Errors().Export(err)})
-	until := e.loop.Now() + announceLimit
-	e.loop.Outlast(progress.Condition(func() bool { return !e.network.Unsent() || e.loop.Now() > until }))
+	if r.announcing = e.loop.Live() && e.network.Unsent(); r.announcing {
+		go func() {
+			e.loop.Lock()
+			defer e.loop.Unlock()
+			e.loop.Outlast(progress.Condition(func() bool { return !e.loop.Live() || !e.network.Unsent() }))
+			r.announcing = false
+		}()
+	}
+	return true
 }
 
 // Listen takes the frames that have arrived, which may tell of a failure.

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -46,20 +47,34 @@ func lifelines() (files []*os.File) {
 	return files
 }
 
-// guardScript waits for a verdict, and unless that is "well", for the process to end.
+// holdLifelines keeps Hydra from noticing this process's end for the given time, or
+// until it ends the job and closes the PMI socket. It reports whether it could.
+func holdLifelines(limit time.Duration) bool {
+	files := lifelines()
+	if files == nil {
+		return false
+	}
+	defer control.CloseFiles(files)
+	holder := exec.Command("timeout", "--foreground", strconv.Itoa(int(limit/time.Second)+1), "cat")
+	holder.Stdin, holder.ExtraFiles = files[2], files[:2]
+	return holder.Start() == nil
+}
+
+// guardScript reads verdicts until one is "well" or the process ends. The last counts.
 // It then sends the PMI command behind MPI_Abort, with the process's status if that
 // is known and is not 0. The status is the last field of stat until Hydra reaps the
 // process, which it does when it next has something to read.
 //
 // MPICH's Hydra takes the status of the first such command, and Intel's that of the
 // last. So a bystander's guard waits for the culprit's, and sends none if its rank
-// fails the job anyway; nor does that of a rank that got SIGKILL, perhaps from Hydra.
-const guardScript = `trap "" PIPE; read verdict; [ "$verdict" = well ] && exit
-read _; read -r stat 2>/dev/null </proc/$PPID/stat; stat=${stat##* }; stat=${stat:-0}
+// fails the job anyway; nor does that of a rank that got SIGKILL, perhaps from Hydra,
+// unless it had failed before.
+const guardScript = `trap "" PIPE; verdict=; while read line; do [ "$line" = well ] && exit; verdict=$line; done
+read -r stat 2>/dev/null </proc/$PPID/stat; stat=${stat##* }; stat=${stat:-0}
 status=$((stat & 127 ? 128 + (stat & 127) : stat >> 8))
 [ "$verdict" ] || { echo "tutti: rank $0 exited or was killed in the middle of Run" >&2; sleep 0.1; }
 [ "$verdict" = bystander ] && { sleep 0.5; [ $status = 0 ] || exit; }
-[ "$stat" = 9 ] || echo "cmd=abort exitcode=$((status ? status : 1))" >&3 2>/dev/null`
+[ "$stat" = 9 ] && [ "$verdict" != failed ] || echo "cmd=abort exitcode=$((status ? status : 1))" >&3 2>/dev/null`
 
 // startGuard makes Hydra fail the job when this process ends, even if every rank
 // exits with 0. Go has no exit handlers, so the guard is a shell. It returns the way

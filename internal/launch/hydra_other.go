@@ -2,6 +2,11 @@
 
 package launch
 
-import "io"
+import (
+	"io"
+	"time"
+)
+
+func holdLifelines(time.Duration) bool { return false }
 
 func startGuard(int) io.Writer { return nil }

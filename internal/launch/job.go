@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"time"
 
 	"github.com/tutti/tutti/internal/launch/control"
 	"github.com/tutti/tutti/internal/mpi"
@@ -25,6 +26,8 @@ type Config struct {
 	// Adopt is the handle of one of the program's own MPI communicators, or nil.
 	// Its ranks then form the job, which serves one Run.
 	Adopt *uintptr
+	// Grace is how long the process has to end if the ranks cannot form a job.
+	Grace time.Duration
 }
 
 // Job is one process's view of its job.
@@ -44,9 +47,7 @@ type Job struct {
 	remote  transport.Transport // of the latest Run, or nil
 	watch   *watch
 
-	inSuite  bool
-	verdicts *verdicts  // set by Begin, in a suite
-	failure  *LostError // set by FailRun, in a suite
+	inSuite bool
 }
 
 // Launched reports whether a launcher started this process or the program has
@@ -73,7 +74,7 @@ func Join(ctx context.Context, cfg Config) (*Job, error) {
 			return nil, errors.New("a communicator can be adopted only while the program has MPI initialised")
 		}
 	}
-	j := &Job{Rank: origin.Rank, Size: origin.Size, adopted: cfg.Adopt != nil, watch: newWatch(origin.Rank)}
+	j := &Job{Rank: origin.Rank, Size: origin.Size, adopted: cfg.Adopt != nil, watch: newWatch(origin.Rank, cfg.Grace)}
 	var err error
 	switch {
 	case j.adopted:
@@ -107,8 +108,8 @@ func (j *Job) joinTutti(ctx context.Context, card control.Card) error {
 
 // Begin starts a Run, on a goroutine that has locked its thread. It returns the
 // transport to the ranks of other hosts, which it addresses by world rank, or
-// nil if there is one host.
-func (j *Job) Begin(context.Context) (transport.Transport, error) {
+// nil if there is one host. If the job fails, its ranks have grace to end.
+func (j *Job) Begin(grace time.Duration) (transport.Transport, error) {
 	remote := false
 	for _, host := range j.Hosts {
 		remote = remote || host != 0
@@ -117,13 +118,7 @@ func (j *Job) Begin(context.Context) (transport.Transport, error) {
 		return nil, errors.New("MPI has been finalised, and this job needs it between its hosts: " +
 			"do all the work in one Run, or have the program initialise MPI itself")
 	}
-	err := j.watch.begin()
-	if err == nil && j.inSuite {
-		if j.verdicts, err = suite.begin(func(failure *LostError) { j.watch.lost <- failure }); err != nil {
-			j.Fail(j.Rank, err)
-		}
-	}
-	if err != nil || !remote {
+	if err := j.watch.begin(grace); err != nil || !remote {
 		return nil, err
 	}
 	if _, chosen := os.LookupEnv("GOMAXPROCS"); !chosen && runtime.GOMAXPROCS(0) == 1 {
@@ -146,15 +141,6 @@ func (j *Job) ServesOneRun() bool { return j.adopted || j.inSuite }
 // End ends a Run that went well on all ranks, after its transport was closed.
 // It finalises MPI if Join initialised it, unless more tests may follow.
 func (j *Job) End() error {
-	if j.inSuite {
-		if err := j.verdicts.send(nil); err != nil {
-			return err
-		}
-	}
-	return j.end()
-}
-
-func (j *Job) end() error {
 	j.watch.end()
 	switch {
 	case j.comm == nil:
@@ -173,32 +159,41 @@ func (j *Job) end() error {
 }
 
 // Fail ends the job because world rank culprit failed with err. It returns at
-// once, and the process has two seconds to unwind. Only the first call counts.
+// once, and the process has its grace to unwind. Only the first call counts.
 func (j *Job) Fail(culprit int, err error) { j.watch.fail(culprit, err) }
 
-// FailRun is Fail for the failure of a Run, which a suite of tests outlives. It is
-// called at most once in a Run.
-func (j *Job) FailRun(culprit int, err error) {
-	if j.inSuite {
-		j.failure = &LostError{Rank: culprit, Reason: control.Blame(culprit, err.Error())}
-	} else {
+// FailRun is Fail for the early end of a Run, which a suite of tests outlives, and
+// which is no failure of the job's if the program has asked for a shutdown. It is
+// called at most once in a Run. first says that no other rank has told this one.
+func (j *Job) FailRun(culprit int, err error, shutdown, first bool) {
+	news := control.Message{Kind: control.Lost, Rank: culprit, Text: control.Blame(culprit, err.Error())}
+	switch {
+	case shutdown:
+		news.Kind = control.Leaving
+		j.watch.note(control.Verdict{Outcome: control.Shutdown, Culprit: culprit})
+	case j.inSuite:
+		j.watch.note(control.Verdict{Outcome: control.Failure, Culprit: culprit})
+	default:
 		j.Fail(culprit, err)
+	}
+	if first && origin.Launcher == Tutti {
+		j.watch.send(news) // for the ranks that a frame does not reach before this one has left the Run
 	}
 }
 
-// Recover ends a Run after FailRun, and reports whether another may follow. One may
-// only in a suite of tests of which no process has died. Unless the transport has
-// been closed, Recover then waits for the ranks of other hosts to leave the Run.
+// Recover ends a Run after FailRun and Muster, and reports whether the job has survived,
+// as it does a shutdown, or any failure in a suite of tests, unless a process has died.
+// Unless the transport has been closed, Recover then closes it.
 func (j *Job) Recover(closed bool) bool {
-	if !j.inSuite || j.watch.failed() {
+	if j.watch.failed() {
 		return false
 	}
-	err := j.verdicts.send(j.failure)
-	if err == nil && j.remote != nil && !closed {
+	var err error
+	if j.remote != nil && !closed {
 		err = j.remote.Close()
 	}
 	if err == nil {
-		err = j.end()
+		err = j.End()
 	}
 	if err != nil {
 		j.Fail(j.Rank, err)
@@ -206,9 +201,18 @@ func (j *Job) Recover(closed bool) bool {
 	return err == nil
 }
 
-// Lost yields one *LostError if the launcher dies, or a rank of this machine
-// that a Run needs. The job is then being ended. In a suite of tests it also
-// yields one if the Run has failed on another rank.
+// YieldToCulprit is the last step of a Run whose job has failed. It sees to it that
+// mpirun takes the job's status from the failed rank, and to that end may wait for
+// that rank to exit. A program that uses MPI itself is not held up.
+func (j *Job) YieldToCulprit() {
+	if j.comm != nil && j.comm.Library.Owned() {
+		j.watch.yieldToCulprit()
+	}
+}
+
+// Lost yields a *LostError if the launcher dies, or a rank of this machine that a
+// Run needs. The job is then being ended. Under tutti run it also yields one if the
+// Run has ended early on another rank.
 func (j *Job) Lost() <-chan error { return j.watch.lost }
 
 // LostError reports that a rank, or the launcher, is gone.
@@ -217,6 +221,8 @@ type LostError struct {
 	Rank int
 	// Reason is a sentence that names it.
 	Reason string
+	// Shutdown says that it left because the program had ended its context.
+	Shutdown bool
 }
 
 func (e *LostError) Error() string { return e.Reason }

@@ -102,6 +102,7 @@ func (j *Job) meet(ctx context.Context, cfg Config, self member) error {
 	type circle struct{ machine, reach string }
 	circles := number(j.Size, func(rank int) circle { return circle{members[rank].Machine, members[rank].Reach} })
 	j.Machines = number(j.Size, func(rank int) string { return members[rank].Machine })
+	j.watch.seesAll = slices.Max(circles) == 0
 
 	memories := &memories{byHost: map[string]*os.File{}}
 	if leader := slices.Index(circles, circles[j.Rank]); leader != j.Rank {

@@ -39,24 +39,27 @@ func (o Origin) watchSiblings(ctx context.Context) (context.Context, func()) {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		// The daemon may still be starting ranks, so only a count that is short
-		// and has not grown for a second and a half means a loss.
-		const period, periods = 250 * time.Millisecond, 6
-		for most, same := []int(nil), 0; ; {
+		// The daemon may still be starting ranks, so a short count means a loss only if it
+		// was at rest before and after the count, twice in a row.
+		for before := []int(nil); ; {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(period):
+			case <-time.After(250 * time.Millisecond):
 			}
-			ranks := childRanks(daemon, variable)
-			if same++; len(ranks) > len(most) || len(most) == local {
-				most, same = ranks, 0
+			var ranks []int
+			if atRest(daemon) {
+				ranks = childRanks(daemon, variable)
 			}
-			if same >= periods && slices.Contains(most, o.Rank) {
+			if !atRest(daemon) {
+				ranks = nil
+			}
+			if len(ranks) < local && slices.Contains(ranks, o.Rank) && slices.Equal(ranks, before) {
 				// The first rank to give up gets the others killed before they can do this.
 				unlinkMPIMemory(children(daemon)...)
-				cancel(o.absent(most, local))
+				cancel(o.absent(ranks, local))
 			}
+			before = ranks
 		}
 	}()
 	return ctx, func() { cancel(nil) }
@@ -72,12 +75,25 @@ func (o Origin) absent(alive []int, local int) error {
 	return fmt.Errorf("a rank of this machine exited without joining the job: of %d, only ranks %v remain", local, alive)
 }
 
+// atRest reports whether all threads of a process wait for events, rather than for a
+// core, a disk or SIGCONT.
+func atRest(pid int) bool {
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	return !slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
+		id, _ := strconv.Atoi(thread.Name())
+		state, _ := status(id)
+		return state != "S"
+	})
+}
+
 // childRanks returns the sorted values of a variable in a process's living
-// children, or nil if one of them cannot be examined.
+// children, or nil if one of them cannot be examined or has yet to start its program.
 func childRanks(parent int, variable string) (ranks []int) {
+	launcher, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", parent))
 	for _, folder := range children(parent) {
+		program, _ := os.Readlink(filepath.Join(folder, "exe"))
 		environ, err := os.ReadFile(filepath.Join(folder, "environ"))
-		if err != nil {
+		if err != nil || len(environ) == 0 || program == launcher {
 			return nil
 		}
 		for entry := range strings.SplitSeq(string(environ), "\x00") {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/tutti/tutti/internal/mpi"
 )
@@ -20,7 +21,7 @@ type testSuite struct {
 	busy bool      // a job has been joined and has not ended in order
 	over bool
 
-	verdicts *verdicts // of the latest Run, until the next roll call
+	grace time.Duration
 }
 
 var suite testSuite
@@ -30,6 +31,7 @@ const anotherRun, noMoreRuns byte = 0, 1
 
 // offer reports whether this process can be part of a suite. It is called once.
 func (s *testSuite) offer(cfg Config) bool {
+	s.grace = cfg.Grace
 	err := afterLastTest(s.finish)
 	if err != nil {
 		cfg.Log.Warn("cannot keep MPI running between tests, so the first Run finalises it", "error", err)
@@ -63,15 +65,6 @@ func (s *testSuite) resume() (bool, error) {
 	return true, s.rollCall(anotherRun)
 }
 
-// begin starts a Run, and has failed called if it fails elsewhere.
-func (s *testSuite) begin(failed func(*LostError)) (*verdicts, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var err error
-	s.verdicts, err = awaitVerdict(s.comm, failed)
-	return s.verdicts, err
-}
-
 // rest follows a job that has left nothing in MPI.
 func (s *testSuite) rest() {
 	s.mu.Lock()
@@ -98,15 +91,12 @@ func (s *testSuite) finish() {
 // rollCall ends the whole job unless all ranks give the same answer.
 func (s *testSuite) rollCall(answer byte) error {
 	answers, err := s.comm.Allgather(context.Background(), []byte{answer})
-	if err == nil && s.verdicts != nil {
-		err, s.verdicts = s.verdicts.close(), nil
-	}
 	runs, left := bytes.IndexByte(answers, anotherRun), bytes.IndexByte(answers, noMoreRuns)
 	if runs >= 0 && left >= 0 {
 		err = fmt.Errorf("rank %d finished its tests without joining the Run that rank %d started", left, runs)
 	}
 	if err != nil {
-		newWatch(s.comm.Rank).witness(&LostError{Rank: left, Reason: err.Error()})
+		newWatch(s.comm.Rank, s.grace).witness(&LostError{Rank: left, Reason: err.Error()})
 	}
 	return err
 }

@@ -1,7 +1,7 @@
 package launch
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/tutti/tutti/internal/launch/control"
-	"github.com/tutti/tutti/internal/mpi"
 )
 
 // watch notices the death of the processes at the other ends of this rank's
@@ -19,21 +18,41 @@ import (
 // MPI the leader of a circle has a link to each of its other ranks.
 type watch struct {
 	rank int
-	lost chan error // has room for a death and a verdict
+	lost chan error    // has room for a death and a shutdown
+	gone chan struct{} // closed at the first death
+
+	// patience ends when it is no use waiting for the other ranks.
+	patience     context.Context
+	losePatience context.CancelCauseFunc
+	mustered     chan control.Verdict
 
 	mu      sync.Mutex
 	links   map[int]*control.Link // by the rank at the other end
+	seesAll bool                  // every rank is in this one's circle
 	roster  control.Roster
 	running chan struct{} // closed when the Run ends; nil between Runs
-	failure error
-	gone    bool // lost has yielded
 	closed  bool
+
+	grace   time.Duration
+	failure error
+	verdict control.Verdict // on the latest Run
+	saving  bool            // the rank's function has not returned
+	overdue bool            // the grace is over
+	waiting bool            // it has, and the rank waits for the others
+
+	returned map[int]control.Verdict // the leader's count for a muster
+	expected int
 
 	guard io.Writer // nil unless one awaits its verdict
 }
 
-func newWatch(rank int) *watch {
-	return &watch{rank: rank, lost: make(chan error, 2), links: map[int]*control.Link{}}
+func newWatch(rank int, grace time.Duration) *watch {
+	w := &watch{
+		rank: rank, grace: grace, lost: make(chan error, 2), gone: make(chan struct{}), mustered: make(chan control.Verdict, 1),
+		links: map[int]*control.Link{}, returned: map[int]control.Verdict{},
+	}
+	w.patience, w.losePatience = context.WithCancelCause(context.Background())
+	return w
 }
 
 // welcome follows a new link, whose first message it sends.
@@ -67,12 +86,19 @@ func (w *watch) follow(rank int, link *control.Link) {
 func (w *watch) hear(rank int, m control.Message) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if m.Kind == control.Lost {
+	switch m.Kind {
+	case control.Lost:
 		w.lose(m.Rank, m.Text, false)
-		return
+	case control.Leaving: // which tutti run sends once
+		w.lost <- &LostError{Rank: m.Rank, Reason: m.Text, Shutdown: true}
+	case control.Returned:
+		w.count(rank, m.Verdict)
+	case control.Mustered:
+		w.mustered <- m.Verdict
+	default:
+		w.roster.Note(rank, m.Kind)
+		w.checkRoster()
 	}
-	w.roster.Note(rank, m.Kind)
-	w.checkRoster()
 }
 
 func (w *watch) leave(rank int) {
@@ -83,6 +109,9 @@ func (w *watch) leave(rank int) {
 	case w.closed:
 	case rank == launcherRank:
 		w.lose(rank, "the launcher is gone", true)
+		if w.overdue {
+			go abort()
+		}
 	default:
 		w.roster.Leave(rank)
 		w.checkRoster()
@@ -90,16 +119,17 @@ func (w *watch) leave(rank int) {
 }
 
 // begin returns an error if the job has failed already.
-func (w *watch) begin() error {
+func (w *watch) begin(grace time.Duration) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.grace = grace
 	w.roster.Note(w.rank, control.Begun)
 	if w.checkRoster(); w.failure != nil {
 		return fmt.Errorf("the job has failed: %w", w.failure)
 	}
 	w.guard = startGuard(w.rank)
-	w.tell(control.Message{Kind: control.Begun})
-	w.running = make(chan struct{})
+	w.tell(control.Message{Kind: control.Begun, Grace: grace})
+	w.running, w.saving = make(chan struct{}), true
 	if origin.Launcher != None && origin.Launcher != Tutti {
 		go w.watchParent(os.Getppid(), w.running)
 	}
@@ -109,8 +139,12 @@ func (w *watch) begin() error {
 func (w *watch) end() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.tell(control.Message{Kind: control.Ended})
-	w.instructGuard("well")
+	if w.verdict.Outcome == control.Well {
+		w.tell(control.Message{Kind: control.Ended})
+	} else {
+		w.tell(control.Message{Kind: control.Withdrawn})
+	}
+	w.dismissGuard()
 	close(w.running)
 }
 
@@ -143,19 +177,19 @@ func (w *watch) witness(death *LostError) {
 	w.lose(death.Rank, death.Reason, true)
 }
 
-func (w *watch) fail(culprit int, err error) {
+// note records how the Run has ended on this rank, unless the job has failed.
+func (w *watch) note(verdict control.Verdict) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.failure == nil && origin.Launcher == Tutti {
-		w.tell(control.Message{Kind: control.Failed, Rank: culprit, Text: err.Error()})
+	if w.failure == nil {
+		w.verdict = verdict
 	}
-	w.doom(culprit, errors.New(control.Blame(culprit, err.Error())), culprit == w.rank && origin.Launcher != Tutti)
 }
 
-func (w *watch) failed() bool {
+func (w *watch) send(m control.Message) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.failure != nil
+	w.tell(m)
 }
 
 // The methods below are called with mu held.
@@ -170,7 +204,20 @@ func (w *watch) tell(m control.Message) {
 func (w *watch) instructGuard(verdict string) {
 	if w.guard != nil {
 		fmt.Fprintln(w.guard, verdict)
-		w.guard = nil
+	}
+}
+
+func (w *watch) dismissGuard() {
+	w.instructGuard("well")
+	w.guard = nil
+}
+
+func (w *watch) anyGone() bool {
+	select {
+	case <-w.gone:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -182,42 +229,18 @@ func (w *watch) checkRoster() {
 
 // lose acts on a death. A witness is a rank that saw it rather than heard of it.
 func (w *watch) lose(rank int, reason string, witness bool) {
-	if w.gone {
+	if w.anyGone() {
 		return
 	}
-	w.gone = true
+	close(w.gone)
 	err := &LostError{Rank: rank, Reason: reason}
 	w.doom(rank, err, witness)
 	if witness {
 		w.tell(control.Message{Kind: control.Lost, Rank: rank, Text: reason})
 	}
+	// With ranks elsewhere, this one stays, since it may be the only one to tell them.
+	if w.seesAll || rank == launcherRank {
+		w.losePatience(err)
+	}
 	w.lost <- err
-}
-
-// doom records the first failure, prints it if asked to, and ends the process
-// and the job once the ranks have had time to unwind.
-func (w *watch) doom(culprit int, err error, report bool) {
-	if w.failure != nil {
-		return
-	}
-	w.failure = err
-	if report {
-		fmt.Fprintln(os.Stderr, "tutti:", err)
-		if w.guard == nil {
-			w.guard = startGuard(w.rank) // in case the program drops Run's error
-		}
-	}
-	if culprit == w.rank {
-		w.instructGuard("failed")
-	} else {
-		w.instructGuard("bystander")
-	}
-	time.AfterFunc(control.Grace, func() {
-		if lib := mpi.Active(); lib != nil {
-			// MPI_Abort reaches other hosts under every launcher, but may hang.
-			time.AfterFunc(time.Second, func() { os.Exit(1) })
-			lib.Abort(1)
-		}
-		os.Exit(1)
-	})
 }

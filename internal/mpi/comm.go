@@ -53,6 +53,11 @@ func (c *Comm) Free() error {
 // length, which is not zero. Unlike MPI's own waits it gives up the processor,
 // which matters with more ranks than cores.
 func (c *Comm) Allgather(ctx context.Context, block []byte) ([]byte, error) {
+	return c.AllgatherWhile(ctx, block, func() {})
+}
+
+// AllgatherWhile is Allgather that keeps calling meanwhile, without the library's lock.
+func (c *Comm) AllgatherWhile(ctx context.Context, block []byte, meanwhile func()) ([]byte, error) {
 	l, size := c.Library, uintptr(len(block))
 	all := Alloc(len(block) * c.Size) // abandoned with the request, if that does not complete
 	copy(all[c.Rank*len(block):], block)
@@ -65,9 +70,10 @@ func (c *Comm) Allgather(ctx context.Context, block []byte) ([]byte, error) {
 
 	for turn := 0; err == nil && requests.Len() > 0; turn++ {
 		if ctx.Err() != nil {
-			return nil, fmt.Errorf("waiting for the other ranks to join: %w", context.Cause(ctx))
+			return nil, fmt.Errorf("waiting for the other ranks: %w", context.Cause(ctx))
 		}
 		Pause(turn)
+		meanwhile()
 		l.Lock()
 		_, err = requests.Test()
 		l.Unlock()

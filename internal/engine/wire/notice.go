@@ -84,6 +84,8 @@ type Failure struct {
 	Known int `json:",omitempty"`
 	// Key finds the cause itself among goroutine ranks.
 	Key uint64 `json:",omitempty"`
+	// Shutdown says that the sender knows of a shutdown, from which the error may follow.
+	Shutdown bool `json:",omitempty"`
 }
 
 // contextErrors are the causes that keep their identity between processes.
@@ -104,7 +106,17 @@ func (f *Failure) Check(ranks int) error {
 type Errors struct {
 	commons   *commons.Commons // nil between processes, where a cause travels as text
 	deposited fifo.Recent[uint64]
+
+	program  context.Context // or nil
+	shutdown bool            // another rank has told of one
 }
+
+// Begin starts a Run, to which the program has given ctx.
+func (e *Errors) Begin(ctx context.Context) { e.program, e.shutdown = ctx, false }
+
+// Shutdown reports whether the program has ended that context, here or on a rank that has
+// sent an error since. A signal reaches ranks one by one, and such an error may overtake it.
+func (e *Errors) Shutdown() bool { return e.shutdown || e.program != nil && e.program.Err() != nil }
 
 // NewErrors takes the commons of goroutine ranks, or nil.
 func NewErrors(c *commons.Commons) *Errors { return &Errors{commons: c} }
@@ -112,7 +124,7 @@ func NewErrors(c *commons.Commons) *Errors { return &Errors{commons: c} }
 // Export prepares an error for the way.
 func (e *Errors) Export(err *fault.Error) *Failure {
 	f := &Failure{
-		Kind: slices.Index(fault.Kinds, err.Kind), Ranks: ClipRanks(err.Ranks),
+		Kind: slices.Index(fault.Kinds, err.Kind), Ranks: ClipRanks(err.Ranks), Shutdown: e.Shutdown(),
 		Call: Clip(err.Call, textLimit/8), Detail: Clip(err.DetailElsewhere(), textLimit),
 	}
 	if err.Cause == nil {
@@ -130,6 +142,7 @@ func (e *Errors) Export(err *fault.Error) *Failure {
 
 // Import is the inverse of Export, for a Failure that has passed Check.
 func (e *Errors) Import(f *Failure) *fault.Error {
+	e.shutdown = e.shutdown || f.Shutdown
 	err := &fault.Error{Kind: fault.Kinds[f.Kind], Call: f.Call, Ranks: f.Ranks, Detail: f.Detail}
 	if f.Known > 0 {
 		return err.Because(contextErrors[f.Known-1])

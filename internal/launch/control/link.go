@@ -26,10 +26,15 @@ const (
 	Hello   Kind = "hello"   // Rank, Card
 	Welcome Kind = "welcome" // with the shared memory, if any, as its file
 	Refused Kind = "refused" // Text
-	Begun   Kind = "begun"   // the sender has started a Run
+	Begun   Kind = "begun"   // the sender has started a Run, with Grace
 	Ended   Kind = "ended"   // that Run went well
 	Failed  Kind = "failed"  // Rank failed, with Text
 	Lost    Kind = "lost"    // Rank is gone, as Text says
+
+	Leaving   Kind = "leaving"   // Rank has begun a shutdown, with Text
+	Withdrawn Kind = "withdrawn" // the sender's Run has ended in a shutdown
+	Returned  Kind = "returned"  // the sender's function has, with Verdict
+	Mustered  Kind = "mustered"  // every rank's has, with Verdict
 )
 
 // Limits of one Message.
@@ -45,6 +50,10 @@ type Message struct {
 	Rank int    `json:"rank"`
 	Text string `json:"text,omitempty"`
 	Card Card   `json:"card,omitzero"`
+
+	Grace   time.Duration `json:"grace,omitempty"`
+	Verdict Verdict       `json:"verdict,omitzero"`
+
 	// Files belong to the receiver of a message; the sender keeps its own.
 	Files []*os.File `json:"-"`
 }

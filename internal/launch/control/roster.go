@@ -3,12 +3,7 @@ package control
 import (
 	"fmt"
 	"strings"
-	"time"
 )
-
-// Grace is how long the ranks of a failed job have to unwind before they are
-// ended.
-const Grace = 2 * time.Second
 
 // Roster decides whether a process that has gone fails its job: it does if it
 // has not finished a Run that some rank has begun. The zero value is ready.
@@ -18,7 +13,7 @@ type Roster struct {
 	left         []int // in the order of leaving
 }
 
-// Note records a Hello, Begun or Ended message from rank, and ignores other kinds.
+// Note records a Hello, Begun, Ended or Withdrawn message from rank, and ignores other kinds.
 func (r *Roster) Note(rank int, kind Kind) {
 	if r.begun == nil {
 		r.begun, r.ended = map[int]int{}, map[int]int{}
@@ -29,7 +24,7 @@ func (r *Roster) Note(rank int, kind Kind) {
 	case Begun:
 		r.begun[rank]++
 		r.runs = max(r.runs, r.begun[rank])
-	case Ended:
+	case Ended, Withdrawn:
 		r.ended[rank]++
 	}
 }

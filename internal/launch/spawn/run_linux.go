@@ -25,6 +25,10 @@ func Run(cfg Config) (status int, err error) {
 	if err := checkFileLimit(cfg.Ranks); err != nil {
 		return 0, err
 	}
+	grace, err := control.ReadGrace(control.DefaultGrace)
+	if err != nil {
+		return 0, err
+	}
 	// The kernel kills the ranks when the thread that started them ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -42,7 +46,7 @@ func Run(cfg Config) (status int, err error) {
 	defer signal.Stop(signals)
 
 	out := newOutput(cfg)
-	s := newSupervisor(out)
+	s := newSupervisor(out, grace)
 	defer func() {
 		if err != nil || status != 0 {
 			s.kill() // what the ranks have left running

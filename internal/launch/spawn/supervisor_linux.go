@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/launch/control"
 )
 
@@ -28,6 +30,10 @@ type supervisor struct {
 	joined  int
 	roster  control.Roster
 
+	grace   time.Duration // for ranks that have not said theirs
+	leaving bool          // a rank has begun a shutdown
+	dying   bool          // the grace has begun
+
 	failure     string // the first, or ""
 	culprit     int
 	refusal     string    // why no Run can go on, once a rank is gone or the ranks disagree
@@ -41,13 +47,15 @@ type process struct {
 	link      *control.Link // nil before it says hello and after the link has closed
 	card      *control.Card // nil before it says hello
 	exit      *syscall.WaitStatus
-	status    int // as a shell would report exit; 0 if the launcher killed it
+	status    int            // as a shell would report exit; 0 if the launcher killed it
+	grace     *time.Duration // of its latest Run
+	withdrawn bool           // that Run ended in a shutdown
 	left      bool
 	suspended bool // the launcher has passed on a SIGTSTP, which has not stopped it yet
 }
 
-func newSupervisor(out *output) *supervisor {
-	return &supervisor{out: out, events: make(chan func()), done: make(chan struct{})}
+func newSupervisor(out *output, grace time.Duration) *supervisor {
+	return &supervisor{out: out, grace: grace, events: make(chan func()), done: make(chan struct{})}
 }
 
 func (s *supervisor) post(event func()) {
@@ -183,8 +191,20 @@ func (s *supervisor) tell(m control.Message) {
 }
 
 func (s *supervisor) hear(rank int, m control.Message) {
-	if m.Kind == control.Failed {
+	switch p := s.ranks[rank]; m.Kind {
+	case control.Begun:
+		p.grace = &m.Grace
+	case control.Failed:
 		s.fail(m.Rank, control.Blame(m.Rank, m.Text))
+	case control.Lost:
+		s.refuse(m.Rank, m.Text)
+	case control.Leaving:
+		if !s.leaving {
+			s.leaving = true
+			s.tell(m)
+		}
+	case control.Withdrawn:
+		p.withdrawn = true
 	}
 	s.roster.Note(rank, m.Kind)
 	s.checkRoster()
@@ -215,8 +235,8 @@ func (s *supervisor) disconnected(rank int) {
 		s.finished(rank)
 		return
 	}
-	// The exit status follows at once, unless a script started the program and
-	// carries on.
+	// The report is better with the exit status. That follows at once, unless a script
+	// started the program and carries on.
 	s.after(250*time.Millisecond, func() { s.leave(rank) })
 }
 
@@ -224,8 +244,13 @@ func (s *supervisor) disconnected(rank int) {
 func (s *supervisor) finished(rank int) {
 	s.running--
 	s.leave(rank)
-	if p := s.ranks[rank]; p.status != 0 {
-		s.fail(rank, fmt.Sprintf("rank %d %s", rank, p.fate()))
+	p := s.ranks[rank]
+	switch reason := fmt.Sprintf("rank %d %s", rank, p.fate()); {
+	case p.status == 0:
+	case p.withdrawn || !s.interrupted.IsZero():
+		s.blame(rank, reason) // a shutdown has no deadline
+	default:
+		s.fail(rank, reason)
 	}
 }
 
@@ -263,12 +288,45 @@ func (s *supervisor) refuse(culprit int, reason string) {
 	}
 }
 
-// fail reports the job's first failure, and kills the ranks that have not
-// unwound in time.
-func (s *supervisor) fail(culprit int, reason string) {
+// blame reports the job's first failure.
+func (s *supervisor) blame(culprit int, reason string) {
 	if s.failure == "" {
 		s.failure, s.culprit = reason, culprit
 		s.out.report(reason)
-		s.after(control.Grace+control.Grace/4, s.kill)
 	}
+}
+
+// fail is blame, and kills the ranks that outlast the grace.
+func (s *supervisor) fail(culprit int, reason string) {
+	if s.blame(culprit, reason); s.dying {
+		return
+	}
+	s.dying = true
+	grace := s.longestGrace()
+	s.after(grace, func() {
+		var alive []int
+		for rank, p := range s.ranks {
+			if p.exit == nil {
+				alive = append(alive, rank)
+			}
+		}
+		if len(alive) > 0 {
+			s.out.report(fmt.Sprintf("killing %s after the grace of %v, which TUTTI_GRACE sets", fault.Ranks(alive), grace))
+		}
+		s.kill()
+	})
+}
+
+// longestGrace returns the most that any rank has asked for.
+func (s *supervisor) longestGrace() time.Duration {
+	var graces []time.Duration
+	for _, p := range s.ranks {
+		if p.grace != nil {
+			graces = append(graces, *p.grace)
+		}
+	}
+	if graces == nil {
+		return s.grace
+	}
+	return slices.Max(graces)
 }
