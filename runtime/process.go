@@ -109,8 +109,11 @@ func (r *run) asProcess() (launched bool, err error) {
 		if len(cause.Ranks) > 0 {
 			culprit = cause.Ranks[0]
 		}
-		shutdown := by == byShutdown || by == byError && e.Shutdown()
-		m.job.FailRun(culprit, cause, shutdown, e.Announce(cause))
+		shutdown := by == byShutdown || by == byError && (r.program.Err() != nil || e.HeardOfShutdown())
+		m.job.FailRun(culprit, cause, shutdown)
+		if e.Announce(cause) {
+			m.job.Spread(culprit, cause, shutdown)
+		}
 		return shutdown
 	}
 	r.muster = func() {

@@ -69,6 +69,23 @@ func TestRunLeavesTheShellWhatIsTypedAhead(t *testing.T) {
 	require.NoError(t, cmd.Wait())
 }
 
+func TestRunOffersInputOnlyToAPollThatWantsIt(t *testing.T) {
+	t.Parallel()
+	cmd, answer := onTerminal(t, "sh", "-c", `"$@"; read next; echo "shell got $next"`, "sh", tutti, "run", "-n", "1", ranks, "poll")
+	answer("ready", "first\nsecond\n")
+	answer("rank got first", "")
+	answer("shell got second", "")
+	require.NoError(t, cmd.Wait())
+}
+
+func TestRunReportsAStoppedChild(t *testing.T) {
+	t.Parallel()
+	j := shell(t, 1, `sh -c 'kill -STOP $$'; true`)
+	j.await(`process \d+ of rank 0 was stopped`, 1)
+	require.NoError(t, j.cmd.Process.Signal(syscall.SIGTERM))
+	j.fails()
+}
+
 func TestRunShowsProgressThroughAPipe(t *testing.T) {
 	t.Parallel()
 	shell(t, 1, `printf '\rstep 1'; read line`).await("step 1", 1)

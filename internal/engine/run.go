@@ -163,12 +163,8 @@ func (e *Engine) Abort(err *fault.Error) bool { return e.loop.Abort(err) }
 // Failure returns what the job failed with, or nil.
 func (e *Engine) Failure() *fault.Error { return e.loop.Failure() }
 
-// Shutdown reports whether the program is known to have ended Run's context on some rank.
-func (e *Engine) Shutdown() bool {
-	e.loop.Lock()
-	defer e.loop.Unlock()
-	return e.network.Errors().Shutdown()
-}
+// HeardOfShutdown reports whether the program is known to have ended Run's context on another rank.
+func (e *Engine) HeardOfShutdown() bool { return e.network.Errors().HeardOfShutdown() }
 
 // Announce tells the other processes that the job has failed, unless one of them has told
 // this one, and reports whether it did. It does not wait: where there is no room for the

@@ -164,20 +164,27 @@ func (j *Job) Fail(culprit int, err error) { j.watch.fail(culprit, err) }
 
 // FailRun is Fail for the early end of a Run, which a suite of tests outlives, and
 // which is no failure of the job's if the program has asked for a shutdown. It is
-// called at most once in a Run. first says that no other rank has told this one.
-func (j *Job) FailRun(culprit int, err error, shutdown, first bool) {
-	news := control.Message{Kind: control.Lost, Rank: culprit, Text: control.Blame(culprit, err.Error())}
+// called at most once in a Run.
+func (j *Job) FailRun(culprit int, err error, shutdown bool) {
 	switch {
 	case shutdown:
-		news.Kind = control.Leaving
 		j.watch.note(control.Verdict{Outcome: control.Shutdown, Culprit: culprit})
 	case j.inSuite:
 		j.watch.note(control.Verdict{Outcome: control.Failure, Culprit: culprit})
 	default:
 		j.Fail(culprit, err)
 	}
-	if first && origin.Launcher == Tutti {
-		j.watch.send(news) // for the ranks that a frame does not reach before this one has left the Run
+}
+
+// Spread follows FailRun on a rank that has told its peers in a frame. It has tutti run
+// tell them too, since without a muster that frame may never find room.
+func (j *Job) Spread(culprit int, err error, shutdown bool) {
+	news := control.Message{Kind: control.Lost, Rank: culprit, Text: control.Blame(culprit, err.Error())}
+	if shutdown {
+		news.Kind = control.Leaving
+	}
+	if origin.Launcher == Tutti {
+		j.watch.send(news)
 	}
 }
 

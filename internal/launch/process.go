@@ -7,18 +7,50 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 )
 
 // This file reads Linux's /proc. Elsewhere it finds nothing, which callers allow for.
 
-// status returns a process's state letter and its parent, or "" and 0.
-func status(pid int) (state string, parent int) {
+// statFields returns the fields of a process's stat from the third on, which is its state.
+func statFields(pid int) []string {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	// The command's name, in parentheses, may hold anything.
-	_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent)
+	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+}
+
+// status returns a process's state letter and its parent, or "" and 0.
+func status(pid int) (state string, parent int) {
+	_, _ = fmt.Sscan(strings.Join(statFields(pid), " "), &state, &parent)
 	return state, parent
+}
+
+// Stopped returns the processes that a signal has stopped, each with its process group.
+func Stopped() map[int]int {
+	const state, group = 0, 2
+	groups := map[int]int{}
+	folders, _ := filepath.Glob("/proc/[0-9]*")
+	for _, folder := range folders {
+		pid, _ := strconv.Atoi(filepath.Base(folder))
+		if fields := statFields(pid); len(fields) > group && fields[state] == "T" {
+			groups[pid], _ = strconv.Atoi(fields[group])
+		}
+	}
+	return groups
+}
+
+// processorTicks returns the processor time that a process has used, in hundredths of a second.
+func processorTicks(pid int) int {
+	const user, system = 11, 12
+	fields := statFields(pid)
+	if len(fields) <= system {
+		return 0
+	}
+	inUser, _ := strconv.Atoi(fields[user])
+	inSystem, _ := strconv.Atoi(fields[system])
+	return inUser + inSystem
 }
 
 // awaitReaping waits for a process that is exiting to be reaped. Its sockets close

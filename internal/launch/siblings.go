@@ -39,27 +39,29 @@ func (o Origin) watchSiblings(ctx context.Context) (context.Context, func()) {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		// The daemon may still be starting ranks, so a short count means a loss only if it
-		// was at rest before and after the count, twice in a row.
-		for before := []int(nil); ; {
+		// The daemon may still be starting ranks, however long that takes. So a short count
+		// means a loss only if the daemon had nothing to do before and after it, twice in a
+		// row. MPICH's spins instead of resting once a rank has exited, and shows that by
+		// using far more processor time than a start takes.
+		const period, spinTicks = 250 * time.Millisecond, 20
+		for before, rested, since := []int(nil), false, 0; ; {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(250 * time.Millisecond):
+			case <-time.After(period):
 			}
-			var ranks []int
-			if atRest(daemon) {
-				ranks = childRanks(daemon, variable)
+			rests := atRest(daemon)
+			ranks := childRanks(daemon, variable)
+			rests = rests && atRest(daemon)
+			if !slices.Equal(ranks, before) {
+				before, rested, since = ranks, false, processorTicks(daemon)
 			}
-			if !atRest(daemon) {
-				ranks = nil
-			}
-			if len(ranks) < local && slices.Contains(ranks, o.Rank) && slices.Equal(ranks, before) {
+			idle := rests && rested || o.Launcher == Hydra && processorTicks(daemon)-since >= spinTicks
+			if rested = rests; idle && len(ranks) < local && slices.Contains(ranks, o.Rank) {
 				// The first rank to give up gets the others killed before they can do this.
 				unlinkMPIMemory(children(daemon)...)
 				cancel(o.absent(ranks, local))
 			}
-			before = ranks
 		}
 	}()
 	return ctx, func() { cancel(nil) }

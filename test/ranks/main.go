@@ -39,6 +39,7 @@ var scenarios = map[string]scenario{
 	"transport":  transportSuite,
 	"protocol":   ownProtocol,
 	"fail":       fail,
+	"poll":       pollInput,
 	"save":       save,
 	"workload":   workload,
 	"again":      runAgain,

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/tutti/tutti/internal/engine/commons"
 	"github.com/tutti/tutti/internal/fault"
@@ -108,15 +109,18 @@ type Errors struct {
 	deposited fifo.Recent[uint64]
 
 	program  context.Context // or nil
-	shutdown bool            // another rank has told of one
+	shutdown atomic.Bool     // another rank has told of one
 }
 
-// Begin starts a Run, to which the program has given ctx.
-func (e *Errors) Begin(ctx context.Context) { e.program, e.shutdown = ctx, false }
+// Begin starts a Run. The program asks for a shutdown by ending ctx.
+func (e *Errors) Begin(ctx context.Context) {
+	e.program = ctx
+	e.shutdown.Store(false)
+}
 
-// Shutdown reports whether the program has ended that context, here or on a rank that has
-// sent an error since. A signal reaches ranks one by one, and such an error may overtake it.
-func (e *Errors) Shutdown() bool { return e.shutdown || e.program != nil && e.program.Err() != nil }
+// HeardOfShutdown reports whether an error has come from a rank that knew of a shutdown. A
+// signal reaches ranks one by one, and such an error may overtake it. It needs no lock.
+func (e *Errors) HeardOfShutdown() bool { return e.shutdown.Load() }
 
 // NewErrors takes the commons of goroutine ranks, or nil.
 func NewErrors(c *commons.Commons) *Errors { return &Errors{commons: c} }
@@ -124,8 +128,9 @@ func NewErrors(c *commons.Commons) *Errors { return &Errors{commons: c} }
 // Export prepares an error for the way.
 func (e *Errors) Export(err *fault.Error) *Failure {
 	f := &Failure{
-		Kind: slices.Index(fault.Kinds, err.Kind), Ranks: ClipRanks(err.Ranks), Shutdown: e.Shutdown(),
-		Call: Clip(err.Call, textLimit/8), Detail: Clip(err.DetailElsewhere(), textLimit),
+		Kind: slices.Index(fault.Kinds, err.Kind), Ranks: ClipRanks(err.Ranks),
+		Shutdown: e.HeardOfShutdown() || e.program != nil && e.program.Err() != nil,
+		Call:     Clip(err.Call, textLimit/8), Detail: Clip(err.DetailElsewhere(), textLimit),
 	}
 	if err.Cause == nil {
 		return f
@@ -142,7 +147,9 @@ func (e *Errors) Export(err *fault.Error) *Failure {
 
 // Import is the inverse of Export, for a Failure that has passed Check.
 func (e *Errors) Import(f *Failure) *fault.Error {
-	e.shutdown = e.shutdown || f.Shutdown
+	if f.Shutdown {
+		e.shutdown.Store(true)
+	}
 	err := &fault.Error{Kind: fault.Kinds[f.Kind], Call: f.Call, Ranks: f.Ranks, Detail: f.Detail}
 	if f.Known > 0 {
 		return err.Because(contextErrors[f.Known-1])

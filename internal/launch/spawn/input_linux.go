@@ -1,6 +1,7 @@
 package spawn
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -94,8 +95,8 @@ func (in input) awaitedIn(thread, call string) bool {
 		return true
 	}
 	var number int
-	var first uint64
-	if _, err := fmt.Sscanf(call, "%d %v", &number, &first); err != nil {
+	var first, second uint64
+	if _, err := fmt.Sscanf(call, "%d %v %v", &number, &first, &second); err != nil {
 		return false // it is running
 	}
 	const amd64Poll, amd64Select, amd64EpollWait = 7, 23, 232 // newer architectures lack them
@@ -104,10 +105,52 @@ func (in input) awaitedIn(thread, call string) bool {
 		return in.is(thread, first)
 	case number == unix.SYS_EPOLL_PWAIT, number == unix.SYS_EPOLL_PWAIT2, amd64 && number == amd64EpollWait:
 		return in.watchedBy(thread, first)
-	case number == unix.SYS_PPOLL, number == unix.SYS_PSELECT6, amd64 && (number == amd64Poll || number == amd64Select):
-		return first != 0 // their descriptors do not show, but with none they only sleep
+	case number == unix.SYS_PPOLL, amd64 && number == amd64Poll:
+		return in.polledBy(thread, first, second)
+	case number == unix.SYS_PSELECT6, amd64 && number == amd64Select:
+		return second != 0 && in.selectedBy(thread, second, first)
 	}
 	return false
+}
+
+// maxDescriptors is the most that are read from the arguments of poll or select.
+const maxDescriptors = 1 << 16
+
+// polledBy reports whether the pipe is in a thread's array of struct pollfd.
+func (in input) polledBy(thread string, address, count uint64) bool {
+	const size = 8
+	entries, err := readMemory(thread, address, size*min(count, maxDescriptors))
+	for entry := range slices.Chunk(entries, size) {
+		if in.is(thread, uint64(binary.NativeEndian.Uint32(entry))) {
+			return true
+		}
+	}
+	return err != nil
+}
+
+// selectedBy reports whether the pipe is among the first count bits of a thread's fd_set.
+func (in input) selectedBy(thread string, address, count uint64) bool {
+	count = min(count, maxDescriptors)
+	words, err := readMemory(thread, address, (count+63)/64*8)
+	for fd := uint64(0); err == nil && fd < count; fd++ {
+		if binary.NativeEndian.Uint64(words[fd/64*8:])>>(fd%64)&1 != 0 && in.is(thread, fd) {
+			return true
+		}
+	}
+	return err != nil
+}
+
+func readMemory(thread string, address, size uint64) ([]byte, error) {
+	memory, err := os.Open(thread + "/mem")
+	if err != nil {
+		return nil, err
+	}
+	defer memory.Close()
+	data := make([]byte, size)
+	if _, err := memory.ReadAt(data, int64(address)); err != nil {
+		return nil, err
+	}
+	return data, nil
 }
 
 // is reports whether a thread's descriptor is the pipe.

@@ -63,6 +63,7 @@ func Run(cfg Config) (status int, err error) {
 			s.post(func() { s.fail(noRank, "accepting ranks: "+err.Error()) })
 		}
 	}()
+	go s.watchChildren()
 	return s.supervise(signals), nil
 }
 

@@ -3,6 +3,7 @@ package spawn
 import (
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -43,7 +44,7 @@ func (s *supervisor) forward(sig syscall.Signal) {
 }
 
 // signalAndResume is for a signal that should end the job, which a stopped process
-// would leave pending. That may be a rank's child, of whose stop nothing is known.
+// would leave pending. That may be a rank's child.
 func (s *supervisor) signalAndResume(sig syscall.Signal) {
 	s.signal(sig)
 	s.signal(unix.SIGCONT)
@@ -52,6 +53,36 @@ func (s *supervisor) signalAndResume(sig syscall.Signal) {
 func (s *supervisor) kill() {
 	s.killed = true
 	s.signal(unix.SIGKILL)
+}
+
+// watchChildren reports the stop of a process in the group of a rank that is not stopped
+// itself. Only its parent is told of that, so this looks, less often where looking is dear.
+func (s *supervisor) watchChildren() {
+	const shortestPause, pausesPerLook = time.Second, 200
+	for known, pause := map[int]int{}, shortestPause; ; {
+		select {
+		case <-s.done:
+			return
+		case <-time.After(pause):
+		}
+		began := processorTime()
+		before, stopped := known, launch.Stopped()
+		known, pause = stopped, max(shortestPause, pausesPerLook*(processorTime()-began))
+		s.post(func() {
+			for pid, group := range stopped {
+				rank := slices.IndexFunc(s.ranks, func(p *process) bool { return p.pid == group })
+				if _, old := before[pid]; !old && group != 0 && rank >= 0 && stopped[group] == 0 {
+					s.out.report(fmt.Sprintf("process %d of rank %d was stopped; kill -CONT -%d resumes it", pid, rank, group))
+				}
+			}
+		})
+	}
+}
+
+func processorTime() time.Duration {
+	var used unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used)
+	return time.Duration(used.Nano())
 }
 
 // stopped reports a rank's stop. That is no failure, since someone may resume it,
