@@ -43,8 +43,7 @@ func save(args []string) error {
 	if has("option") {
 		opts = append(opts, runtime.Grace(time.Second))
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
+	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM) // until the process ends
 	err := runtime.Run(ctx, func(ctx context.Context, c *runtime.Comm) error {
 		err := collective.Barrier(ctx, c)
 		fmt.Printf("pid %d %d\n", c.Rank(), os.Getpid())
