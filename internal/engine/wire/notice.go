@@ -83,6 +83,8 @@ type Failure struct {
 	Cause        string `json:",omitempty"`
 	// Known is one more than the cause's index in contextErrors, or zero.
 	Known int `json:",omitempty"`
+	// Deadlock says that the error is one, or follows from one.
+	Deadlock bool `json:",omitempty"`
 	// Key finds the cause itself among goroutine ranks.
 	Key uint64 `json:",omitempty"`
 	// Shutdown says that the sender knows of a shutdown, from which the error may follow.
@@ -129,8 +131,9 @@ func NewErrors(c *commons.Commons) *Errors { return &Errors{commons: c} }
 func (e *Errors) Export(err *fault.Error) *Failure {
 	f := &Failure{
 		Kind: slices.Index(fault.Kinds, err.Kind), Ranks: ClipRanks(err.Ranks),
+		Call: Clip(err.Call, textLimit/8), Detail: Clip(err.DetailElsewhere(), textLimit),
+		Deadlock: errors.Is(err, fault.ErrDeadlock),
 		Shutdown: e.HeardOfShutdown() || e.program != nil && e.program.Err() != nil,
-		Call:     Clip(err.Call, textLimit/8), Detail: Clip(err.DetailElsewhere(), textLimit),
 	}
 	if err.Cause == nil {
 		return f
@@ -151,6 +154,9 @@ func (e *Errors) Import(f *Failure) *fault.Error {
 		e.shutdown.Store(true)
 	}
 	err := &fault.Error{Kind: fault.Kinds[f.Kind], Call: f.Call, Ranks: f.Ranks, Detail: f.Detail}
+	if f.Deadlock {
+		err = err.Also(fault.ErrDeadlock)
+	}
 	if f.Known > 0 {
 		return err.Because(contextErrors[f.Known-1])
 	}
