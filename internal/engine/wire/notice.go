@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/tutti/tutti/internal/engine/commons"
 	"github.com/tutti/tutti/internal/fault"
@@ -86,6 +87,8 @@ type Failure struct {
 	Deadlock bool `json:",omitempty"`
 	// Key finds the cause itself among goroutine ranks.
 	Key uint64 `json:",omitempty"`
+	// Shutdown says that the sender knows of a shutdown, from which the error may follow.
+	Shutdown bool `json:",omitempty"`
 }
 
 // contextErrors are the causes that keep their identity between processes.
@@ -106,7 +109,20 @@ func (f *Failure) Check(ranks int) error {
 type Errors struct {
 	commons   *commons.Commons // nil between processes, where a cause travels as text
 	deposited fifo.Recent[uint64]
+
+	program  context.Context // or nil
+	shutdown atomic.Bool     // another rank has told of one
 }
+
+// Begin starts a Run. The program asks for a shutdown by ending ctx.
+func (e *Errors) Begin(ctx context.Context) {
+	e.program = ctx
+	e.shutdown.Store(false)
+}
+
+// HeardOfShutdown reports whether an error has come from a rank that knew of a shutdown. A
+// signal reaches ranks one by one, and such an error may overtake it. It needs no lock.
+func (e *Errors) HeardOfShutdown() bool { return e.shutdown.Load() }
 
 // NewErrors takes the commons of goroutine ranks, or nil.
 func NewErrors(c *commons.Commons) *Errors { return &Errors{commons: c} }
@@ -117,6 +133,7 @@ func (e *Errors) Export(err *fault.Error) *Failure {
 		Kind: slices.Index(fault.Kinds, err.Kind), Ranks: ClipRanks(err.Ranks),
 		Call: Clip(err.Call, textLimit/8), Detail: Clip(err.DetailElsewhere(), textLimit),
 		Deadlock: errors.Is(err, fault.ErrDeadlock),
+		Shutdown: e.HeardOfShutdown() || e.program != nil && e.program.Err() != nil,
 	}
 	if err.Cause == nil {
 		return f
@@ -133,6 +150,9 @@ func (e *Errors) Export(err *fault.Error) *Failure {
 
 // Import is the inverse of Export, for a Failure that has passed Check.
 func (e *Errors) Import(f *Failure) *fault.Error {
+	if f.Shutdown {
+		e.shutdown.Store(true)
+	}
 	err := &fault.Error{Kind: fault.Kinds[f.Kind], Call: f.Call, Ranks: f.Ranks, Detail: f.Detail}
 	if f.Deadlock {
 		err = err.Also(fault.ErrDeadlock)
