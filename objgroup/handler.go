@@ -11,7 +11,9 @@ import (
 
 	"github.com/tutti/tutti/internal/codec"
 	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/invoke"
+	"github.com/tutti/tutti/internal/typed"
 )
 
 // handler is one method of a rank's object.
@@ -61,7 +63,7 @@ func (g *group[O]) findHandlers() (methods []active.Method) {
 		}
 		h := &handler[O]{group: g, index: len(g.handlers), method: m, code: m.Func.Pointer()}
 		g.handlers = append(g.handlers, h)
-		methods = append(methods, active.Method{Name: object.Name() + "." + m.Name, Message: describe(m.Type.In(2)), Handler: h})
+		methods = append(methods, active.Method{Name: object.Name() + "." + m.Name, Message: wire.ElementOf(typed.ValueLayout(m.Type.In(2))), Handler: h})
 	}
 	return methods
 }

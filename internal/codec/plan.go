@@ -40,9 +40,6 @@ func marshals(t reflect.Type) bool {
 	return true
 }
 
-// Marshals reports whether values of type t travel as their MarshalBinary makes them.
-func Marshals(t reflect.Type) bool { return kernel.HasPointers(t) && marshals(t) }
-
 func implementsEither(t reflect.Type) bool {
 	return t.Implements(reflect.TypeFor[encoding.BinaryMarshaler]()) ||
 		t.Implements(reflect.TypeFor[encoding.BinaryUnmarshaler]())
