@@ -7,6 +7,7 @@ import (
 	"reflect"
 	goruntime "runtime"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/codec"
@@ -26,7 +27,10 @@ type handler[O any] struct {
 	// The codec is made on first use: not every method is meant as a handler.
 	once    sync.Once
 	made    *codec.Codec
+	replies *codec.Codec // nil unless the method is for Call
 	refused error
+	// unbatch is set once this rank has made a stream for the method.
+	unbatch atomic.Pointer[unbatcher]
 
 	// message is the argument of the next call, and lies at at. Handlers never nest.
 	message reflect.Value
@@ -40,7 +44,12 @@ type handler[O any] struct {
 }
 
 func (h *handler[O]) codec() (*codec.Codec, error) {
-	h.once.Do(func() { h.made, h.refused = codec.For(h.method.Type.In(2)) })
+	h.once.Do(func() {
+		t := h.method.Type
+		if h.made, h.refused = codec.For(t.In(2)); h.refused == nil && t.NumOut() == 2 {
+			h.replies, h.refused = codec.For(t.Out(0))
+		}
+	})
 	return h.made, h.refused
 }
 
@@ -51,7 +60,15 @@ var (
 
 func isHandler(m reflect.Method) bool {
 	t := m.Type
-	return t.NumIn() == 3 && t.In(1) == contextType && !t.IsVariadic() && t.NumOut() == 1 && t.Out(0) == errorType
+	return t.NumIn() == 3 && t.In(1) == contextType && !t.IsVariadic() && (t.NumOut() == 1 || t.NumOut() == 2) && t.Out(t.NumOut()-1) == errorType
+}
+
+// travelling returns the type that ranks must agree on for a handler.
+func travelling(t reflect.Type) reflect.Type {
+	if t.NumOut() == 1 {
+		return t.In(2)
+	}
+	return reflect.StructOf([]reflect.StructField{{Name: "Message", Type: t.In(2)}, {Name: "Reply", Type: t.Out(0)}})
 }
 
 // findHandlers returns the object's handlers for the engine, in the order of their names.
@@ -63,7 +80,7 @@ func (g *group[O]) findHandlers() (methods []active.Method) {
 		}
 		h := &handler[O]{group: g, index: len(g.handlers), method: m, code: m.Func.Pointer()}
 		g.handlers = append(g.handlers, h)
-		methods = append(methods, active.Method{Name: object.Name() + "." + m.Name, Message: wire.ElementOf(typed.ValueLayout(m.Type.In(2))), Handler: h})
+		methods = append(methods, active.Method{Name: object.Name() + "." + m.Name, Message: wire.ElementOf(typed.ValueLayout(travelling(m.Type))), Handler: h})
 	}
 	return methods
 }
@@ -77,16 +94,17 @@ func (g *group[O]) named(name string) (*handler[O], error) {
 	return nil, fmt.Errorf("%v has no exported method %s(context.Context, M) error", reflect.TypeFor[*O](), name)
 }
 
-// identify returns the handler that a function value stands for.
-func identify[O, M any](p Proxy[O], call string, f func(*O, context.Context, M) error) (*handler[O], error) {
+// identify returns the handler that f, a function, stands for.
+func identify[O, F any](p Proxy[O], call string, f F) (*handler[O], error) {
 	g, err := p.group(call)
 	if err != nil {
 		return nil, err
 	}
-	if f == nil {
+	value := *(**uintptr)(unsafe.Pointer(&f)) // a func value points to its entry point
+	if value == nil {
 		return nil, g.refuse(call, errors.New("the handler is nil, or Method found none of that name and message type"))
 	}
-	code := **(**uintptr)(unsafe.Pointer(&f)) // a func value points to its entry point
+	code := *value
 	for _, h := range g.handlers {
 		if h.code == code {
 			return h, nil
@@ -109,18 +127,30 @@ func Method[O, M any](name string) func(*O, context.Context, M) error {
 	return f
 }
 
-// Handle implements active.Handler.
-func (h *handler[O]) Handle(ctx context.Context, payload []byte) error {
+// prepare readies the handler for a message that wants no reply.
+func (h *handler[O]) prepare() (*codec.Codec, error) {
 	c, err := h.codec()
-	if err != nil {
-		return err
-	}
-	size, raw := c.Raw()
-	if h.call == nil {
+	switch {
+	case err != nil || h.call != nil:
+	case h.replies != nil:
+		err = fmt.Errorf("%s is for Call", h.method.Name)
+	default:
+		_, raw := c.Raw()
 		h.message = reflect.New(h.method.Type.In(2)).Elem()
 		h.at, h.call, h.refers = h.message.Addr().UnsafePointer(), invoke.New(h.method.Func), !raw
 	}
-	if raw && size == len(payload) {
+	return c, err
+}
+
+// Handle implements active.Handler.
+func (h *handler[O]) Handle(ctx context.Context, payload []byte) (err error) {
+	if h.call == nil {
+		if _, err := h.prepare(); err != nil {
+			return err
+		}
+	}
+	c := h.made
+	if size, raw := c.Raw(); raw && size == len(payload) {
 		copy(unsafe.Slice((*byte)(h.at), size), payload)
 	} else if err := c.Decode(payload, h.at, h.group); err != nil {
 		return err

@@ -8,8 +8,9 @@
 // and is named by its method expression, (*O).Name. There is nothing to register.
 //
 // Handlers run only where the program asks: in [runtime.Comm.Epoch] once its
-// function has returned, in [runtime.Comm.Until], and at the end of
-// [runtime.Run]. They run on that goroutine, one at a time, so objects need no
+// function has returned, in [runtime.Comm.Until], [runtime.Comm.Poll], [Call]
+// and [Stream.Send], and at the end of [runtime.Run].
+// They run on that goroutine, one at a time, so objects need no
 // locks. A handler may send and start reductions, but may not wait for other ranks.
 package objgroup
 
@@ -126,8 +127,8 @@ func (p Proxy[O]) Comm() *runtime.Comm {
 	return (*group[O])(p.ref.Target).comm
 }
 
-// Destroy ends the group. It is collective, on the communicator that made the
-// group, unless that is closed. A message that is handled after it fails its epoch.
+// Destroy ends the group, as closing its communicator does. It is collective, on the
+// communicator that made the group, unless that is closed. A message that is handled after it fails its epoch.
 func (p Proxy[O]) Destroy(ctx context.Context) error {
 	g, err := p.group("objgroup.Destroy")
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/active"
 )
 
 // Comm is a communicator: one rank's view of an ordered set of ranks. Ranks in
@@ -41,8 +42,16 @@ func (c *Comm) SplitByHost(ctx context.Context) (*Comm, error) {
 	return c.Split(ctx, c.core().Team().Hosts()[c.Rank()], 0)
 }
 
-// Close ends this rank's use of c, and never waits. Communicators and object
-// groups made from c go on. Closing nil, or closing twice, does nothing.
+// Dup returns a communicator of the same ranks whose messages and collectives never meet
+// those of c, as a library needs. It is collective.
+func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
+	dup, err := c.core().Dup(ctx)
+	return (*Comm)(dup), err
+}
+
+// Close ends this rank's use of c, and never waits. It frees the object groups that were
+// made on c, unless that is the world; communicators made from c go on. Closing nil, or
+// closing twice, does nothing.
 func (c *Comm) Close() error {
 	if c != nil {
 		c.core().Close()
@@ -79,23 +88,25 @@ func (c *Comm) Until(ctx context.Context, done func() bool) error {
 	return c.core().Until(ctx, done)
 }
 
+// Poll makes progress, runs the handlers of what has arrived, and sends what streams have
+// left. It never waits, and returns how many messages and results were handled: none, if
+// another goroutine or a call further out is running handlers.
+func (c *Comm) Poll(ctx context.Context) (handled int, err error) { return c.core().Poll(ctx) }
+
+// Hold keeps the epoch of ctx open until release is called, so that a goroutine can work
+// and send under it. An error given to release fails the epoch; later calls do nothing.
+//
+// Call Hold before the epoch could end: in its function, in a handler, or under another
+// hold. It panics if ctx does not derive from a rank's.
+func Hold(ctx context.Context) (release func(error)) {
+	if release = active.Hold(ctx); release == nil {
+		panic("tutti: Hold: the context does not derive from one that Run, an epoch or a handler was given")
+	}
+	return release
+}
+
 // Traffic is a count of messages and of their payload bytes.
 type Traffic struct{ Messages, Bytes int64 }
 
 // Traffic returns what this rank has sent so far, on all its communicators.
 func (c *Comm) Traffic() Traffic { return Traffic(c.core().Traffic()) }
-
-// Request is a background function, or a non-blocking send or receive. [Run]
-// waits for every request, and returns the errors that no Wait has.
-type Request engine.Request
-
-// Wait returns the request's error once it has ended. In a handler it refuses to
-// wait for a receive or a background function.
-func (r *Request) Wait() error { return (*engine.Request)(r).Wait() }
-
-// Done returns a channel, for a select, that is closed when the request has ended.
-func (r *Request) Done() <-chan struct{} { return (*engine.Request)(r).Done() }
-
-// Status waits for a receive to end, and describes its message. In a handler it
-// fails a receive that has not ended instead.
-func (r *Request) Status() Status { return Status((*engine.Request)(r).Status()) }

@@ -3,13 +3,16 @@ package runtime
 import (
 	"context"
 	"errors"
+	"slices"
 	"unsafe"
 
 	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/codec"
 	"github.com/tutti/tutti/internal/element"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/engine/match"
 	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/p2p"
 	"github.com/tutti/tutti/internal/typed"
 )
 
@@ -19,6 +22,10 @@ const (
 	AnySource = match.Any
 	AnyTag    = match.Any
 )
+
+// NoRank is a peer with which a send or receive does nothing, as at the edge of a
+// domain. It is not -1. The Status of such a receive is {NoRank, AnyTag, 0}.
+const NoRank = p2p.NoRank
 
 // Status describes a message. Count is its number of elements.
 type Status struct{ Source, Tag, Count int }
@@ -69,12 +76,55 @@ func RecvData[T any](ctx context.Context, c *Comm, from, tag int, dst datahandle
 	return c.transferData(ctx, &t)
 }
 
-// Probe waits for the message that [Recv] would take, and leaves it.
+// RecvAppend is [Recv] for a message of any length, which it appends to dst. After an
+// error, dst has its old length.
+func RecvAppend[T any](ctx context.Context, c *Comm, from, tag int, dst []T) ([]T, Status, error) {
+	t := transferOf[T]("RecvAppend")
+	return receiveAppending(ctx, c, &t, from, tag, dst)
+}
+
+func receiveAppending[T any](ctx context.Context, c *Comm, t *engine.Transfer, from, tag int, dst []T) ([]T, Status, error) {
+	receiving(t, from, tag, engine.Memory{})
+	t.Grow = func(count int) engine.Memory {
+		dst = slices.Grow(dst, count)
+		return memory.Of(dst[len(dst):][:count])
+	}
+	status, err := c.transfer(ctx, t)
+	if err != nil {
+		return dst, status, err
+	}
+	return dst[:len(dst)+status.Count], status, nil
+}
+
+// Probe waits for the message that [Recv] or [RecvValue] would take, and leaves it.
 func Probe[T any](ctx context.Context, c *Comm, from, tag int) (Status, error) {
-	t := transferOf[T]("Probe")
+	return c.probe(ctx, engine.Transfer{Call: "Probe"}, element.Of[T](), from, tag)
+}
+
+// TryProbe is [Probe] that makes progress once instead of waiting, and reports whether
+// the message is there. A handler may call it.
+func TryProbe[T any](c *Comm, from, tag int) (Status, bool, error) {
+	if !c.core().Arrived(from, tag) {
+		return Status{}, false, nil
+	}
+	status, err := c.probe(context.Background(), engine.Transfer{Call: "TryProbe", Immediate: true}, element.Of[T](), from, tag)
+	if status.Count < 0 {
+		return Status{}, false, err
+	}
+	return status, err == nil, err
+}
+
+func (c *Comm) probe(ctx context.Context, t engine.Transfer, l *element.Layout, from, tag int) (Status, error) {
 	receiving(&t, from, tag, engine.Memory{})
-	t.Probe = true
-	return c.transfer(ctx, &t)
+	if t.Type, t.Probe = l, true; l.Err() == nil {
+		return c.transfer(ctx, &t)
+	}
+	if _, err := codec.For(l.GoType()); err != nil {
+		return Status{}, c.core().BadArgument(t.Call, err)
+	}
+	t.Type = encodedLayout(l)
+	status, err := c.transfer(ctx, &t)
+	return asValues(status), err
 }
 
 // StartSend is [Send] without waiting. The message takes its place in the order
@@ -90,6 +140,20 @@ func StartSend[T any](ctx context.Context, c *Comm, to, tag int, src []T) *Reque
 func StartRecv[T any](ctx context.Context, c *Comm, from, tag int, dst []T) *Request {
 	t := transferOf[T]("StartRecv")
 	receiving(&t, from, tag, memory.Of(dst))
+	return (*Request)(c.core().Start(ctx, &t))
+}
+
+// StartSendData is [StartSend] for any container.
+func StartSendData[T any](ctx context.Context, c *Comm, to, tag int, src datahandler.Handler[T]) *Request {
+	t := transferOf[T]("StartSend")
+	sending(&t, to, tag, typed.Memory(src))
+	return (*Request)(c.core().Start(ctx, &t))
+}
+
+// StartRecvData is [StartRecv] for any container.
+func StartRecvData[T any](ctx context.Context, c *Comm, from, tag int, dst datahandler.Handler[T]) *Request {
+	t := transferOf[T]("StartRecv")
+	receiving(&t, from, tag, typed.Memory(dst))
 	return (*Request)(c.core().Start(ctx, &t))
 }
 

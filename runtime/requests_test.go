@@ -169,12 +169,11 @@ func TestABusyRanksWatchedReceivesLearnThatTheirSenderIsGone(t *testing.T) {
 
 // One after another, they would outlast the test's deadline.
 func TestReceivesLeftAtTheEndFailTogether(t *testing.T) {
-	t.Parallel()
 	err := ranktest.Try(t, 2, func(ctx context.Context, c *runtime.Comm) error {
-		for tag := 0; tag < 100 && c.Rank() == 0; tag++ {
+		for tag := 0; tag < 5000 && c.Rank() == 0; tag++ {
 			runtime.StartRecv(ctx, c, runtime.AnySource, tag, []int{})
 		}
 		return nil
-	})
+	}, runtime.WarnAfter(warnAfter))
 	ranktest.RequireError(t, err, runtime.ErrPeerFailed, "rank 1 returned")
 }

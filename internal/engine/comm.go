@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"unsafe"
 
 	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/engine/coll"
@@ -110,6 +111,8 @@ type Stats struct {
 	Paced uint64
 	// Chunks counts those that were sent or received directly, between hosts.
 	Chunks uint64
+	// Pulled counts the messages that were read from their senders' memory.
+	Pulled uint64
 	// These are kept now: bytes of messages, and records.
 	Held, Comms, Objects, Epochs, Requests int
 }
@@ -119,7 +122,7 @@ func (c *Comm) Stats() Stats {
 	e := c.engine
 	return locked(c, func() Stats {
 		return Stats{
-			Paths: e.executor.Paths(), Loans: e.network.Loans(), Paced: e.network.Paced(), Chunks: e.network.Chunks(), Held: e.network.Held(), Comms: e.comms.Len(),
+			Paths: e.executor.Paths(), Loans: e.network.Loans(), Paced: e.network.Paced(), Chunks: e.network.Chunks(), Pulled: e.network.Pulled(), Held: e.network.Held(), Comms: e.comms.Len(),
 			Objects: c.run.scheduler.Objects(), Epochs: c.run.scheduler.Epochs(), Requests: c.run.requests.Len(),
 		}
 	})
@@ -167,6 +170,11 @@ func (c *Comm) Transfer(ctx context.Context, t *Transfer) (Status, error) {
 	return c.engine.post.Run(ctx, c.state, t)
 }
 
+// Arrived is p2p.Post.Arrived.
+func (c *Comm) Arrived(from, tag int) bool {
+	return c == nil || c.engine.post.Arrived(c.state, from, tag)
+}
+
 // Start begins a transfer, which then advances whenever the rank does.
 func (c *Comm) Start(ctx context.Context, t *Transfer) *Request {
 	if c == nil {
@@ -207,6 +215,21 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	}), nil
 }
 
+var dupLabel = &Label{Call: "Dup"}
+
+// Dup returns another communicator of the same ranks.
+func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
+	if c == nil {
+		return nil, NilComm(dupLabel.Call)
+	}
+	if err := c.Barrier(ctx, dupLabel); err != nil {
+		return nil, err
+	}
+	return locked(c, func() *Comm {
+		return c.engine.open(c.run, c.state.Child(c.state.NextChild(), ".Dup()", c.state.Team()), c.channel.Programs())
+	}), nil
+}
+
 // CallID identifies the latest collective on c among all that are under way.
 func (c *Comm) CallID() uint64 {
 	return locked(c, func() uint64 { return wire.Mix(c.state.ID(), uint64(c.state.Calls())) })
@@ -227,6 +250,17 @@ func (c *Comm) Until(ctx context.Context, done func() bool) error {
 	}
 	return c.run.scheduler.Until(ctx, c.state, done)
 }
+
+// Poll is active.Scheduler.Poll.
+func (c *Comm) Poll(ctx context.Context) (handled int, err error) {
+	if c == nil {
+		return 0, NilComm("Poll")
+	}
+	return c.run.scheduler.Poll(ctx, c.state)
+}
+
+// Bind implements codec.Binder, for the proxies inside a value.
+func (c *Comm) Bind(id uint64) unsafe.Pointer { return c.run.scheduler.Resolve(id) }
 
 // NewObject is active.Scheduler.NewObject.
 func (c *Comm) NewObject(ctx context.Context, g active.Group) error {

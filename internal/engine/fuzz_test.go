@@ -294,3 +294,11 @@ func FuzzNotice(f *testing.F) {
 		require.Subset(t, []int{0, 1, 2}, named)
 	})
 }
+
+func (v *victim) HandleBatch(ctx context.Context, _ int, payload []byte) error {
+	return v.Handle(ctx, payload)
+}
+
+func (v *victim) Answer(ctx context.Context, payload []byte) ([]byte, error) {
+	return nil, v.Handle(ctx, payload)
+}

@@ -112,3 +112,11 @@ func TestAHandlersErrorFailsItsEpochEverywhere(t *testing.T) {
 		return r.Destroy(ctx)
 	})
 }
+
+func (r *recorder) HandleBatch(ctx context.Context, _ int, payload []byte) error {
+	return r.Handle(ctx, payload)
+}
+
+func (r *recorder) Answer(ctx context.Context, payload []byte) ([]byte, error) {
+	return nil, r.Handle(ctx, payload)
+}

@@ -66,7 +66,7 @@ func (o *Object) Broadcast(ctx context.Context, call string, method, size int, f
 		defer s.loop.Trace("call", call, o.name, time.Now())
 	}
 	if o.mixed {
-		if err := o.refuseUnlike(ctx, call, method, func(int) bool { return true }); err != nil {
+		if err := o.checkRecipients(ctx, call, method, func(int) bool { return true }); err != nil {
 			return err
 		}
 	}

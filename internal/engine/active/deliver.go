@@ -2,6 +2,7 @@ package active
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"time"
 
@@ -19,6 +20,11 @@ const worthPreparing = 2 << 10
 // OnFrame takes a message that has come whole. The lock is held.
 func (s *Scheduler) OnFrame(p *link.Peer, f *transport.Frame) link.Outcome {
 	h, first := &f.Header, s.inbox.Len() == 0
+	if h.Kind&wire.Reply != 0 {
+		s.onReply(p, h, f.Payload)
+		p.Free(wire.Handled, wire.Handled.Cost(len(f.Payload)))
+		return link.Awaited
+	}
 	p.Hold(wire.Handled.Cost(len(f.Payload)))
 	if first && p != s.delivery.sender && p.Shared() != nil {
 		s.delivery.sender = p
@@ -55,6 +61,10 @@ func (s *Scheduler) order(p *link.Peer, h *transport.Header) *relay {
 
 // OnAnnouncement takes a message whose bytes are yet to come. The lock is held.
 func (s *Scheduler) OnAnnouncement(in *link.Incoming) link.Outcome {
+	if in.Header().Kind&wire.Reply != 0 {
+		s.onLongReply(in)
+		return link.Taken
+	}
 	r := s.order(in.Peer(), in.Header())
 	if r != nil {
 		r.await(in)
@@ -72,11 +82,13 @@ func (s *Scheduler) OnAnnouncement(in *link.Incoming) link.Outcome {
 	return link.Taken
 }
 
+const tooLarge = "a message that is larger than this host's memory"
+
 // makeRoom has the bytes come of the long message whose turn it is, whatever their number.
 func (s *Scheduler) makeRoom() {
 	for long := range s.inbox.Awaited {
 		if in := long.(*link.Incoming); in.Size() > s.loop.Machine().HostMemory {
-			in.Peer().Malformed("a message that is larger than this host's memory")
+			in.Peer().Malformed(tooLarge)
 		} else if !in.Postponed() {
 			in.Buffer()
 			return
@@ -119,6 +131,10 @@ func (s *Scheduler) due() bool { return s.results.Len() > 0 || s.inbox.Next() !=
 type delivery struct {
 	handler Handler
 	payload []byte
+	// form is the message's flag, if any. A call has a reply, or else a refusal.
+	form    uint32
+	reply   []byte
+	refusal error
 	// afterResult says that the last handler to run was a reduction's, and own that the rank
 	// had caused it itself.
 	afterResult, own bool
@@ -126,11 +142,24 @@ type delivery struct {
 	sender *link.Peer
 }
 
-func (d *delivery) Run(ctx context.Context) error { return d.handler.Handle(ctx, d.payload) }
+func (d *delivery) Run(ctx context.Context) error {
+	switch d.form {
+	case 0:
+		return d.handler.Handle(ctx, d.payload)
+	case batched:
+		return d.handler.HandleBatch(ctx, d.count(), d.payload[BatchHeader:])
+	}
+	d.reply, d.refusal = d.handler.Answer(ctx, d.payload[callIDSize:])
+	return nil
+}
+
+// count returns how many messages there are in a batch.
+func (d *delivery) count() int { return int(binary.LittleEndian.Uint32(d.payload)) }
 
 // handleNext runs a handler that is due. Results and messages take turns.
 func (s *Scheduler) handleNext() {
 	d := &s.delivery
+	s.handled++
 	d.afterResult = s.results.Len() > 0 && (!d.afterResult || s.inbox.Next() == nil)
 	if d.afterResult {
 		d.own = true
@@ -154,18 +183,29 @@ func (s *Scheduler) deliver(m *inbox.Message, ep *Epoch) *fault.Error {
 	if o == nil || o.destroyed {
 		return s.undeliverable(o, fmt.Sprintf("a message from rank %d", m.Origin()))
 	}
-	if int(m.Call) >= len(o.methods) || o.methods[m.Call].Handler == nil {
+	method := int(m.Call &^ (batched | asks))
+	if d.form = m.Call & (batched | asks); method >= len(o.methods) || o.methods[method].Handler == nil {
 		s.network.Peer(m.From).Malformed("a message for a method that does not exist")
 		return nil
 	}
-	d.handler, d.payload = o.methods[m.Call].Handler, m.Bytes()
+	d.handler, d.payload = o.methods[method].Handler, m.Bytes()
 	if m.Kind&wire.Relayed != 0 {
 		d.payload, _ = wire.SplitFenced(d.payload, s.rank)
 	}
-	if len(d.payload) >= worthPreparing {
+	if d.form != 0 && len(d.payload) < max(BatchHeader, callIDSize) {
+		s.network.Peer(m.From).Malformed("a batch or a call without its header")
+		return nil
+	}
+	if d.form == batched {
+		s.handled += d.count() - 1
+	} else if len(d.payload) >= worthPreparing {
 		s.unprepared = d.handler
 	}
-	err := s.invoke(o, int(m.Call), ep, d)
+	from := m.From
+	err := s.invoke(o, method, ep, d)
+	if err == nil && d.form&asks != 0 {
+		s.reply(s.network.Peer(from), o, method, d)
+	}
 	d.payload = nil
 	return err
 }

@@ -45,6 +45,7 @@ func (ep *Epoch) fail(err *fault.Error, shared bool) {
 		}
 	}
 	ep.abandonReductions()
+	ep.abandonCalls()
 }
 
 func (ep *Epoch) share() {

@@ -88,10 +88,22 @@ func (o *Object) merge(all []catalogue, renumber func(method, index int)) {
 	o.methods, o.mixed = methods, true
 }
 
-// refuseUnlike fails the epoch of ctx if a recipient, given by its position, cannot read a
+// checkRecipients is refuseUnlike for the epoch of ctx.
+func (o *Object) checkRecipients(ctx context.Context, call string, method int, recipient func(int) bool) *fault.Error {
+	ep, err := o.enter(ctx, call)
+	if err != nil {
+		return err
+	}
+	return o.refuseUnlike(ep, call, method, recipient)
+}
+
+// refuseUnlike fails an epoch if a recipient, given by its position, cannot read a
 // message for the method.
-func (o *Object) refuseUnlike(ctx context.Context, call string, method int, recipient func(int) bool) *fault.Error {
-	m, first := &o.methods[method], o.team.Size()
+func (o *Object) refuseUnlike(ep *Epoch, call string, method int, recipient func(int) bool) *fault.Error {
+	if !o.mixed {
+		return nil
+	}
+	m, first := &o.methods[method&^asks], o.team.Size()
 	for position := range m.unlike {
 		if position < first && recipient(position) {
 			first = position
@@ -101,15 +113,11 @@ func (o *Object) refuseUnlike(ctx context.Context, call string, method int, reci
 	if !found {
 		return nil
 	}
-	ep, err := o.enter(ctx, call)
-	if err != nil {
-		return err
-	}
 	ranks, expects := []int{o.scheduler.rank, o.team.Members()[first]}, "has no such handler"
 	if theirs != (wire.Element{}) {
 		expects = "expects " + theirs.Against(m.Message)
 	}
-	err = fault.New(fault.ErrMismatch, call, ranks, "%s disagree on the message type of handler %s of group %q: rank %d sent %s, rank %d %s",
+	err := fault.New(fault.ErrMismatch, call, ranks, "%s disagree on the message type of handler %s of group %q: rank %d sent %s, rank %d %s",
 		fault.Ranks(ranks), m.Name, o.name, ranks[0], m.Message.Against(theirs), ranks[1], expects)
 	ep.fail(err, false)
 	return err

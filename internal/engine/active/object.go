@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/engine/coll"
+	"github.com/tutti/tutti/internal/engine/comm"
 	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/engine/team"
 	"github.com/tutti/tutti/internal/engine/wire"
@@ -18,9 +19,19 @@ import (
 type Handler interface {
 	// Handle decodes a message and calls the method, without the rank's lock.
 	Handle(ctx context.Context, payload []byte) error
+	// HandleBatch is Handle for count messages, one after another.
+	HandleBatch(ctx context.Context, count int, payload []byte) error
+	// Answer is Handle for a method that replies. Its error is the caller's.
+	Answer(ctx context.Context, payload []byte) (reply []byte, err error)
 	// Prepare may use idle time to get ready for more long messages like the last.
 	Prepare()
 }
+
+// These flags, beside a method's index, say which of a Handler's methods a message is for.
+const (
+	batched = 1 << (29 + iota)
+	asks
+)
 
 // Method is a handler and its name, such as "solver.Summed".
 type Method struct {
@@ -84,6 +95,9 @@ func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) er
 	// A rank that leaves the barrier first may send at once.
 	o := &Object{scheduler: s, channel: ch, programs: ch.Programs(), team: c.Team(), id: c.NextChild(), name: g.Name, methods: g.Methods}
 	o.owner, s.objects[o.id] = g.Adopt(o), o
+	if !c.IsWorld() {
+		groupsOf(c)[o] = struct{}{}
+	}
 	if o.hasTree() {
 		s.loop.Relay()
 	}
@@ -99,8 +113,10 @@ func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) er
 func (o *Object) ID() uint64 { return o.id }
 
 // Resolve returns the owner of another group's member on this rank, or nil.
-func (o *Object) Resolve(id uint64) unsafe.Pointer {
-	s := o.scheduler
+func (o *Object) Resolve(id uint64) unsafe.Pointer { return o.scheduler.Resolve(id) }
+
+// Resolve returns the owner of a group's member on this rank, or nil.
+func (s *Scheduler) Resolve(id uint64) unsafe.Pointer {
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	if other := s.objects[id]; other != nil {
@@ -114,6 +130,10 @@ func (o *Object) Destroy(ctx context.Context) error {
 	const call = "objgroup.Destroy"
 	loop := o.scheduler.loop
 	loop.Lock()
+	if o.destroyed && o.channel.Comm().Closed() {
+		loop.Unlock()
+		return nil
+	}
 	_, err := o.enter(ctx, call)
 	if err == nil || err.Kind == fault.ErrCancelled { //nolint:errorlint // a kind is never wrapped
 		err = loop.MayWait(ctx, call)
@@ -135,6 +155,38 @@ func (o *Object) retire() {
 	s := o.scheduler
 	s.loop.Lock()
 	defer s.loop.Unlock()
+	if g, ok := o.channel.Comm().Part(comm.Groups).(groups); ok {
+		delete(g, o)
+	}
+	o.free()
+}
+
+// groups are those of a communicator, which end with it.
+type groups map[*Object]struct{}
+
+func groupsOf(c *comm.Comm) groups {
+	if c.Part(comm.Groups) == nil {
+		c.Attach(comm.Groups, groups{})
+	}
+	return c.Part(comm.Groups).(groups)
+}
+
+// Failed implements comm.Part.
+func (groups) Failed(*fault.Error) {}
+
+// Closed implements comm.Part.
+func (g groups) Closed() {
+	for o := range g {
+		o.free()
+	}
+	clear(g)
+}
+
+func (o *Object) free() {
+	s := o.scheduler
+	if o.destroyed {
+		return
+	}
 	o.destroyed, s.lastObject = true, nil
 	for i := range o.methods {
 		if stream := o.methods[i].stream; stream != nil {
@@ -159,6 +211,15 @@ func (s *Scheduler) object(id uint64) *Object {
 	return s.lastObject
 }
 
+func (o *Object) gone(call string) *fault.Error {
+	rank := o.scheduler.rank
+	return fault.New(fault.ErrClosed, call, []int{rank}, "group %q is destroyed on rank %d, by Destroy or with its communicator", o.name, rank)
+}
+
+func (o *Object) outOfRange(call string, rank int) *fault.Error {
+	return fault.BadArgument(call, o.scheduler.rank, "rank %d is out of range for the %d ranks of group %q", rank, o.team.Size(), o.name)
+}
+
 // enter returns the epoch of a call on the group, if the call may go ahead.
 func (o *Object) enter(ctx context.Context, call string) (*Epoch, *fault.Error) {
 	s := o.scheduler
@@ -169,7 +230,7 @@ func (o *Object) enter(ctx context.Context, call string) (*Epoch, *fault.Error) 
 	case ep == nil:
 		return nil, s.inForeground(ctx, o.channel.Comm(), call)
 	case o.destroyed:
-		return nil, fault.New(fault.ErrClosed, call, []int{s.rank}, "group %q is destroyed on rank %d", o.name, s.rank)
+		return nil, o.gone(call)
 	case ep.failure != nil:
 		return nil, ep.failure.In(call)
 	case ep.ended:

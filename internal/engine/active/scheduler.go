@@ -46,6 +46,11 @@ type Scheduler struct {
 	// unprepared had the last long message.
 	unprepared Handler
 	server     server
+	claims     int // goroutines that wait for a stand-in to stop serving
+	handled    int // messages and results
+	holds      int
+	calls      calls
+	unflushed  []unflushed
 
 	reductions      []*reduction // unfinished
 	results         fifo.Queue[*reduction]
@@ -103,7 +108,7 @@ func (s *Scheduler) Epochs() int { return len(s.epochs) }
 
 // Busy reports whether a handler is running or may be due. The lock is held.
 func (s *Scheduler) Busy() bool {
-	return s.loop.Handling() || s.inbox.Len() > 0 || s.results.Len() > 0 || len(s.relays) > 0
+	return s.loop.Handling() || s.inbox.Len() > 0 || s.results.Len() > 0 || len(s.relays) > 0 || len(s.unflushed) > 0
 }
 
 // LacksCredit reports whether a message may be waiting for credit. The lock is held.

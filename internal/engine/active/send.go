@@ -8,6 +8,7 @@ import (
 
 	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/p2p"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
@@ -18,27 +19,26 @@ import (
 // objects of the ranks. It does not wait for their handlers, but may for room.
 func (o *Object) Send(ctx context.Context, call string, ranks []int, method, size int, fill func([]byte)) error {
 	s, members := o.scheduler, o.team.Members()
-	var long []byte // which all the ranks share
-	if size > transport.MaxPayload {
-		long = make([]byte, size)
-		fill(long)
-	}
+	long := longCopy(size, fill) // which all the ranks share
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	if s.loop.Tracing() {
 		defer s.loop.Trace("call", call, o.name, time.Now())
 	}
 	for _, rank := range ranks {
-		if rank < 0 || rank >= len(members) {
-			return fault.BadArgument(call, s.rank, "rank %d is out of range for the %d ranks of group %q", rank, len(members), o.name)
+		if (rank < 0 || rank >= len(members)) && rank != p2p.NoRank {
+			return o.outOfRange(call, rank)
 		}
 	}
 	if o.mixed {
-		if err := o.refuseUnlike(ctx, call, method, func(rank int) bool { return slices.Contains(ranks, rank) }); err != nil {
+		if err := o.checkRecipients(ctx, call, method, func(rank int) bool { return slices.Contains(ranks, rank) }); err != nil {
 			return err
 		}
 	}
 	for _, rank := range ranks {
+		if rank == p2p.NoRank {
+			continue
+		}
 		p := s.network.Peer(members[rank])
 		ep, err := o.enter(ctx, call)
 		if err == nil && (lacksCredit(p, size) || p.Rank() == s.rank) {
@@ -47,16 +47,7 @@ func (o *Object) Send(ctx context.Context, call string, ranks []int, method, siz
 		if err != nil {
 			return err
 		}
-		h := transport.Header{Kind: ep.account(p), Stream: o.id, Shape: ep.id, Call: uint32(method)}
-		if o.hasTree() {
-			h.Count = o.noteDirect(p)
-		}
-		s.network.Count(1, size)
-		if long != nil {
-			p.PostBytes(h, long)
-		} else {
-			p.Post(h, size, fill)
-		}
+		o.post(ep, p, method, size, fill, long)
 		if p.OutboxFull(size) {
 			if err := o.awaitRoom(ctx, &roomWait{call: call, peer: p, size: size, posted: true}); err != nil {
 				return err
@@ -64,6 +55,28 @@ func (o *Object) Send(ctx context.Context, call string, ranks []int, method, siz
 		}
 	}
 	return nil
+}
+
+// longCopy returns a message that is too long to be written under the lock, and otherwise nil.
+func longCopy(size int, fill func([]byte)) (long []byte) {
+	if size > transport.MaxPayload {
+		long = make([]byte, size)
+		fill(long)
+	}
+	return long
+}
+
+func (o *Object) post(ep *Epoch, p *link.Peer, method, size int, fill func([]byte), long []byte) {
+	h := transport.Header{Kind: ep.account(p), Stream: o.id, Shape: ep.id, Call: uint32(method)}
+	if o.hasTree() {
+		h.Count = o.noteDirect(p)
+	}
+	o.scheduler.network.Count(1, size)
+	if long != nil {
+		p.PostBytes(h, long)
+	} else {
+		p.Post(h, size, fill)
+	}
 }
 
 // lacksCredit reports whether a message of the given size must wait before it is posted. A
@@ -98,8 +111,10 @@ type roomWait struct {
 	peer   *link.Peer
 	size   int
 	posted bool
-	entry  progress.Entry
-	err    *fault.Error
+	// epoch, unless nil, ends the wait by failing.
+	epoch *Epoch
+	entry progress.Entry
+	err   *fault.Error
 }
 
 func (o *Object) awaitRoom(ctx context.Context, w *roomWait) *fault.Error {
@@ -112,7 +127,7 @@ func (o *Object) awaitRoom(ctx context.Context, w *roomWait) *fault.Error {
 }
 
 func (w *roomWait) Ready() bool {
-	return w.err != nil || w.posted && !w.peer.OutboxFull(w.size) || !w.posted && !lacksCredit(w.peer, w.size)
+	return w.err != nil || w.epoch != nil && w.epoch.failure != nil || w.posted && !w.peer.OutboxFull(w.size) || !w.posted && !lacksCredit(w.peer, w.size)
 }
 
 func (w *roomWait) Poll() bool {

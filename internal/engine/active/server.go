@@ -1,6 +1,7 @@
 package active
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -20,6 +21,8 @@ type server struct {
 	comm      *comm.Comm // nil while no goroutine serves
 	call      string
 	entry     progress.Entry
+	// standsIn says that it makes way for any other goroutine that wants to serve.
+	standsIn bool
 	// verdict is why its wait cannot end, and described the reduction that it last named.
 	verdict   *fault.Error
 	described *reduction
@@ -43,6 +46,10 @@ type goal struct {
 	epoch *Epoch
 	// handles is false while the end of an epoch is being confirmed.
 	handles bool
+	// flushes has streams send what they have left whenever no handler is due.
+	flushes bool
+	// waiter, unless nil, is the entry of the call for whose sake a stand-in serves.
+	waiter *progress.Entry
 
 	wave  *coll.Op
 	ready progress.Condition // the library's, asked under the lock
@@ -55,17 +62,27 @@ type goal struct {
 // becomeServer claims the right to run handlers.
 func (s *Scheduler) becomeServer(ctx context.Context, c *comm.Comm, call string) *fault.Error {
 	v := &s.server
+	if v.standsIn {
+		if err := s.awaitVacancy(ctx, call); err != nil {
+			return err
+		}
+	}
 	if v.comm != nil {
 		return fault.BadArgument(call, s.rank, "another goroutine, or a call further out, is running this rank's handlers")
 	}
+	v.begin(ctx, s, c, call)
+	return nil
+}
+
+func (v *server) begin(ctx context.Context, s *Scheduler, c *comm.Comm, call string) {
 	v.scheduler, v.comm, v.call, v.epoch = s, c, call, s.root
 	s.loop.List(ctx, &v.entry, (*serverWait)(v), progress.Always)
-	return nil
 }
 
 func (s *Scheduler) stopServing() {
 	s.loop.Unlist(&s.server.entry)
 	v := &s.server
+	v.standsIn, v.flushes = false, false
 	v.method, v.comm, v.verdict, v.handles, v.until, v.polls, v.stride = nil, nil, nil, false, nil, 0, 0
 }
 
@@ -79,7 +96,7 @@ func (s *Scheduler) Serves() bool {
 
 // Handler names the one that is running, or is "". The lock is held.
 func (s *Scheduler) Handler() string {
-	if !s.loop.Handling() {
+	if !s.loop.Handling() || s.server.method == nil {
 		return ""
 	}
 	return s.server.method.Name
@@ -96,6 +113,9 @@ func (s *Scheduler) Still() bool {
 		return s.loop.HandlerWaits()
 	}
 	// No wave can end an epoch in which this rank has work open.
+	if v.comm == nil && s.calls.line.Oldest() != nil {
+		return false
+	}
 	return v.comm == nil || !v.Ready() && (!v.settling || v.epoch.node.Open() > 0)
 }
 
@@ -103,6 +123,7 @@ func (s *Scheduler) Still() bool {
 func (s *Scheduler) serve(ctx context.Context, g goal) *fault.Error {
 	v := &s.server
 	v.epoch, v.handles, v.wave, v.ready, v.until, v.settling, v.quiet = g.epoch, g.handles, g.wave, g.ready, g.until, g.settling, g.quiet
+	v.flushes = g.flushes
 	v.failed, v.polls, v.finished, v.asked, v.deadline = g.epoch.failure != nil, 0, false, false, 0
 	for handled := 1; ; handled++ {
 		if !v.asked {
@@ -122,7 +143,9 @@ func (s *Scheduler) serve(ctx context.Context, g goal) *fault.Error {
 			if v.handles && s.due() {
 				break
 			}
-			if !s.loop.AwaitListed(ctx, v, &v.entry) {
+			if v.flushes && s.flushDue() {
+				s.flush()
+			} else if !s.loop.AwaitListed(ctx, v, cmp.Or(g.waiter, &v.entry)) {
 				return s.loop.Interruption(ctx, (*serverWait)(v).Describe())
 			}
 		}
@@ -137,6 +160,9 @@ func (s *Scheduler) serve(ctx context.Context, g goal) *fault.Error {
 		// A rank that is never idle must still get past what it has left.
 		s.makeRoom()
 		if handled%(burst*burst) == 0 {
+			if v.flushes && s.flushDue() {
+				s.flush()
+			}
 			s.loop.Sweep(progress.Thorough)
 		}
 		if s.loop.Interrupted(ctx) {
@@ -200,7 +226,9 @@ func (v *server) over() bool {
 }
 
 // Ready implements progress.Task.
-func (v *server) Ready() bool { return v.handles && v.scheduler.due() || v.over() }
+func (v *server) Ready() bool {
+	return v.handles && v.scheduler.due() || v.flushes && v.scheduler.flushDue() || v.over()
+}
 
 // Poll implements progress.Task.
 func (v *server) Poll() bool {
@@ -256,7 +284,7 @@ func (v *serverWait) Describe() diagnose.Wait {
 	if v.until != nil || v.ready != nil {
 		w.Kind = diagnose.OnAnyone
 	}
-	w.Call, w.Doubtful, w.Passive = v.call, s.Serves(), v.ready != nil || s.loop.Handling()
+	w.Call, w.Doubtful, w.Passive = v.call, s.Serves(), v.ready != nil || v.standsIn || s.loop.Handling()
 	if v.until == nil {
 		w.Details, w.WindingDown, w.Closing = ep.details(), v.failed, ep == s.root
 	}
@@ -295,9 +323,10 @@ func (s *Scheduler) serveUntil(ctx context.Context, call string, done func() boo
 	defer s.stopServing()
 	ep := s.epochOf(ctx)
 	if ep.failure == nil {
-		if err := s.serve(ctx, goal{handles: true, epoch: ep, until: done}); err != nil {
+		if err := s.serve(ctx, goal{handles: true, flushes: true, epoch: ep, until: done}); err != nil {
 			return err
 		}
+		s.flush()
 	}
 	if ep.failure != nil {
 		return ep.failure.In(call)

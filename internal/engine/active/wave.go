@@ -99,6 +99,9 @@ func (ep *Epoch) details() (attrs []slog.Attr) {
 	if ep.outstanding > 0 {
 		attrs = append(attrs, slog.Uint64("outstanding", ep.outstanding))
 	}
+	if holds := ep.scheduler.holds; holds > 0 {
+		attrs = append(attrs, slog.Int("holds", holds))
+	}
 	if ep.failure != nil {
 		attrs = append(attrs, slog.String("failed", ep.failure.Error()))
 	}
@@ -145,7 +148,7 @@ func (ep *Epoch) settle(ctx context.Context, wave int) *fault.Error {
 	if ep.local {
 		quiet = 0
 	}
-	return s.serve(ctx, goal{handles: true, epoch: ep, settling: true, quiet: quiet})
+	return s.serve(ctx, goal{handles: true, flushes: true, epoch: ep, settling: true, quiet: quiet})
 }
 
 // sum reduces a tally over the epoch's members.
@@ -165,7 +168,7 @@ func (ep *Epoch) sum(ctx context.Context, t *tally, op kernel.Op, handles bool) 
 	}
 	defer ch.End()
 	for !o.Advance(s.loop.Spins()) {
-		if err := s.serve(ctx, goal{handles: handles, epoch: ep, wave: o}); err != nil {
+		if err := s.serve(ctx, goal{handles: handles, flushes: handles, epoch: ep, wave: o}); err != nil {
 			o.Abandon(err)
 		}
 	}

@@ -30,6 +30,7 @@ const (
 	Collectives Slot = iota
 	Messages
 	Reductions
+	Groups
 	slots
 )
 
@@ -105,6 +106,9 @@ func (c *Comm) Describe() diagnose.Comm {
 
 // InBackground reports whether c belongs to a background function that is running.
 func (c *Comm) InBackground() bool { return c.background != nil && !c.background.closed }
+
+// IsWorld reports whether c is the first of its Run.
+func (c *Comm) IsWorld() bool { return c.lineage == nil }
 
 // IsCopy reports whether c was made for a background function.
 func (c *Comm) IsCopy() bool { return c.background == c }

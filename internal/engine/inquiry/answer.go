@@ -41,7 +41,7 @@ func (d *Desk) answer(asker int, q *diagnose.Question, a *diagnose.Answer) {
 	if opened && q.Collective && d.answerForCall(c, asker, q.Number, a) {
 		return
 	}
-	helpers := d.Loop.Helpers() > 0
+	helpers := d.Loop.Helpers() > 0 || d.Scheduler.Held()
 	switch forgotten := d.Comms.Outlived(q.Comm, q.Lineage); {
 	case c == d.Closing:
 	case opened && active.Refusal(c, q.Refused) != nil:

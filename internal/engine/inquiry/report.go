@@ -76,7 +76,7 @@ func (d *Desk) answerPoll(p *diagnose.Poll) *diagnose.Report {
 		reason += ", at " + f.Site
 	}
 	switch {
-	case f.State == census.Acting:
+	case f.State == census.Acting, f.State == census.Blocked && d.Scheduler.Held():
 		r.Lower(diagnose.Acting, reason)
 	case f.State == census.Blocked:
 		r.Lower(diagnose.InDoubt, reason)

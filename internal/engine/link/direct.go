@@ -55,6 +55,8 @@ func (f *flight) setRecalled(recalled bool) {
 type flights struct {
 	departures     []*departure
 	landings       []*landing
+	pulls          []*Incoming
+	pulled         uint64
 	spareDeparture pool.Records[departure]
 	spareLanding   pool.Records[landing]
 	// offers counts the direct transfers that wait for their grants.
@@ -69,8 +71,8 @@ type flights struct {
 	chunksMoved uint64
 }
 
-// Flying reports whether any direct transfer is under way.
-func (n *Network) Flying() bool { return len(n.departures)+len(n.landings) > 0 }
+// Flying reports whether any direct transfer or pull is under way.
+func (n *Network) Flying() bool { return len(n.departures)+len(n.landings)+len(n.pulls) > 0 }
 
 // Chunks counts those that this rank has sent or received directly.
 func (n *Network) Chunks() uint64 { return n.chunksMoved }
@@ -113,6 +115,7 @@ func (n *Network) advance(effort progress.Effort) {
 			l.close()
 		}
 	}
+	n.advancePulls(effort)
 	n.advancing = false
 	n.presumeProgress(effort, n.moves != moves)
 	n.tellSettled()

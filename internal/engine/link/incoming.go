@@ -37,6 +37,8 @@ type Incoming struct {
 	// offered says that the bytes may come directly, and landing that they do.
 	offered bool
 	landing *landing
+	// offer, unless nil, lets this rank pull them.
+	offer *wire.Pull
 
 	sink Sink
 	// data is where the bytes go while there is no sink.
@@ -98,13 +100,16 @@ func (p *Peer) onAnnouncement(f *transport.Frame) Outcome {
 	in := n.records.Get()
 	in.peer, in.header, in.id, in.size, in.granted = p, f.Header, a.Transfer, a.Size, a.Prepaid
 	in.header.Kind, in.offered, p.incoming[a.Transfer] = kind, a.Direct && p.direct != nil, in
+	if p.shared != nil && !a.Prepaid && !n.loop.Goroutines() {
+		in.offer = a.Pull
+	}
 	if a.Prepaid {
 		in.credit = class.Cost(a.Size)
 		p.Hold(in.credit)
 	} else {
 		n.placeless.Push(in, &in.link)
 		n.unexamined = true
-		if r := &p.earning[class]; a.Size <= longestEager && !a.Direct && n.banks[class].Widen(r, class.Cost(a.Size)) {
+		if r := &p.earning[class]; a.Size <= longestEager && !a.Direct && a.Pull == nil && n.banks[class].Widen(r, class.Cost(a.Size)) {
 			p.grant(class, r.Renew())
 		}
 	}
@@ -117,6 +122,12 @@ func (in *Incoming) grant() {
 	}
 	in.granted = true
 	in.peer.network.placeless.Remove(&in.link)
+	if n := in.peer.network; in.offer != nil {
+		n.pulls = append(n.pulls, in)
+		n.loop.Remind()
+		n.loop.Wake()
+		return
+	}
 	h := transport.Header{Kind: wire.Grant, Stream: in.id}
 	if in.offered {
 		if in.landing = in.peer.land(in); in.landing != nil {
@@ -227,13 +238,16 @@ func (in *Incoming) end() {
 	if in.landing != nil {
 		in.landing.in, in.landing = nil, nil
 	}
+	if in.offer != nil {
+		in.stopPulling()
+	}
 	in.ended = true
 	delete(in.peer.incoming, in.id)
 }
 
 func (p *Peer) onPiece(f *transport.Frame, effort progress.Effort) Outcome {
 	in := p.incoming[f.Stream]
-	if in == nil || !in.granted || in.landing != nil || len(f.Payload) > in.size-in.arrived {
+	if in == nil || !in.granted || in.landing != nil || in.offer != nil || len(f.Payload) > in.size-in.arrived {
 		p.Malformed("more of a message than was announced")
 		return Taken
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fifo"
+	"github.com/tutti/tutti/internal/peermem"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -32,6 +33,8 @@ type Message struct {
 	Source Source
 	// Size is in bytes. Each frame holds a multiple of Unit, or else the rest.
 	Size, Unit int
+	// Detached says that no goroutine stays in the library to send it.
+	Detached bool
 }
 
 type stage uint8
@@ -61,6 +64,9 @@ type Outgoing struct {
 	// run, unless nil, has been offered directly, and departure moves it.
 	run       []byte
 	departure *departure
+	// pull, unless nil, has been offered under the ticket.
+	pull   *wire.Pull
+	ticket peermem.Ticket
 }
 
 type outbound struct {
@@ -122,7 +128,10 @@ func (p *Peer) Start(o *Outgoing) {
 			o.run = run
 		}
 	}
-	o.prepaid = o.run == nil && p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
+	if p.pullable(o) && o.Source.Run() != nil {
+		o.pull = &wire.Pull{Offer: o.ticket.Offer(o.Source.Run()), Unit: o.Unit}
+	}
+	o.prepaid = o.run == nil && o.pull == nil && p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
 	if o.prepaid {
 		p.spending[class].Spend(class.Cost(o.Size))
 	}
@@ -141,12 +150,16 @@ func (p *Peer) begin(o *Outgoing) bool {
 	if o.id == 0 {
 		return p.sendPieces(o, o.Header)
 	}
-	payload, ok := p.port.Reserve(wire.AnnouncementSize)
+	size := wire.AnnouncementSize
+	if o.pull != nil {
+		size += wire.PullSize
+	}
+	payload, ok := p.port.Reserve(size)
 	if !ok {
 		return false
 	}
 	n, h := p.network, o.Header
-	wire.Announcement{Transfer: o.id, Size: o.Size, Prepaid: o.prepaid, Direct: o.run != nil}.Encode(payload)
+	wire.Announcement{Transfer: o.id, Size: o.Size, Prepaid: o.prepaid, Direct: o.run != nil, Pull: o.pull}.Encode(payload)
 	h.Kind |= wire.Announced
 	p.sent++
 	p.port.Send(h, o.prepaid)
@@ -238,7 +251,12 @@ func (o *Outgoing) finish() {
 	source.Sent()
 }
 
-func (o *Outgoing) reset() { o.stage, o.Source, o.run, o.departure = idle, nil, nil, nil }
+func (o *Outgoing) reset() {
+	if o.pull != nil {
+		o.ticket.Revoke()
+	}
+	o.stage, o.Source, o.run, o.departure, o.pull = idle, nil, nil, nil, nil
+}
 
 func (n *Network) stopWaiting(o *Outgoing) {
 	delete(n.announced, o.id)
@@ -264,6 +282,9 @@ func (p *Peer) onVerdict(h *transport.Header) {
 	if h.Count > 0 {
 		p.depart(o, h.Call, int(h.Count))
 		return
+	}
+	if o.pull != nil && h.Shape < uint64(o.Size) && h.Shape%uint64(o.Unit) == 0 {
+		o.sent, p.refusesPulls = int(h.Shape), true
 	}
 	if p.shared != nil {
 		o.offset = o.Source.Shared()

@@ -21,6 +21,8 @@ type Peer struct {
 	rank    int
 	self    bool
 	remote  bool
+	// refusesPulls says that it has failed to read a message from this rank's memory.
+	refusesPulls bool
 
 	// The frames that count, sent to the peer and taken from it, and likewise those of waves.
 	sent, arrived, wavesSent, wavesArrived uint64

@@ -95,6 +95,9 @@ func (p *Peer) OutboxFull(size int) bool {
 	return p.outbox > 0 && p.network.outbox-size > outboxBudget
 }
 
+// OutboxFull reports whether the messages that have yet to leave are over their budget.
+func (n *Network) OutboxFull() bool { return n.outbox > outboxBudget }
+
 // PostedRooms returns the posted messages that wait for their receivers, oldest first.
 func (n *Network) PostedRooms() (rooms []diagnose.Room) {
 	for _, o := range n.announced {

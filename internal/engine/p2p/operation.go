@@ -30,8 +30,19 @@ type Transfer struct {
 	From, RecvTag int
 	Dst           memory.Memory
 	// Probe has the receive describe the message and leave it.
-	Probe bool
+	// Immediate has it report no message instead of waiting for one.
+	Probe, Immediate bool
+	// Exactly refuses a message that is shorter than Dst.
+	Exactly bool
+	// Grow, unless nil, stands in for Dst. It is called under the lock with the message's count.
+	Grow func(count int) memory.Memory
 }
+
+// NoRank is the peer with which a transfer does nothing.
+const NoRank = match.Any + 1
+
+// NoMessage is the status of an Immediate probe that has found none.
+var NoMessage = Status{Count: -1}
 
 // Owner is told when an operation that no goroutine need wait for is Ready.
 type Owner interface{ Finished() }
@@ -45,6 +56,8 @@ type Operation struct {
 	owner   Owner
 	// steady says that its memory may be used in direct transfers.
 	steady bool
+	// detached says that its call has returned.
+	detached bool
 
 	sending, sends bool
 	src            memory.Memory
@@ -63,7 +76,7 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 	if loop.Tracing() {
 		defer loop.Trace("call", t.Call, c.Name(), time.Now())
 	}
-	if loop.Handling() && t.Receives && ctx != nil {
+	if loop.Handling() && t.Receives && !t.Immediate && t.From != NoRank && ctx != nil {
 		if err := loop.MayWait(ctx, t.Call); err != nil {
 			return Status{}, err
 		}
@@ -72,13 +85,17 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 	if err != nil {
 		return Status{}, err
 	}
-	if sent && !t.Receives {
+	if sent && !t.Receives && t.From != NoRank {
 		p.network.Linger()
 		return Status{}, nil
 	}
 	o := p.operations.Get()
 	o.steady = p.network.Steady(true)
 	o.start(p.Mailbox(c), t, sent)
+	if t.Immediate && !o.Ready() {
+		o.receive.withdraw(nil)
+		o.receive.status = NoMessage
+	}
 	if !o.Ready() {
 		p.waiting++
 		loop.Wait(ctx, o, &o.entry)
@@ -125,6 +142,7 @@ func spell(n int, wildcard string) string {
 
 // begin checks a transfer, and reports whether its send was short enough to be over already.
 func (p *Post) begin(ctx context.Context, c *comm.Comm, t *Transfer) (sent bool, err *fault.Error) {
+	t.Sends, t.Receives = t.Sends && t.To != NoRank, t.Receives && t.From != NoRank
 	if err := p.check(ctx, c, t); err != nil {
 		return false, err
 	}
@@ -161,7 +179,7 @@ func widthOf(l *element.Layout) int { return max(l.Size(), 1) }
 func (p *Post) Start(ctx context.Context, c *comm.Comm, t *Transfer, o *Operation) *fault.Error {
 	sent, err := p.begin(ctx, c, t)
 	if err == nil {
-		o.steady = p.network.Steady(false)
+		o.steady, o.detached = p.network.Steady(false), true
 		o.start(p.Mailbox(c), t, sent)
 	}
 	return err
@@ -171,7 +189,11 @@ func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 	r, network, members := &o.receive, m.post.network, m.comm.Team().Members()
 	o.mailbox, o.call, o.layout, o.width = m, t.Call, t.Type, widthOf(t.Type)
 	r.operation, r.done, o.sends = o, !t.Receives, t.Sends
+	if t.From == NoRank {
+		r.status = Status{Source: NoRank, Tag: match.Any}
+	}
 	if t.Receives {
+		r.exactly, r.grow = t.Exactly, t.Grow
 		r.wanted.Rank, r.wanted.Tag, r.memory, r.probe = match.Any, t.RecvTag, o.carried(t.Dst), t.Probe
 		if t.From != match.Any {
 			r.wanted.Rank, r.from = members[t.From], network.Peer(members[t.From])
@@ -182,6 +204,7 @@ func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 		o.sending, o.src = true, o.carried(t.Src)
 		out, h := &o.out, &o.out.Header
 		h.Kind, h.Stream, h.Shape, h.Count = wire.Message, m.comm.ID(), uint64(t.SendTag), t.Type.Hash()
+		out.Detached = o.detached
 		out.Source, out.Size, out.Unit = (*source)(o), t.Src.Len*o.width, o.width
 		network.Peer(members[t.To]).Start(out)
 	}

@@ -16,12 +16,13 @@ type Status struct{ Source, Tag, Count int }
 
 // receive is a posted receive, or a probe.
 type receive struct {
-	operation *Operation
-	wanted    match.Address
-	from      *link.Peer // nil while any would do
-	memory    memory.Memory
-	probe     bool
-	entry     match.Entry[receive] // among the posted ones
+	operation      *Operation
+	wanted         match.Address
+	from           *link.Peer // nil while any would do
+	memory         memory.Memory
+	probe, exactly bool
+	grow           func(count int) memory.Memory
+	entry          match.Entry[receive] // among the posted ones
 
 	// The message that it has matched. While that is arriving, in is set and order is its
 	// place among the mailbox's messages.
@@ -70,6 +71,14 @@ func (r *receive) match(v envelope) bool {
 			c.Name(), v.tag, sender, theirs.Against(own), self, own.Against(theirs)))
 	case r.probe:
 		r.finish(nil)
+	case r.grow != nil && v.size > o.mailbox.post.loop.Machine().HostMemory:
+		r.finish(fault.BadArgument(o.call, self, "rank %d sent %d bytes, which is more than this host's memory", sender, v.size))
+	case r.grow != nil:
+		r.memory = o.carried(r.grow(r.status.Count))
+	case r.exactly && r.status.Count != r.memory.Len:
+		r.finish(fault.New(fault.ErrMismatch, o.call, []int{self, sender},
+			"ranks disagree on the length, on communicator %s with tag %d: rank %d sent %d elements, rank %d expects one value",
+			c.Name(), v.tag, sender, r.status.Count, self))
 	case v.size > r.memory.Len*o.width:
 		r.finish(fault.New(fault.ErrMismatch, o.call, []int{self, sender},
 			"the buffer is too small, on communicator %s with tag %d: rank %d sent %d elements, rank %d has room for %d",

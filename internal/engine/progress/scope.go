@@ -48,6 +48,22 @@ func (l *Loop) EpochOf(ctx context.Context) (epoch Epoch, background bool) {
 	return s.epoch, s.epoch == nil
 }
 
+// InnermostEpoch returns the epoch under which ctx was made, also in the background. It is nil
+// for a context that comes from no rank.
+func InnermostEpoch(ctx context.Context) Epoch {
+	for ctx != nil {
+		s, ok := ctx.Value(scopeKey{}).(*Scope)
+		if !ok {
+			break
+		}
+		if s.epoch != nil {
+			return s.epoch
+		}
+		ctx = s.Context
+	}
+	return nil
+}
+
 // InBackground reports whether ctx is that of a background function.
 func (l *Loop) InBackground(ctx context.Context) bool {
 	_, background := l.EpochOf(ctx)

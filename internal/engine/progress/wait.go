@@ -63,9 +63,9 @@ type waiting struct {
 	spins, glances, turns int
 	stretch               time.Duration
 
-	waiters    int // goroutines that are past spinning
-	helpers    int // goroutines that the library has started for the program
-	quickWaits uint
+	waiters           int // goroutines that are past spinning
+	helpers           int // goroutines that the library has started for the program
+	quickWaits, polls uint
 }
 
 // SetMachine suits waiting to the hardware.
@@ -246,6 +246,11 @@ func (l *Loop) Pause(quiet time.Duration) {
 	if !company && !crowded && quiet < yieldAfter {
 		return
 	}
+	l.yield(company, quiet)
+}
+
+func (l *Loop) yield(company bool, quiet time.Duration) {
+	crowded := l.machine.Crowded()
 	l.Unlock()
 	if company || l.goroutines {
 		runtime.Gosched()

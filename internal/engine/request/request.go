@@ -16,13 +16,17 @@ type Request struct {
 	set *Set
 	// transfer is nil for a background function, and for a transfer that never began.
 	transfer *transfer
-	// watched spares all but the first call of Done the lock.
-	watched atomic.Bool
+	// function is a background function's context, and under that of the one which started it.
+	function, under *lifetime
+	// settled spares Done the lock once the request has ended.
+	settled atomic.Bool
 
-	joiners int // goroutines that wait for its background function
-	ended   bool
-	done    chan struct{}
-	err     error
+	joiners   int // goroutines in join
+	cancelled bool
+	// order is zero until the request has ended, and then its place among those that have.
+	order uint64
+	done  chan struct{} // made on first use
+	err   error
 }
 
 // transfer is ended by whichever goroutine completes it.
@@ -35,21 +39,39 @@ type transfer struct {
 
 // Failed returns a request that has ended with an error, and belongs to no Run.
 func Failed(err error) *Request {
-	r := &Request{ended: true, done: make(chan struct{}), err: err}
-	close(r.done)
-	r.watched.Store(true)
+	r := &Request{order: 1, err: err}
+	r.channel()
 	return r
 }
 
+func (r *Request) ended() bool { return r.order != 0 }
+
 // end keeps a failed request in its set until its error is collected.
 func (r *Request) end(err error) *Request {
-	r.ended, r.err = true, err
-	r.set.waking += r.joiners
-	if err == nil {
-		delete(r.set.uncollected, r)
+	s := r.set
+	s.ends++
+	r.order, r.err = s.ends, err
+	s.waking += r.joiners
+	if err == nil || r.cancelled {
+		delete(s.uncollected, r)
 	}
-	close(r.done)
+	r.function.release()
+	r.under.release()
+	if r.done != nil {
+		close(r.done)
+		r.settled.Store(true)
+	}
 	return r
+}
+
+func (r *Request) channel() <-chan struct{} {
+	if r.done == nil {
+		if r.done = make(chan struct{}); r.ended() {
+			close(r.done)
+			r.settled.Store(true)
+		}
+	}
+	return r.done
 }
 
 // Finished implements p2p.Owner.
@@ -64,14 +86,70 @@ func (x *transfer) Finished() {
 	x.request.end(fault.AsError(x.Err()))
 }
 
-// Done returns a channel that is closed when the request has ended.
+// Done returns a channel that is closed when the request has ended. It makes progress, for
+// the sake of a program that polls on a rank with one core.
 func (r *Request) Done() <-chan struct{} {
-	if !r.watched.Swap(true) {
-		r.set.loop.Lock()
-		defer r.set.loop.Unlock()
-		r.set.watch(r, progress.Background)
+	if r.settled.Load() {
+		return r.done
 	}
-	return r.done
+	s := r.set
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if x := r.transfer; x != nil && !r.ended() && !s.watching {
+		s.loop.Glance(&x.Operation) // which is quicker than starting a watcher
+	}
+	if !r.ended() {
+		s.watch(r, progress.Background)
+		s.loop.Poll(r.ended)
+	}
+	return r.channel()
+}
+
+// Test is Wait that makes progress once instead of waiting.
+func (r *Request) Test() (done bool, err error) {
+	if r.set == nil {
+		return true, r.err
+	}
+	s := r.set
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if !r.ended() {
+		if s.loop.Poll(r.ended); !r.ended() {
+			s.list(r)
+			s.interrupt(r)
+		}
+	}
+	if !r.ended() {
+		return false, nil
+	}
+	delete(s.uncollected, r)
+	return true, r.err
+}
+
+// Cancel withdraws a transfer, or ends a background function's context. Run then ignores
+// the request's error.
+func (r *Request) Cancel() {
+	if r.set == nil {
+		return
+	}
+	s := r.set
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	r.cancelled = true
+	switch x := r.transfer; {
+	case r.ended():
+		delete(s.uncollected, r)
+	case x == nil:
+		r.function.cancel()
+	case !x.Ready():
+		w := x.Describe()
+		x.Abandon(fault.GaveUp(w.Call, s.loop.Rank(), w.Awaited(s.loop.Rank()), context.Canceled))
+	}
+}
+
+// needsPeers reports whether the request can only end once another rank has made a call.
+func (r *Request) needsPeers() bool {
+	return !r.ended() && (r.transfer == nil || r.transfer.Receiving())
 }
 
 // Wait returns the request's error, once it has ended.
@@ -82,7 +160,7 @@ func (r *Request) Wait() error {
 	loop := r.set.loop
 	loop.Lock()
 	defer loop.Unlock()
-	if !r.ended && (r.transfer == nil || r.transfer.Receiving()) {
+	if r.needsPeers() {
 		if err := loop.MayWait(context.Background(), "Wait"); err != nil {
 			return err
 		}
@@ -113,25 +191,23 @@ func (r *Request) Status() p2p.Status {
 }
 
 func (r *Request) await() {
-	loop := r.set.loop
+	s := r.set
 	if x := r.transfer; x != nil {
-		if !r.ended {
-			loop.Wait(x.ctx, &x.Operation, x.Entry())
+		if !r.ended() {
+			s.loop.Wait(x.ctx, &x.Operation, x.Entry())
 		}
 		x.Linger()
 		return
 	}
-	if r.ended {
+	if r.ended() {
 		return
 	}
-	r.joiners++
-	loop.Join(func() {
-		if r.set.network.OneThread() { // Run's thread must not block
-			loop.Await(context.Background(), progress.Condition(func() bool { return r.ended }))
+	s.join([]*Request{r}, func() {
+		if s.network.OneThread() { // Run's thread must not block
+			s.loop.Await(context.Background(), progress.Condition(r.ended))
 		}
-		if !r.ended { // the function's own goroutine does the waiting
-			loop.Unlocked(func() { <-r.done })
+		if done := r.channel(); !r.ended() { // the function's own goroutine does the waiting
+			s.loop.Unlocked(func() { <-done })
 		}
 	})
-	r.set.waking--
 }

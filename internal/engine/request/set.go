@@ -23,7 +23,9 @@ type Set struct {
 	// uncollected have not ended, or have an error that no Wait has returned.
 	uncollected map[*Request]struct{}
 	transfers   int // under way
-	waking      int // goroutines that have yet to notice the end of a background function
+	lifetimes   int // that have not ended
+	ends        uint64
+	waking      int // goroutines that have yet to notice the end of a request
 
 	// A program that selects on a request's channel is outside the library, so one
 	// goroutine waits in its place for all the watched transfers.
@@ -56,7 +58,7 @@ func (s *Set) MayUse(allocation []byte) bool {
 }
 
 func (s *Set) add() *Request {
-	r := &Request{set: s, done: make(chan struct{})}
+	r := &Request{set: s}
 	if s.loop.Live() {
 		if s.uncollected == nil {
 			s.uncollected = map[*Request]struct{}{}
@@ -79,6 +81,7 @@ func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request
 	x.Notify(x)
 	if !x.Ready() {
 		s.loop.Remind()
+		x.request.under = s.hold(ctx)
 		x.stop = context.AfterFunc(ctx, func() {
 			s.loop.Lock()
 			defer s.loop.Unlock()
@@ -103,7 +106,8 @@ func (s *Set) Go(ctx context.Context, c *comm.Comm, bind func(own *comm.Comm) fu
 		return r.end(err)
 	}
 	own := c.Copy()
-	f, ctx := bind(own), s.loop.Background(ctx)
+	r.function = s.newLifetime(ctx)
+	f, ctx := bind(own), s.loop.Background(r.function)
 	s.loop.Go(func() error {
 		growStack(0)
 		return f(ctx)
@@ -143,7 +147,7 @@ func growStack(i uint8) byte {
 // watch sees to it that a goroutine waits for r's transfer, if it has one.
 func (s *Set) watch(r *Request, confidence progress.Confidence) {
 	x := r.transfer
-	if x == nil || r.ended {
+	if x == nil || r.ended() {
 		return
 	}
 	if !x.Entry().Listed() || confidence == progress.Always {
@@ -178,7 +182,7 @@ func (s *Set) runWatcher() {
 func (s *Set) Pending() progress.Condition {
 	var pending []*Request
 	for r := range s.uncollected {
-		if !r.ended {
+		if !r.ended() {
 			s.watch(r, progress.Always)
 			pending = append(pending, r)
 		}
@@ -187,7 +191,7 @@ func (s *Set) Pending() progress.Condition {
 		return nil
 	}
 	return func() bool {
-		for len(pending) > 0 && pending[0].ended {
+		for len(pending) > 0 && pending[0].ended() {
 			pending = pending[1:]
 		}
 		return len(pending) == 0
@@ -207,9 +211,20 @@ func (s *Set) Collect() error {
 			return errors.Join(errs...)
 		}
 		for _, r := range left {
-			errs = append(errs, r.Wait())
+			errs = append(errs, s.collect(r))
 		}
 	}
+}
+
+// collect takes the lock.
+func (s *Set) collect(r *Request) error {
+	err := r.Wait()
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if r.cancelled {
+		return nil
+	}
+	return err
 }
 
 // End waits for the watcher to leave, once the loop has ended. The lock is held.

@@ -5,6 +5,9 @@ package wire
 import (
 	"encoding/binary"
 	"errors"
+
+	"github.com/tutti/tutti/internal/peermem"
+	"github.com/tutti/tutti/internal/transport"
 )
 
 // Protocol is the version of the frames and of the shared-memory layout.
@@ -37,6 +40,9 @@ const (
 	// follows what it has sent directly.
 	Fence uint8 = 0x04
 
+	// Reply marks the answer to a call: Shape is that call, and Call is 1 if the payload is a Notice.
+	Reply uint8 = 0x08
+
 	// Announced marks any of the above whose payload is an Announcement, and whose
 	// bytes follow in pieces.
 	Announced uint8 = 0x40
@@ -46,8 +52,8 @@ const (
 const (
 	Piece   uint8 = iota + 2 // the next bytes
 	Cut                      // no more will come, but the Count bytes that have been started directly
-	Grant                    // the receiver has a place; unless Count is zero, for chunks of that size on lane Call
-	Discard                  // the receiver will never want it
+	Grant                    // the receiver has a place; unless Count is zero, for chunks of that size on lane Call; it has Shape bytes already
+	Discard                  // the receiver will never want it, or has pulled it
 	Insist                   // the sender is in a cycle of waits; Call is a Class, and Count an identifier, odd if that is certain
 	Full                     // answers Insist: the receiver is at its limit of Count bytes
 	Credit                   // Call is a Class, Count the limit and Shape the window
@@ -114,12 +120,20 @@ type Announcement struct {
 	Prepaid bool
 	// Direct offers to send them in chunks, on a lane that the Grant may name.
 	Direct bool
+	// Pull, unless nil, offers to let the receiver read them from the sender's memory.
+	Pull *Pull
 }
 
-// AnnouncementSize is the length of an encoded Announcement.
-const AnnouncementSize = 16
+// Pull is such an offer. The bytes are read in multiples of Unit.
+type Pull struct {
+	peermem.Offer
+	Unit int
+}
 
-// Encode fills a payload of AnnouncementSize bytes.
+// AnnouncementSize is the length of an encoded Announcement, and PullSize what its Pull adds.
+const AnnouncementSize, PullSize = 16, 40
+
+// Encode fills a payload of that length.
 func (a Announcement) Encode(payload []byte) {
 	size := uint64(a.Size) << 2
 	if a.Direct {
@@ -130,15 +144,28 @@ func (a Announcement) Encode(payload []byte) {
 	}
 	binary.LittleEndian.PutUint64(payload, a.Transfer)
 	binary.LittleEndian.PutUint64(payload[8:], size)
+	if p := a.Pull; p != nil {
+		for i, word := range [...]uint64{p.PID, p.Address, p.TicketAt, p.Ticket, uint64(p.Unit)} {
+			binary.LittleEndian.PutUint64(payload[AnnouncementSize+8*i:], word)
+		}
+	}
 }
 
 // DecodeAnnouncement is the inverse of Encode.
 func DecodeAnnouncement(payload []byte) (Announcement, error) {
-	if len(payload) != AnnouncementSize || binary.LittleEndian.Uint64(payload[8:])>>2 > MaxMessage {
+	word := func(i int) uint64 { return binary.LittleEndian.Uint64(payload[8*i:]) }
+	if len(payload) != AnnouncementSize && len(payload) != AnnouncementSize+PullSize || word(1)>>2 > MaxMessage {
 		return Announcement{}, errors.New("a message of impossible length")
 	}
-	size := binary.LittleEndian.Uint64(payload[8:])
-	return Announcement{binary.LittleEndian.Uint64(payload), int(size >> 2), size&1 != 0, size&2 != 0}, nil
+	a := Announcement{Transfer: word(0), Size: int(word(1) >> 2), Prepaid: word(1)&1 != 0, Direct: word(1)&2 != 0}
+	if len(payload) == AnnouncementSize {
+		return a, nil
+	}
+	if a.Size == 0 || word(6) == 0 || word(6) > transport.MaxPayload {
+		return Announcement{}, errors.New("an offer of impossible elements")
+	}
+	a.Pull = &Pull{peermem.Offer{PID: word(2), Address: word(3), TicketAt: word(4), Ticket: word(5)}, int(word(6))}
+	return a, nil
 }
 
 // AppendFenced ends a Relayed payload with the world ranks that are sent a Fence for it.

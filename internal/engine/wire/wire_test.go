@@ -19,7 +19,7 @@ import (
 )
 
 func FuzzAnnouncement(f *testing.F) {
-	for _, a := range []Announcement{{}, {1, 5, true, false}, {math.MaxUint64, MaxMessage, false, true}} {
+	for _, a := range []Announcement{{}, {1, 5, true, false, nil}, {math.MaxUint64, MaxMessage, false, true, nil}} {
 		payload := make([]byte, AnnouncementSize)
 		a.Encode(payload)
 		got, err := DecodeAnnouncement(payload)

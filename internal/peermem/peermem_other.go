@@ -1,0 +1,7 @@
+//go:build !linux
+
+package peermem
+
+func permit() {}
+
+func read(uint64, []byte, uint64) bool { return false }
