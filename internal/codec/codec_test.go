@@ -34,6 +34,7 @@ type (
 			Bytes []byte
 		}
 		Nothing []struct{}
+		Names   []struct{ First, Last string }
 	}
 	record struct {
 		Name    string
@@ -44,6 +45,12 @@ type (
 		Twice   **int
 		Words   [2][]string
 		Flat    ragged
+	}
+	label struct {
+		Key   string
+		Count int32
+		Peer  proxy
+		Value string
 	}
 	list struct{ Next *list }
 	tree struct{ Kids []tree }
@@ -145,7 +152,9 @@ func TestRoutes(t *testing.T) {
 	_, raw = codecOf[halo](t).Raw()
 	assert.False(t, raw)
 	assert.Len(t, encode(t, halo{cells: make([]float64, 10)}), 2*int(unsafe.Sizeof(0))+8+80)
-	_, flat := codecOf[string](t).Size(unsafe.Pointer(new(string)))
+	_, flat := codecOf[label](t).Size(unsafe.Pointer(new(label)))
+	assert.True(t, flat)
+	_, flat = codecOf[dict](t).Size(unsafe.Pointer(new(dict)))
 	assert.False(t, flat)
 }
 
@@ -180,13 +189,11 @@ func TestLossyTypesAreRefusedByName(t *testing.T) {
 			Name  string
 			count int
 		}
-		boxed    struct{ Value any }
 		callback struct{ F func() }
 	)
 	for want, value := range map[string]any{
 		"codec.outer.Parts[][].Done has type chan int": outer{},
 		"codec.private.count is unexported":            private{count: 1},
-		"codec.boxed.Value is an interface":            boxed{},
 		"codec.callback.F has type func()":             callback{},
 		"map[unsafe.Pointer]int[key] has type":         map[unsafe.Pointer]int{},
 	} {
@@ -217,8 +224,7 @@ func TestDepthLimit(t *testing.T) {
 	assert.True(t, reflect.DeepEqual(head, trip(t, head, nil)))
 	assert.ErrorIs(t, appendError(t, list{head}), errTooDeep)
 
-	const arrayOfOne, null = 0x81, 0xf6
-	deep := append(bytes.Repeat([]byte{arrayOfOne}, MaxDepth+2), null)
+	deep := append(bytes.Repeat([]byte{1}, MaxDepth/2+1), 0)
 	assert.ErrorIs(t, codecOf[*list](t).Decode(deep, unsafe.Pointer(&head), nil), errMalformed)
 }
 
@@ -232,6 +238,8 @@ func refusesDamage[T any](t *testing.T, v T) {
 
 func TestTruncatedAndPaddedInput(t *testing.T) {
 	refusesDamage(t, 1.5)
+	refusesDamage(t, label{Key: "key", Value: "value"})
+	refusesDamage(t, []any{1, "a", nil, errSecret, 2})
 	refusesDamage(t, ragged{Rows: [][]int16{{1, 2}, nil, {3}}})
 	refusesDamage(t, record{Name: "name", Index: map[string][]float32{"k": {1}}})
 }
@@ -248,6 +256,10 @@ func TestClaimedLengthsAllocateNothing(t *testing.T) {
 	assert.ErrorIs(t, codecOf[[]bulky](t).Decode(nulls, unsafe.Pointer(new([]bulky)), nil), errMalformed)
 	assert.ErrorIs(t, codecOf[[][]int](t).Decode(huge, unsafe.Pointer(new([][]int)), nil), errMalformed)
 	assert.ErrorIs(t, codecOf[[]int64](t).Decode(bareLength(1<<61), unsafe.Pointer(new([]int64)), nil), errMalformed)
+	for _, c := range []*Codec{codecOf[map[int]int](t), codecOf[map[struct{}]struct{}](t), codecOf[[]*int](t)} {
+		assert.ErrorIs(t, c.Decode(append([]byte{1}, huge...), reflect.New(c.root.typ).UnsafePointer(), nil), errMalformed)
+	}
+	assert.ErrorIs(t, codecOf[string](t).Decode(huge, unsafe.Pointer(new(string)), nil), errMalformed)
 	runtime.ReadMemStats(&after)
 	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
 }
@@ -282,17 +294,22 @@ func fuzz[T any](f *testing.F, seeds ...T) {
 	})
 }
 
-func FuzzFlat(f *testing.F) { fuzz(f, ragged{}, ragged{Rows: [][]int16{{1}, {}}}) }
+func FuzzFlat(f *testing.F) {
+	fuzz(f, ragged{}, ragged{Rows: [][]int16{{1}, {}}, Names: []struct{ First, Last string }{{"a", "b"}}})
+}
 
 func FuzzTree(f *testing.F) {
 	type message struct {
 		Record record
 		Tree   *tree
 		Peers  map[secret]proxy
+		Boxes  map[any]any
+		Err    error
 	}
 	fuzz(f, message{}, message{
 		record{Name: "n", Keys: map[[2]int8]*string{{1, 2}: new("s")}, Twice: new(new(1))},
 		&tree{[]tree{{}}}, map[secret]proxy{{"p"}: {}},
+		map[any]any{1: []any{"a", nil}}, errSecret,
 	})
 }
 
@@ -313,3 +330,65 @@ func benchmarkTrip[T any](b *testing.B, v T) {
 func BenchmarkHalo(b *testing.B)      { benchmarkTrip(b, halo{cells: make([]float64, 4096)}) }
 func BenchmarkSmallHalo(b *testing.B) { benchmarkTrip(b, halo{cells: make([]float64, 4)}) }
 func BenchmarkMap(b *testing.B)       { benchmarkTrip(b, map[string]int{"a": 1, "b": 2, "c": 3}) }
+func BenchmarkString(b *testing.B)    { benchmarkTrip(b, "ACGTACGTACGTACGTACGTA") }
+func BenchmarkLabel(b *testing.B) {
+	benchmarkTrip(b, label{Key: "ACGTACGTACGTACGTACGTA", Value: "read 17"})
+}
+
+// BenchmarkManySlices times a message's whole way through the codec, from no buffer.
+func BenchmarkManySlices(b *testing.B) {
+	rows, index := make([][]int64, 500_000), map[int][]int64{}
+	for i := range rows {
+		rows[i] = make([]int64, 1+i%7)
+		index[i] = rows[i]
+	}
+	b.Run("slice", func(b *testing.B) { benchmarkMessage(b, rows) })
+	b.Run("map", func(b *testing.B) { benchmarkMessage(b, index) })
+}
+
+func benchmarkMessage[T any](b *testing.B, v T) {
+	c := codecOf[T](b)
+	for b.Loop() {
+		data, err := c.Append(nil, unsafe.Pointer(&v))
+		require.NoError(b, err)
+		require.NoError(b, c.Decode(data, unsafe.Pointer(new(T)), nil))
+	}
+}
+
+func TestStringsCostOneAllocation(t *testing.T) {
+	c, batch, got := codecOf[label](t), make([]byte, 0, 100), new(label)
+	assert.Zero(t, testing.AllocsPerRun(10, func() {
+		onStack := label{Key: "a key", Value: "a value"}
+		batch, _ = c.Append(batch[:0], unsafe.Pointer(&onStack))
+	}))
+	assert.Equal(t, 1.0, testing.AllocsPerRun(10, func() { _ = c.Decode(batch, unsafe.Pointer(got), nil) }))
+	assert.Equal(t, label{Key: "a key", Value: "a value"}, *got)
+}
+
+func decodesInTurn[T any](t *testing.T, values ...T) {
+	var batch []byte
+	for _, v := range values {
+		batch = append(batch, encode(t, v)...)
+	}
+	for _, want := range values {
+		var got T
+		rest, err := codecOf[T](t).DecodeFirst(batch, unsafe.Pointer(&got), nil)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+		batch = rest
+	}
+	assert.Empty(t, batch)
+}
+
+func TestEncodingsDelimitThemselves(t *testing.T) {
+	long := map[int]*int{}
+	for i := range 3*batch + 1 {
+		if long[i] = nil; i%2 == 0 {
+			long[i] = &i
+		}
+	}
+	decodesInTurn(t, "one", "", "three")
+	decodesInTurn(t, label{Key: "k"}, label{Value: string(make([]byte, sharedText+1))}, label{Key: "a", Value: "b"})
+	decodesInTurn(t, long, nil, map[int]*int{})
+	decodesInTurn[any](t, 1, nil, 2, []string{"s"})
+}

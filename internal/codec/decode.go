@@ -1,134 +1,166 @@
 package codec
 
 import (
+	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
-	"sync"
 	"unsafe"
-
-	"github.com/fxamacker/cbor/v2"
 )
 
-var decoder = sync.OnceValues(cbor.DecOptions{
-	MaxNestedLevels:  MaxDepth,
-	MaxArrayElements: math.MaxInt32,
-	IndefLength:      cbor.IndefLengthForbidden,
-	TagsMd:           cbor.TagsForbidden,
-}.DecMode)
-
-// treeReader fills a value from the tree that treeWriter made of it.
-type treeReader struct {
-	spare int // bytes of input that no allocation has claimed yet
-	bind  Binder
+// reader decodes a value that is not flat.
+type reader struct {
+	flatReader
+	depth int
+	types []*concrete // those named so far
 }
 
-func decodeTree(data []byte, n *node, p unsafe.Pointer, bind Binder) error {
-	mode, err := decoder()
-	if err != nil {
-		return err
+// value fills the zero value at p, whose least bytes have been set aside.
+func (r *reader) value(n *node, p unsafe.Pointer) error {
+	if n.flat != nil {
+		return wellFormed(r.flatReader.value(n.flat, p))
 	}
-	var tree any
-	if err := mode.Unmarshal(data, &tree); err != nil {
-		return fmt.Errorf("%w: %w", errMalformed, err)
-	}
-	reflect.NewAt(n.typ, p).Elem().SetZero()
-	r := treeReader{len(data), bind}
-	return r.value(tree, n, p)
-}
-
-// value fills the zero value at p.
-func (r *treeReader) value(item any, n *node, p unsafe.Pointer) error {
-	leaf := n.parts == nil
-	switch item := item.(type) {
-	case []byte:
-		if leaf {
-			return r.leaf(item, n, p)
+	if n.marshaler {
+		data, ok := r.bytes()
+		if !ok {
+			return errMalformed
 		}
-	case []any:
-		if !leaf {
-			return r.nested(item, n, p)
-		}
-	case nil:
-		if !leaf && n.nilable() {
-			return nil
-		}
-	}
-	return errMalformed
-}
-
-func (r *treeReader) leaf(data []byte, n *node, p unsafe.Pointer) error {
-	switch {
-	case n.flat != nil:
-		return n.flat.decodeAll(data, p, r.bind)
-	case n.marshaler:
-		if err := reflect.NewAt(n.typ, p).Interface().(marshaler).UnmarshalBinary(data); err != nil {
+		// Some methods keep their argument, though they should not.
+		if err := reflect.NewAt(n.typ, p).Interface().(marshaler).UnmarshalBinary(slices.Clone(data)); err != nil {
 			return fmt.Errorf("%v.UnmarshalBinary: %w", n.typ, err)
 		}
-	default:
-		*(*string)(p) = string(data)
+		return nil
+	}
+	if n.nilable() {
+		if present := r.take(1)[0]; present != 1 {
+			return wellFormed(present == 0)
+		}
+	}
+	if n.typ == errorType {
+		text, ok := r.name()
+		*(*error)(p) = errors.New(string(text))
+		return wellFormed(ok)
+	}
+	if r.depth++; r.depth > MaxDepth {
+		return errMalformed
+	}
+	err := r.nested(n, p)
+	r.depth--
+	return err
+}
+
+func wellFormed(is bool) error {
+	if !is {
+		return errMalformed
 	}
 	return nil
 }
 
-// claim reports whether the input is long enough to hold count more of each of
-// n's parts. Without it, a few bytes could ask for many large elements.
-func (r *treeReader) claim(n *node, count int) bool {
-	for _, part := range n.parts {
-		least := part.least()
-		if count > r.spare/least {
-			return false
-		}
-		r.spare -= count * least
+// name reads a string for which nothing has been set aside.
+func (r *reader) name() (text []byte, ok bool) {
+	if !r.claim(1, wordSize) {
+		return nil, false
 	}
-	return true
+	return r.bytes()
 }
 
-func (r *treeReader) nested(items []any, n *node, p unsafe.Pointer) error {
-	v := reflect.NewAt(n.typ, p).Elem()
-	if n.nilable() && !r.claim(n, len(items)/len(n.parts)) {
-		return errMalformed
+// length reads how many elements follow, and sets their least bytes aside.
+func (r *reader) length(least int) (n int, ok bool) {
+	if !r.claim(1, wordSize) {
+		return 0, false
 	}
-	switch n.typ.Kind() {
+	word := r.word()
+	return int(word), r.claim(word, least)
+}
+
+func (r *reader) nested(n *node, p unsafe.Pointer) error {
+	switch n.kind {
+	case reflect.Interface:
+		return r.boxed(reflect.NewAt(n.typ, p).Elem())
 	case reflect.Map:
-		return r.entries(items, n, v)
+		return r.entries(n, reflect.NewAt(n.typ, p).Elem())
 	case reflect.Slice:
-		v.Set(reflect.MakeSlice(n.typ, len(items), len(items)))
-	case reflect.Pointer:
-		if len(items) == 1 {
-			v.Set(reflect.New(n.typ.Elem()))
+		count, ok := r.length(n.parts[0].least)
+		if !ok {
+			return errMalformed
 		}
+		*(*sliceHeader)(p) = sliceHeader{reflect.MakeSlice(n.typ, count, count).UnsafePointer(), count, count}
+	case reflect.Pointer:
+		if !r.claim(1, n.parts[0].least) {
+			return errMalformed
+		}
+		*(*unsafe.Pointer)(p) = reflect.New(n.parts[0].typ).UnsafePointer()
 	}
-	if len(items) != n.count(p) {
-		return errMalformed
-	}
-	for i, item := range items {
-		part, address := n.part(p, i)
-		if err := r.value(item, part, address); err != nil {
+	for i := range n.count(p) {
+		if err := r.value(n.part(p, i)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *treeReader) entries(items []any, n *node, m reflect.Value) error {
-	if len(items)%2 != 0 {
+// concrete reads which type an interface holds.
+func (r *reader) concrete() (*concrete, error) {
+	number, ok := r.length(0)
+	if !ok || number > len(r.types) {
+		return nil, errMalformed
+	}
+	if number == len(r.types) {
+		name, ok := r.name()
+		if !ok || !r.claim(1, wordSize) {
+			return nil, errMalformed
+		}
+		c, err := concreteNamed(name, r.word())
+		if err != nil {
+			return nil, err
+		}
+		r.types = append(r.types, c)
+	}
+	return r.types[number], nil
+}
+
+func (r *reader) boxed(box reflect.Value) error {
+	c, err := r.concrete()
+	if err != nil {
+		return err
+	}
+	if !c.root.typ.Implements(box.Type()) {
+		return fmt.Errorf("%s does not implement %v here", c.name, box.Type())
+	}
+	if !r.claim(1, c.root.least) {
 		return errMalformed
 	}
-	m.Set(reflect.MakeMapWithSize(n.typ, len(items)/2))
-	if len(items) == 0 {
+	v := reflect.New(c.root.typ)
+	err = r.value(c.root, v.UnsafePointer())
+	box.Set(v.Elem())
+	return err
+}
+
+func (r *reader) entries(n *node, m reflect.Value) error {
+	key := n.parts[0]
+	left, ok := r.length(key.least + n.parts[1].least)
+	if !ok || key.size == 0 && left > 1 {
+		return errMalformed
+	}
+	m.Set(reflect.MakeMapWithSize(n.typ, left))
+	if left == 0 {
 		return nil
 	}
-	entry := n.newEntry()
-	for pair := range slices.Chunk(items, 2) {
-		for i, part := range n.parts {
-			entry[i].Elem().SetZero()
-			if err := r.value(pair[i], part, entry[i].UnsafePointer()); err != nil {
-				return err
-			}
+	b := n.newEntries(min(left, batch))
+	for ; left > 0; left -= batch {
+		count := min(left, batch)
+		if err := b.each(n, count, r.value); err != nil {
+			return err
 		}
-		m.SetMapIndex(entry[0].Elem(), entry[1].Elem())
+		for i := range count {
+			k := b[0].Index(i)
+			if key.flat == nil && !k.Comparable() {
+				return errMalformed
+			}
+			m.SetMapIndex(k, b[1].Index(i))
+		}
+		b[0].Clear()
+		b[1].Clear()
 	}
 	return nil
 }

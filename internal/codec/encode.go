@@ -1,36 +1,32 @@
 package codec
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"unsafe"
-
-	"github.com/fxamacker/cbor/v2"
 )
-
-// A value that is not flat becomes a tree of CBOR arrays, byte strings and nulls.
-// Handing CBOR the value itself would lose data: it skips tagged and colliding
-// fields, and knows neither complex numbers, Refs, nor a pointer to nil.
-//
-//	flat part, string, marshaler   byte string
-//	nil pointer, slice or map      null
-//	pointer                        array of its one element
-//	slice, array, struct           array of the elements or fields
-//	map                            array of keys and values in turn
 
 var (
 	errCyclic  = errors.New("the value is cyclic")
 	errTooDeep = fmt.Errorf("the value nests deeper than %d levels", MaxDepth)
 )
 
-// shallow is the depth to which a value is followed without looking for cycles.
-const shallow = 32
+const (
+	// shallow is the depth to which a value is followed without looking for cycles.
+	shallow = 32
+	// batch is how many entries of a map are handled together, so that their cache
+	// misses overlap.
+	batch = 64
+)
 
-type treeWriter struct {
+// writer encodes a value that is not flat.
+type writer struct {
+	buf   []byte
 	depth int
 	path  map[visit]bool // the values that enclose the current one
+	types []*concrete    // those named so far
 }
 
 type visit struct {
@@ -39,51 +35,71 @@ type visit struct {
 	len     int
 }
 
-func appendTree(buf []byte, n *node, p unsafe.Pointer) ([]byte, error) {
-	tree, err := new(treeWriter).item(n, p)
-	if err != nil {
-		return nil, err
+// extend returns n more bytes of the encoding. It doubles the buffer, which append
+// would grow in many small steps.
+func (w *writer) extend(n int) []byte {
+	start := len(w.buf)
+	if n > cap(w.buf)-start {
+		w.buf = slices.Grow(w.buf, max(n, start, 64))
 	}
-	out := bytes.NewBuffer(buf)
-	err = cbor.MarshalToBuffer(tree, out)
-	return out.Bytes(), err
+	w.buf = w.buf[:start+n]
+	return w.buf[start:]
 }
 
-// item returns the tree of the value at p.
-func (w *treeWriter) item(n *node, p unsafe.Pointer) (any, error) {
+func (w *writer) word(n int) { putWord(w.extend(wordSize), uint64(n)) }
+
+func (w *writer) text(s string) {
+	w.word(len(s))
+	copy(w.extend(len(s)), s)
+}
+
+func (w *writer) present(is bool) bool {
+	flag := w.extend(1)
+	if flag[0] = 0; is {
+		flag[0] = 1
+	}
+	return is
+}
+
+func (w *writer) value(n *node, p unsafe.Pointer) error {
 	switch {
 	case n.flat != nil:
-		return n.flat.append([]byte{}, p), nil
+		n.flat.encode(w.extend(n.flat.measure(p)), p)
 	case n.marshaler:
 		data, err := reflect.NewAt(n.typ, p).Interface().(marshaler).MarshalBinary()
 		if err != nil {
-			return nil, fmt.Errorf("%v.MarshalBinary: %w", n.typ, err)
+			return fmt.Errorf("%v.MarshalBinary: %w", n.typ, err)
 		}
-		return cbor.ByteString(data), nil
-	case n.typ.Kind() == reflect.String:
-		return cbor.ByteString(*(*string)(p)), nil
-	case n.nilable() && *(*unsafe.Pointer)(p) == nil:
-		return nil, nil
+		w.word(len(data))
+		copy(w.extend(len(data)), data)
+	case n.typ == errorType:
+		if err := *(*error)(p); w.present(err != nil) {
+			w.text(textOf(err))
+		}
+	case n.nilable() && !w.present(*(*unsafe.Pointer)(p) != nil):
+	default:
+		return w.nested(n, p)
 	}
-	return w.nested(n, p)
+	return nil
 }
 
-// nilable reports whether a value's first word is a pointer that is nil if the value is.
-func (n *node) nilable() bool {
-	kind := n.typ.Kind()
-	return kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map
+func textOf(err error) string {
+	if v := reflect.ValueOf(err); v.Kind() == reflect.Pointer && v.IsNil() {
+		return fmt.Sprint(err) // which survives a method that panics on nil
+	}
+	return err.Error()
 }
 
-func (w *treeWriter) nested(n *node, p unsafe.Pointer) ([]any, error) {
+func (w *writer) nested(n *node, p unsafe.Pointer) error {
 	w.depth++
 	defer func() { w.depth-- }()
 	if w.depth > MaxDepth {
-		return nil, errTooDeep
+		return errTooDeep
 	}
-	if w.depth > shallow && n.nilable() {
+	if w.depth > shallow && n.nilable() && n.kind != reflect.Interface {
 		here := visit{n, *(*unsafe.Pointer)(p), n.count(p)}
 		if w.path[here] {
-			return nil, errCyclic
+			return errCyclic
 		}
 		if w.path == nil {
 			w.path = map[visit]bool{}
@@ -91,59 +107,80 @@ func (w *treeWriter) nested(n *node, p unsafe.Pointer) ([]any, error) {
 		w.path[here] = true
 		defer delete(w.path, here)
 	}
-	if n.typ.Kind() == reflect.Map {
+	switch n.kind {
+	case reflect.Interface:
+		return w.boxed(n, reflect.NewAt(n.typ, p).Elem().Elem())
+	case reflect.Map:
 		return w.entries(n, reflect.NewAt(n.typ, p).Elem())
-	}
-	items := make([]any, n.count(p))
-	for i := range items {
-		var err error
-		if items[i], err = w.item(n.part(p, i)); err != nil {
-			return nil, err
-		}
-	}
-	return items, nil
-}
-
-func (w *treeWriter) entries(n *node, m reflect.Value) ([]any, error) {
-	items := make([]any, 0, 2*m.Len())
-	entry := n.newEntry()
-	for iter := m.MapRange(); iter.Next(); {
-		entry[0].Elem().SetIterKey(iter)
-		entry[1].Elem().SetIterValue(iter)
-		for i, part := range n.parts {
-			item, err := w.item(part, entry[i].UnsafePointer())
-			if err != nil {
-				return nil, err
-			}
-			items = append(items, item)
-		}
-	}
-	return items, nil
-}
-
-// newEntry returns pointers to a key and a value for the map n.
-func (n *node) newEntry() [2]reflect.Value {
-	return [2]reflect.Value{reflect.New(n.typ.Key()), reflect.New(n.typ.Elem())}
-}
-
-// count returns the number of parts of the pointer, slice, array or struct at p.
-func (n *node) count(p unsafe.Pointer) int {
-	switch n.typ.Kind() {
 	case reflect.Slice:
-		return (*sliceHeader)(p).len
-	case reflect.Array:
-		return n.typ.Len()
+		w.word(n.count(p))
 	}
-	return len(n.parts)
+	for i := range n.count(p) {
+		if err := w.value(n.part(p, i)); err != nil {
+			return n.locate(err, i)
+		}
+	}
+	return nil
 }
 
-// part returns part i of the pointer, slice, array or struct at p.
-func (n *node) part(p unsafe.Pointer, i int) (*node, unsafe.Pointer) {
-	if n.typ.Kind() == reflect.Struct {
-		return n.parts[i], unsafe.Add(p, n.offsets[i])
+// boxed writes v, which an interface holds.
+func (w *writer) boxed(n *node, v reflect.Value) error {
+	c, err := concreteOf(v.Type(), n.typ)
+	if err != nil {
+		return &unsendable{cause: err}
 	}
-	if n.nilable() {
-		p = *(*unsafe.Pointer)(p)
+	number := slices.Index(w.types, c)
+	if number >= 0 {
+		w.word(number)
+	} else {
+		w.word(len(w.types))
+		w.text(c.name)
+		putWord(w.extend(wordSize), c.hash)
+		w.types = append(w.types, c)
 	}
-	return n.parts[0], unsafe.Add(p, uintptr(i)*n.parts[0].typ.Size())
+	addressable := reflect.New(c.root.typ)
+	addressable.Elem().Set(v)
+	return w.value(c.root, addressable.UnsafePointer())
+}
+
+// unsendable is the error of an interface whose value cannot travel.
+type unsendable struct {
+	field string // the innermost that leads to it, if any
+	cause error
+}
+
+func (e *unsendable) Error() string {
+	if e.field == "" {
+		return e.cause.Error()
+	}
+	return e.field + ": " + e.cause.Error()
+}
+
+// locate has an error in part i of n name its field.
+func (n *node) locate(err error, i int) error {
+	if e, ok := errors.AsType[*unsendable](err); ok && e.field == "" && n.kind == reflect.Struct {
+		e.field = n.typ.String() + "." + n.typ.Field(i).Name
+	}
+	return err
+}
+
+func (w *writer) entries(n *node, m reflect.Value) error {
+	left := m.Len()
+	w.word(left)
+	if left == 0 {
+		return nil
+	}
+	b, iter := n.newEntries(min(left, batch)), m.MapRange()
+	for ; left > 0; left -= batch {
+		count := min(left, batch)
+		for i := range count {
+			iter.Next()
+			b[0].Index(i).SetIterKey(iter)
+			b[1].Index(i).SetIterValue(iter)
+		}
+		if err := b.each(n, count, w.value); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -15,16 +15,19 @@ const wordSize = 8
 type layout struct {
 	pieces []piece
 	size   int // of a value in memory
-	least  int // of the encoding, when every slice is empty
+	least  int // of the encoding, when every slice and string is empty
+	// shares says that there are several strings, and no slice or array piece.
+	shares bool
 }
 
 type pieceKind uint8
 
 const (
-	bytesPiece pieceKind = iota // count bytes, as they are
-	refPiece                    // the ID
-	slicePiece                  // a word that is 0 for nil or else the length plus 1, then the elements
-	arrayPiece                  // count elements
+	bytesPiece  pieceKind = iota // count bytes, as they are
+	refPiece                     // the ID
+	stringPiece                  // a word with the length, then the bytes
+	slicePiece                   // a word that is 0 for nil or else the length plus 1, then the elements
+	arrayPiece                   // count elements
 )
 
 type piece struct {
@@ -57,6 +60,9 @@ func (l *layout) measure(p unsafe.Pointer) int {
 	total := l.least
 	for i := range l.pieces {
 		c := &l.pieces[i]
+		if c.kind == stringPiece {
+			total += len(*(*string)(unsafe.Add(p, c.offset)))
+		}
 		if c.elem == nil {
 			continue
 		}
@@ -90,6 +96,10 @@ func (l *layout) encode(dst []byte, p unsafe.Pointer) []byte {
 			dst = putBytes(dst, field, c.count)
 		case refPiece:
 			dst = putWord(dst, (*Ref)(field).ID)
+		case stringPiece:
+			s := *(*string)(field)
+			dst = putWord(dst, uint64(len(s)))
+			dst = dst[copy(dst, s):]
 		case slicePiece:
 			s := (*sliceHeader)(field)
 			if s.data == nil {
@@ -130,14 +140,18 @@ type flatReader struct {
 	data  []byte
 	spare int // bytes of data not yet set aside
 	bind  Binder
+	text  []byte // memory for the next strings
 }
 
-func (l *layout) decodeAll(data []byte, p unsafe.Pointer, bind Binder) error {
-	r := flatReader{data, len(data) - l.least, bind}
-	if r.spare < 0 || !r.value(l, p) || r.spare != 0 {
-		return errMalformed
+// claim sets aside count times least bytes, if the input has them. Without it, a few
+// bytes could ask for many large elements.
+func (r *flatReader) claim(count uint64, least int) (ok bool) {
+	overflow, total := bits.Mul64(count, uint64(least))
+	if count > math.MaxInt || overflow != 0 || total > uint64(r.spare) {
+		return false
 	}
-	return nil
+	r.spare -= int(total)
+	return true
 }
 
 func (r *flatReader) take(n int) []byte {
@@ -148,7 +162,55 @@ func (r *flatReader) take(n int) []byte {
 
 func (r *flatReader) word() uint64 { return binary.NativeEndian.Uint64(r.take(wordSize)) }
 
+// bytes reads a length, whose word has been set aside, and that many bytes.
+func (r *flatReader) bytes() (data []byte, ok bool) {
+	n := r.word()
+	if n > uint64(r.spare) {
+		return nil, false
+	}
+	r.spare -= int(n)
+	return r.take(int(n)), true
+}
+
+// sharedText is the most bytes of a struct's strings that share one allocation, all of
+// which a program holds on to if it keeps one of them.
+const sharedText = 256
+
+// shareText allocates the strings of the next value at once, if they are short.
+func (r *flatReader) shareText(l *layout) {
+	at, total := 0, 0
+	for i := range l.pieces {
+		c := &l.pieces[i]
+		if c.kind == bytesPiece {
+			at += c.count
+			continue
+		}
+		if c.kind == stringPiece {
+			n := binary.NativeEndian.Uint64(r.data[at+total:])
+			if n > uint64(min(sharedText, r.spare)-total) {
+				return
+			}
+			total += int(n)
+		}
+		at += wordSize
+	}
+	r.text = make([]byte, total)
+}
+
+func (r *flatReader) string(s *string) (ok bool) {
+	data, ok := r.bytes()
+	if n := len(data); n > 0 && n <= len(r.text) {
+		*s, r.text = unsafe.String(&r.text[0], copy(r.text, data)), r.text[n:]
+	} else {
+		*s = string(data)
+	}
+	return ok
+}
+
 func (r *flatReader) value(l *layout, p unsafe.Pointer) (ok bool) {
+	if l.shares {
+		r.shareText(l)
+	}
 	for i := range l.pieces {
 		c := &l.pieces[i]
 		field := unsafe.Add(p, c.offset)
@@ -161,6 +223,10 @@ func (r *flatReader) value(l *layout, p unsafe.Pointer) (ok bool) {
 				ref.Target = r.bind.Bind(ref.ID)
 			}
 			*(*Ref)(field) = ref
+		case stringPiece:
+			if !r.string((*string)(field)) {
+				return false
+			}
 		case slicePiece:
 			if !r.slice(c, (*sliceHeader)(field)) {
 				return false
@@ -189,22 +255,21 @@ func (r *flatReader) slice(c *piece, s *sliceHeader) (ok bool) {
 		*s = sliceHeader{}
 		return true
 	}
-	overflow, least := bits.Mul64(word-1, uint64(c.elem.least))
-	if word-1 > math.MaxInt || overflow != 0 || least > uint64(r.spare) {
+	if !r.claim(word-1, c.elem.least) {
 		return false
 	}
-	r.spare -= int(least)
 	n := int(word - 1)
 	if !c.elem.raw() {
 		*s = sliceHeader{reflect.MakeSlice(c.typ, n, n).UnsafePointer(), n, n}
 		return r.run(c.elem, s.data, n)
 	}
 	var stock *Stock
-	if least >= SmallestStocked {
+	size := n * c.elem.size
+	if size >= SmallestStocked {
 		if stocked, ok := r.bind.(interface{ Stock() *Stock }); ok {
 			stock = stocked.Stock()
 		}
 	}
-	*s = sliceHeader{unsafe.Pointer(unsafe.SliceData(stock.clone(r.take(int(least))))), n, n}
+	*s = sliceHeader{unsafe.Pointer(unsafe.SliceData(stock.clone(r.take(size)))), n, n}
 	return true
 }

@@ -12,11 +12,15 @@ import (
 // node says how one type travels: flat, by its own marshaler, or else by its kind.
 type node struct {
 	typ       reflect.Type
+	kind      reflect.Kind
+	size      int // in memory
+	least     int // see leastBytes
 	flat      *layout
 	marshaler bool
 	// parts are a struct's fields, a map's key and value, or any other's element.
 	parts   []*node
-	offsets []uintptr // of the fields
+	offsets []uintptr       // of the fields
+	runs    [2]reflect.Type // slices of a map's keys, and of its values
 }
 
 type marshaler interface {
@@ -48,12 +52,24 @@ func implementsEither(t reflect.Type) bool {
 // planner holds the nodes made so far, to which recursive types lead back.
 type planner map[reflect.Type]*node
 
+func plan(t reflect.Type) (*node, error) {
+	p := planner{}
+	root, err := p.node(t, t.String())
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range p {
+		n.least = n.leastBytes()
+	}
+	return root, nil
+}
+
 // node plans type t. The path from the message to it is for errors.
 func (p planner) node(t reflect.Type, path string) (*node, error) {
 	if n := p[t]; n != nil {
 		return n, nil
 	}
-	n := &node{typ: t, flat: flatten(t, nil)}
+	n := &node{typ: t, kind: t.Kind(), size: int(t.Size()), flat: flatten(t, nil)}
 	p[t] = n
 	if n.flat != nil {
 		return n, nil
@@ -62,21 +78,20 @@ func (p planner) node(t reflect.Type, path string) (*node, error) {
 		return n, nil
 	}
 	switch t.Kind() {
-	case reflect.String:
+	case reflect.Interface:
 		return n, nil
 	case reflect.Pointer:
 		return n, p.addPart(n, t.Elem(), path)
 	case reflect.Slice, reflect.Array:
 		return n, p.addPart(n, t.Elem(), path+"[]")
 	case reflect.Map:
+		n.runs = [2]reflect.Type{reflect.SliceOf(t.Key()), reflect.SliceOf(t.Elem())}
 		if err := p.addPart(n, t.Key(), path+"[key]"); err != nil {
 			return nil, err
 		}
 		return n, p.addPart(n, t.Elem(), path+"[]")
 	case reflect.Struct:
 		return n, p.addFields(n, path)
-	case reflect.Interface:
-		return nil, fmt.Errorf("%s is an interface (%v), whose dynamic type would be lost: use a concrete type", path, t)
 	}
 	return nil, fmt.Errorf("%s has type %v, which has no meaning in another process", path, t)
 }
@@ -87,13 +102,17 @@ func (p planner) addPart(n *node, t reflect.Type, path string) error {
 	return err
 }
 
+func isPrivate(field reflect.StructField) bool {
+	embedded := field.Anonymous && field.Type.Kind() == reflect.Struct
+	return !field.IsExported() && !embedded && field.Name != "_"
+}
+
 // addFields refuses unexported fields: beside strings, maps and pointers, they are
 // private state that only the type itself knows how to copy.
 func (p planner) addFields(n *node, path string) error {
 	for field := range n.typ.Fields() {
 		path := path + "." + field.Name
-		embedded := field.Anonymous && field.Type.Kind() == reflect.Struct
-		if !field.IsExported() && !embedded && field.Name != "_" {
+		if isPrivate(field) {
 			return fmt.Errorf("%s is unexported: export it, or give %v its own MarshalBinary and UnmarshalBinary"+
 				" and embed no type that has them", path, n.typ)
 		}
@@ -112,13 +131,22 @@ func flatten(t reflect.Type, within []reflect.Type) *layout {
 	if !l.add(t, 0, within) {
 		return nil
 	}
+	texts := 0
+	for _, c := range l.pieces {
+		if c.elem != nil {
+			return l
+		} else if c.kind == stringPiece {
+			texts++
+		}
+	}
+	l.shares = texts > 1
 	return l
 }
 
 // add appends the pieces of a t that lies at offset, and reports whether t is flat.
 func (l *layout) add(t reflect.Type, offset int, within []reflect.Type) bool {
 	switch {
-	case !kernel.HasPointers(t):
+	case !kernel.HasPointers(t) || t.Size() == 0:
 		l.addBytes(offset, int(t.Size()))
 		return true
 	case t == reflect.TypeFor[Ref]():
@@ -129,13 +157,11 @@ func (l *layout) add(t reflect.Type, offset int, within []reflect.Type) bool {
 	}
 	within = append(within, t)
 	switch t.Kind() {
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if !l.add(field.Type, offset+int(field.Offset), within) {
-				return false
-			}
-		}
+	case reflect.String:
+		l.addPiece(piece{kind: stringPiece, offset: offset}, wordSize)
 		return true
+	case reflect.Struct:
+		return l.addFields(t, offset, within)
 	case reflect.Slice:
 		elem := flatten(t.Elem(), within)
 		l.addPiece(piece{kind: slicePiece, offset: offset, elem: elem, typ: t}, wordSize)
@@ -147,6 +173,22 @@ func (l *layout) add(t reflect.Type, offset int, within []reflect.Type) bool {
 		}
 	}
 	return false
+}
+
+// addFields leaves a struct with strings and unexported fields for the planner to refuse.
+func (l *layout) addFields(t reflect.Type, offset int, within []reflect.Type) bool {
+	first, private := len(l.pieces), false
+	for field := range t.Fields() {
+		if !l.add(field.Type, offset+int(field.Offset), within) {
+			return false
+		}
+		private = private || isPrivate(field)
+	}
+	return !private || !slices.ContainsFunc(l.pieces[first:], piece.hasText)
+}
+
+func (c piece) hasText() bool {
+	return c.kind == stringPiece || c.elem != nil && slices.ContainsFunc(c.elem.pieces, piece.hasText)
 }
 
 func (l *layout) addPiece(p piece, least int) {
@@ -167,22 +209,21 @@ func (l *layout) addBytes(offset, size int) {
 	l.least += more
 }
 
-// least returns a lower bound on the bytes that encode one value, leaving out
-// whatever its pointers, slices and maps lead to.
-func (n *node) least() int {
+// leastBytes returns the length of a value's encoding, leaving out whatever its
+// pointers, strings, slices, maps and interfaces lead to.
+func (n *node) leastBytes() (total int) {
 	switch {
 	case n.flat != nil:
-		return max(n.flat.least, 1)
+		return n.flat.least
 	case n.marshaler:
+		return wordSize
+	case n.nilable():
 		return 1
-	case n.typ.Kind() == reflect.Array:
-		return n.typ.Len() * n.parts[0].least()
-	case n.typ.Kind() == reflect.Struct:
-		total := 0
-		for _, part := range n.parts {
-			total += part.least()
-		}
-		return total
+	case n.kind == reflect.Array:
+		return n.typ.Len() * n.parts[0].leastBytes()
 	}
-	return 1
+	for _, part := range n.parts {
+		total += part.leastBytes()
+	}
+	return total
 }

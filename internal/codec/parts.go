@@ -1,0 +1,56 @@
+package codec
+
+import (
+	"reflect"
+	"unsafe"
+)
+
+// nilable reports whether a value's first word is a pointer that is nil if the value is.
+func (n *node) nilable() bool {
+	return n.kind == reflect.Pointer || n.kind == reflect.Slice || n.kind == reflect.Map || n.kind == reflect.Interface
+}
+
+// count returns the number of parts of the pointer, slice, array or struct at p.
+func (n *node) count(p unsafe.Pointer) int {
+	switch n.kind {
+	case reflect.Slice:
+		return (*sliceHeader)(p).len
+	case reflect.Array:
+		return n.typ.Len()
+	}
+	return len(n.parts)
+}
+
+// part returns part i of the pointer, slice, array or struct at p.
+func (n *node) part(p unsafe.Pointer, i int) (*node, unsafe.Pointer) {
+	if n.kind == reflect.Struct {
+		return n.parts[i], unsafe.Add(p, n.offsets[i])
+	}
+	if n.nilable() {
+		p = *(*unsafe.Pointer)(p)
+	}
+	return n.parts[0], unsafe.Add(p, i*n.parts[0].size)
+}
+
+// entries holds a slice of a map's keys, and one of their values.
+type entries [2]reflect.Value
+
+func (n *node) newEntries(count int) (e entries) {
+	for i := range e {
+		e[i] = reflect.MakeSlice(n.runs[i], count, count)
+	}
+	return e
+}
+
+// each visits the first count keys and values of the map n in turn.
+func (e *entries) each(n *node, count int, visit func(*node, unsafe.Pointer) error) error {
+	first := [2]unsafe.Pointer{e[0].UnsafePointer(), e[1].UnsafePointer()}
+	for i := range count {
+		for j, part := range n.parts {
+			if err := visit(part, unsafe.Add(first[j], i*part.size)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
