@@ -2,10 +2,13 @@ package objgroup_test
 
 import (
 	"context"
+	"errors"
+	goruntime "runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/stretchr/testify/require"
 
@@ -197,15 +200,19 @@ func TestAMessageToADestroyedGroupIsAnErrorWithItsName(t *testing.T) {
 	})
 }
 
-func TestAGroupOutlivesItsCommunicator(t *testing.T) {
-	ranktest.Run(t, 3, func(ctx context.Context, world *runtime.Comm) error {
-		c, err := world.Split(ctx, 0, 0)
+func TestClosingACommunicatorFreesItsGroups(t *testing.T) {
+	runActors(t, 3, func(ctx context.Context, world *runtime.Comm, ofWorld *actor) error {
+		c, err := world.Dup(ctx)
 		require.NoError(t, err)
 		a := newActor(t, ctx, c, "orphan")
-		require.NoError(t, c.Close())
 		require.NoError(t, world.Epoch(ctx, func(ctx context.Context) error { return a.sum(ctx, 0, 2) }))
-		requireResults(t, [][]int64{totalOf(0, 3, 2)}, a.results)
-		return a.Destroy(ctx)
+		require.NoError(t, errors.Join(c.Close(), world.Close()))
+		ranktest.RequireError(t, a.note(ctx, 0, 0), runtime.ErrClosed, `"orphan"`, "with its communicator")
+		require.NoError(t, a.Destroy(ctx))
+		object := weak.Make(a)
+		goruntime.GC()
+		require.Nil(t, object.Value())
+		return ofWorld.note(ctx, 0, 0)
 	})
 }
 

@@ -13,3 +13,8 @@ func TestDirectTransfers(t *testing.T) {
 func TestWorkWithinAHostOverlapsWithTrafficBetweenHosts(t *testing.T) {
 	play(t, openMPI, 3, "-hosts", "a,a,b", "overlaps").succeeds()
 }
+
+func TestALongStartSendArrivesWhileItsProcessIsStopped(t *testing.T) {
+	play(t, tuttiRun, 2, "pulls").succeeds()
+	play(t, tuttiRun, 2, "no-pulls").succeeds()
+}

@@ -65,6 +65,8 @@ var scenarios = map[string]scenario{
 	"direct":     inRun(directTransfers),
 	"overlaps":   overlaps,
 	"deadlock":   inRun(deadlock),
+	"pulls":      inRun(pulls),
+	"no-pulls":   forbiddenPulls,
 	"late":       inRun(lateSender),
 	"straggler":  inRun(straggler),
 }

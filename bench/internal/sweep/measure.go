@@ -32,7 +32,7 @@ func (s *sweeper) measure(c *subject.Case) ([]result.Point, error) {
 	for i, t := range trials {
 		runners[i] = t.Runner
 	}
-	outcomes, err := race.Run(s.env.Ctx, s, s.Rules, runners)
+	outcomes, err := race.Run(s.env.Ctx, race.Ranks{Comm: s.env.Comm}, s.Rules, runners)
 	if err != nil {
 		return nil, err
 	}

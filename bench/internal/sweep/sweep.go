@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/tutti/tutti/bench/internal/hostmem"
-	"github.com/tutti/tutti/bench/internal/race"
 	"github.com/tutti/tutti/bench/internal/result"
 	"github.com/tutti/tutti/bench/internal/subject"
 	"github.com/tutti/tutti/collective"
@@ -130,13 +129,4 @@ func (s *sweeper) anyRank(mine bool) (bool, error) {
 	vote := []bool{mine}
 	err := collective.Allreduce(s.env.Ctx, s.env.Comm, vote, vote, collective.Or)
 	return vote[0], err
-}
-
-// Combine implements [race.Team].
-func (s *sweeper) Combine(ctx context.Context, values []float64, over race.Over) error {
-	if over == race.RankZero {
-		return collective.Broadcast(ctx, s.env.Comm, values, 0)
-	}
-	op := map[race.Over]collective.Op{race.Mean: collective.Avg, race.Fastest: collective.Min, race.Slowest: collective.Max}[over]
-	return collective.Allreduce(ctx, s.env.Comm, values, values, op)
 }

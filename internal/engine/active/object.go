@@ -188,7 +188,11 @@ func (o *Object) free() {
 		return
 	}
 	o.destroyed, s.lastObject = true, nil
+	if s.unprepared = nil; !s.loop.Handling() {
+		s.delivery.handler = nil
+	}
 	for i := range o.methods {
+		o.methods[i].Handler = nil // spare reductions may still lead here
 		if stream := o.methods[i].stream; stream != nil {
 			o.methods[i].stream = nil
 			stream.dropIfIdle()

@@ -150,16 +150,13 @@ func (p *Peer) begin(o *Outgoing) bool {
 	if o.id == 0 {
 		return p.sendPieces(o, o.Header)
 	}
-	size := wire.AnnouncementSize
-	if o.pull != nil {
-		size += wire.PullSize
-	}
-	payload, ok := p.port.Reserve(size)
+	a := wire.Announcement{Transfer: o.id, Size: o.Size, Prepaid: o.prepaid, Direct: o.run != nil, Pull: o.pull}
+	payload, ok := p.port.Reserve(a.Length())
 	if !ok {
 		return false
 	}
 	n, h := p.network, o.Header
-	wire.Announcement{Transfer: o.id, Size: o.Size, Prepaid: o.prepaid, Direct: o.run != nil, Pull: o.pull}.Encode(payload)
+	a.Encode(payload)
 	h.Kind |= wire.Announced
 	p.sent++
 	p.port.Send(h, o.prepaid)

@@ -130,8 +130,16 @@ type Pull struct {
 	Unit int
 }
 
-// AnnouncementSize is the length of an encoded Announcement, and PullSize what its Pull adds.
-const AnnouncementSize, PullSize = 16, 40
+// AnnouncementSize is the length of an encoded Announcement, and pullSize what its Pull adds.
+const AnnouncementSize, pullSize = 16, 40
+
+// Length returns that of the encoding.
+func (a Announcement) Length() int {
+	if a.Pull == nil {
+		return AnnouncementSize
+	}
+	return AnnouncementSize + pullSize
+}
 
 // Encode fills a payload of that length.
 func (a Announcement) Encode(payload []byte) {
@@ -154,7 +162,7 @@ func (a Announcement) Encode(payload []byte) {
 // DecodeAnnouncement is the inverse of Encode.
 func DecodeAnnouncement(payload []byte) (Announcement, error) {
 	word := func(i int) uint64 { return binary.LittleEndian.Uint64(payload[8*i:]) }
-	if len(payload) != AnnouncementSize && len(payload) != AnnouncementSize+PullSize || word(1)>>2 > MaxMessage {
+	if len(payload) != AnnouncementSize && len(payload) != AnnouncementSize+pullSize || word(1)>>2 > MaxMessage {
 		return Announcement{}, errors.New("a message of impossible length")
 	}
 	a := Announcement{Transfer: word(0), Size: int(word(1) >> 2), Prepaid: word(1)&1 != 0, Direct: word(1)&2 != 0}

@@ -15,12 +15,13 @@ import (
 
 	"github.com/tutti/tutti/internal/engine/commons"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/peermem"
 	"github.com/tutti/tutti/internal/transport"
 )
 
 func FuzzAnnouncement(f *testing.F) {
-	for _, a := range []Announcement{{}, {1, 5, true, false, nil}, {math.MaxUint64, MaxMessage, false, true, nil}} {
-		payload := make([]byte, AnnouncementSize)
+	for _, a := range []Announcement{{}, {1, 5, true, false, nil}, {math.MaxUint64, MaxMessage, false, true, nil}, {2, 9, false, false, &Pull{peermem.Offer{PID: 1, Address: 2, TicketAt: 3, Ticket: 4}, 8}}} {
+		payload := make([]byte, a.Length())
 		a.Encode(payload)
 		got, err := DecodeAnnouncement(payload)
 		require.NoError(f, err)
@@ -32,7 +33,7 @@ func FuzzAnnouncement(f *testing.F) {
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		if a, err := DecodeAnnouncement(payload); err == nil {
 			require.True(t, a.Size >= 0 && a.Size <= MaxMessage)
-			again := make([]byte, AnnouncementSize)
+			again := make([]byte, a.Length())
 			a.Encode(again)
 			require.Equal(t, payload, again)
 		}
