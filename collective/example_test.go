@@ -200,3 +200,19 @@ func ExampleExclusiveScan() {
 	// rank 1 has [10]
 	// rank 2 has [21]
 }
+
+func ExampleExchange() {
+	type particle struct{ X float64 }
+	err := runtime.Run(context.Background(), func(ctx context.Context, world *runtime.Comm) error {
+		leaving := map[int][]particle{(world.Rank() + 1) % world.Size(): {{X: 0.5}}}
+		arrived, err := collective.Exchange(ctx, world, leaving) // by sender
+		if world.Rank() == 0 {
+			fmt.Println(arrived)
+		}
+		return err
+	}, runtime.Ranks(3))
+	if err != nil {
+		fmt.Println(err)
+	}
+	// Output: map[2:[{0.5}]]
+}

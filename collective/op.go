@@ -81,6 +81,13 @@ func Using(a Algorithm) Option { return Option(typed.Using(a)) }
 // that ranks may start them in different orders. Blocking calls ignore it.
 func Key(n uint64) Option { return Option(typed.Key(n)) }
 
+// Counts spares an uneven collective the exchange of its counts, where the caller knows
+// them. They are the lengths that the call would return, one for each rank, or for
+// [ScatterV] the counts that root gives. Either all ranks give the option or none; in
+// [GatherV] its counts matter on root alone. A count that is not its sender's is a
+// [runtime.ErrMismatch]. Other calls ignore it.
+func Counts(recv []int) Option { return Option(typed.Counts(recv)) }
+
 // LastAlgorithm names the algorithm of the latest collective on c, or reduction on
 // one of its object groups.
 func LastAlgorithm(c *runtime.Comm) string { return (*engine.Comm)(c).LastAlgorithm() }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/typed"
 	"github.com/tutti/tutti/runtime"
@@ -23,7 +24,9 @@ func AllgatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts 
 	for rank := range u.send {
 		u.send[rank] = len(src)
 	}
-	if err := u.exchangeCounts(ctx, c, schedule.Allgather, u.recv, u.send[:1], nil); err != nil {
+	if known, ok := typed.CountsOf(opts); ok {
+		u.expect(c, known, len(src))
+	} else if err := u.exchangeCounts(ctx, c, schedule.Allgather, u.recv, u.send[:1]); err != nil {
 		return nil, nil, err
 	}
 	return transfer(ctx, c, u, dst, src, opts)
@@ -32,11 +35,15 @@ func AllgatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts 
 // GatherV is [AllgatherV] with the result on root alone. Elsewhere it is empty.
 func GatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int, opts ...Option) (all []T, counts []int, err error) {
 	u := newUneven(c, schedule.GatherV, root)
-	u.send[0] = len(src)
-	if err := u.exchangeCounts(ctx, c, schedule.Gather, typed.OnRoot(c.Rank(), root, u.recv), u.send[:1], nil); err != nil {
+	sent := u.ofRoot(u.send)
+	sent[0] = len(src)
+	if known, ok := typed.CountsOf(opts); ok {
+		if u.counted = true; c.Rank() == root {
+			u.expect(c, known, len(src))
+		}
+	} else if err := u.exchangeCounts(ctx, c, schedule.Gather, typed.OnRoot(c.Rank(), root, u.recv), sent); err != nil {
 		return nil, nil, err
 	}
-	u.send[0], u.send[root] = 0, len(src)
 	if all, counts, err = transfer(ctx, c, u, dst, src, opts); c.Rank() != root {
 		counts = nil
 	}
@@ -47,16 +54,21 @@ func GatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int
 // returns block i on rank i. Elsewhere src and counts are ignored.
 func ScatterV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts []int, root int, opts ...Option) ([]T, error) {
 	u := newUneven(c, schedule.ScatterV, root)
-	var invalid error
 	if c.Rank() == root {
-		u.send, invalid = counts, checkCounts(counts, c.Size(), len(src))
+		u.send, u.invalid = counts, checkCounts(counts, c.Size(), len(src))
 	} else {
 		src = nil
 	}
-	if err := u.exchangeCounts(ctx, c, schedule.Scatter, u.recv[:1], typed.OnRoot(c.Rank(), root, u.send), invalid); err != nil {
+	if known, ok := typed.CountsOf(opts); ok {
+		if u.accept(c, known) {
+			u.ofRoot(u.recv)[0] = known[c.Rank()]
+			if c.Rank() == root {
+				u.compare(counts[root], known[root])
+			}
+		}
+	} else if err := u.exchangeCounts(ctx, c, schedule.Scatter, u.ofRoot(u.recv), typed.OnRoot(c.Rank(), root, u.send)); err != nil {
 		return nil, err
 	}
-	u.recv[0], u.recv[root] = 0, u.recv[0]
 	dst, _, err := transfer(ctx, c, u, dst, src, opts)
 	return dst, err
 }
@@ -66,18 +78,24 @@ func ScatterV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts 
 // lengths.
 func AlltoallV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts []int, opts ...Option) (received []T, receivedCounts []int, err error) {
 	u := newUneven(c, schedule.AlltoallV, 0)
-	u.send = counts
-	if err := u.exchangeCounts(ctx, c, schedule.Alltoall, u.recv, u.send, checkCounts(counts, c.Size(), len(src))); err != nil {
+	u.send, u.invalid = counts, checkCounts(counts, c.Size(), len(src))
+	if known, ok := typed.CountsOf(opts); ok {
+		if c != nil && u.invalid == nil {
+			u.expect(c, known, counts[c.Rank()])
+		}
+	} else if err := u.exchangeCounts(ctx, c, schedule.Alltoall, u.recv, u.send); err != nil {
 		return nil, nil, err
 	}
 	return transfer(ctx, c, u, dst, src, opts)
 }
 
-// uneven is a collective whose ranks first tell each other their counts.
+// uneven is a collective whose ranks first tell each other their counts, unless they know them.
 type uneven struct {
 	kind       schedule.Collective
 	root       int
 	send, recv []int
+	counted    bool // by the option Counts
+	invalid    error
 }
 
 func newUneven(c *runtime.Comm, kind schedule.Collective, root int) uneven {
@@ -86,11 +104,47 @@ func newUneven(c *runtime.Comm, kind schedule.Collective, root int) uneven {
 	return uneven{kind: kind, root: root, send: counts[:size], recv: counts[size:]}
 }
 
+// ofRoot returns root's place among counts. A root that is out of range gets any, since
+// the call is refused.
+func (u *uneven) ofRoot(counts []int) []int { return counts[min(max(u.root, 0), len(counts)-1):][:1] }
+
+// mostCounted bounds the sum of the option Counts, far above any machine's memory.
+const mostCounted = 1 << 44
+
+// accept takes the option Counts, and reports whether the call is still valid.
+func (u *uneven) accept(c *runtime.Comm, known []int) bool {
+	u.counted = true
+	switch {
+	case c == nil || u.invalid != nil:
+		return false
+	case len(known) != c.Size():
+		u.invalid = fmt.Errorf("option Counts has %d counts for %d ranks", len(known), c.Size())
+	case slices.Min(known) < 0 || int64(slices.Max(known)) > mostCounted/int64(len(known)):
+		u.invalid = fmt.Errorf("option Counts has counts from %d to %d, which cannot be lengths", slices.Min(known), slices.Max(known))
+	}
+	return u.invalid == nil
+}
+
+// expect is accept for a rank that receives from all, and sends own elements to itself.
+func (u *uneven) expect(c *runtime.Comm, known []int, own int) {
+	if u.accept(c, known) {
+		copy(u.recv, known)
+		u.compare(own, known[c.Rank()])
+	}
+}
+
+// compare checks the one count that no message carries: a rank's for itself.
+func (u *uneven) compare(sent, expected int) {
+	if sent != expected {
+		u.invalid = coll.Miscount{Sent: sent, Expected: expected}
+	}
+}
+
 func checkCounts(counts []int, ranks, length int) error {
 	if len(counts) != ranks {
 		return fmt.Errorf("there are %d counts for %d ranks", len(counts), ranks)
 	}
-	if slices.Min(counts) < 0 || slices.Max(counts) > length || sum(counts) != length {
+	if ranks > 0 && (slices.Min(counts) < 0 || slices.Max(counts) > length || sum(counts) != length) {
 		return fmt.Errorf("counts %v do not cut up a src of length %d", counts, length)
 	}
 	return nil
@@ -103,20 +157,31 @@ func sum(counts []int) (total int) {
 	return total
 }
 
-func (u uneven) exchangeCounts(ctx context.Context, c *runtime.Comm, kind schedule.Collective, dst, src []int, invalid error) error {
-	call := engine.Call{Spec: engine.Spec{Collective: kind, Root: u.root, Label: plan.LabelOf(u.kind)}, Invalid: invalid}
-	if invalid == nil && c != nil {
-		typed.Slices(&call, (*engine.Comm)(c), dst, src, typed.Op{})
+func (u *uneven) exchangeCounts(ctx context.Context, c *runtime.Comm, kind schedule.Collective, dst, src []int) error {
+	return step(ctx, steps{comm: (*engine.Comm)(c), label: plan.LabelOf(u.kind), root: u.root, invalid: u.invalid}, kind, dst, src, Op{})
+}
+
+// prepare returns the place of the result, and the call that fills it.
+func prepare[T any](c *engine.Comm, u uneven, dst, src []T) ([]T, engine.Call) {
+	call := engine.Call{
+		Spec:   engine.Spec{Collective: u.kind, Root: u.root, Counted: u.counted},
+		Counts: plan.Counts{Send: u.send, Recv: u.recv}, Invalid: u.invalid,
 	}
-	return (*engine.Comm)(c).Collective(ctx, &call)
+	if u.invalid == nil {
+		total := sum(u.recv)
+		dst = slices.Grow(dst[:0], total)[:total]
+		typed.Slices(&call, c, dst, src, typed.Op{})
+	}
+	return dst, call
 }
 
 func transfer[T any](ctx context.Context, c *runtime.Comm, u uneven, dst, src []T, opts []Option) ([]T, []int, error) {
-	total := sum(u.recv)
-	dst = slices.Grow(dst[:0], total)[:total]
-	call := engine.Call{Counts: plan.Counts{Send: u.send, Recv: u.recv}}
+	dst, call := prepare((*engine.Comm)(c), u, dst, src)
 	aim(&call, u.kind, u.root, opts)
-	typed.Slices(&call, (*engine.Comm)(c), dst, src, typed.Op{})
+	if a := call.Algorithm; u.counted && a != nil && a != schedule.Direct {
+		// Where blocks are passed along, two wrong counts could add up to a right one.
+		call.Invalid = fmt.Errorf("option Counts needs algorithm %s, not %s", schedule.Direct.Name(), a.Name())
+	}
 	if err := (*engine.Comm)(c).Collective(ctx, &call); err != nil {
 		return nil, nil, err
 	}

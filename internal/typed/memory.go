@@ -2,6 +2,7 @@ package typed
 
 import (
 	"context"
+	"slices"
 	"unsafe"
 
 	"github.com/tutti/tutti/datahandler"
@@ -122,3 +123,37 @@ func (s *scattered[T]) Unpack(src unsafe.Pointer, start, n int) {
 		s.handler.Set(start+i, element)
 	}
 }
+
+// Joined presents slices to the engine as one source. Unlike a concatenation's parts they
+// may overlap, so it must only be read. None may be empty.
+func Joined[T any](parts [][]T) engine.Memory {
+	j, total := &joined[T]{parts, make([]int, len(parts))}, 0
+	for i, part := range parts {
+		total += len(part)
+		j.ends[i] = total
+	}
+	return engine.Memory{Len: total, Scattered: j}
+}
+
+type joined[T any] struct {
+	parts [][]T
+	ends  []int
+}
+
+func (j *joined[T]) run(i int) []T {
+	k, _ := slices.BinarySearch(j.ends, i+1)
+	return j.parts[k][len(j.parts[k])-(j.ends[k]-i):]
+}
+
+func (j *joined[T]) Run(i int) (unsafe.Pointer, int) {
+	run := j.run(i)
+	return unsafe.Pointer(&run[0]), len(run)
+}
+
+func (j *joined[T]) Pack(dst unsafe.Pointer, start, n int) {
+	for done := 0; done < n; {
+		done += copy(slice[T](dst, n)[done:], j.run(start+done))
+	}
+}
+
+func (*joined[T]) Unpack(unsafe.Pointer, int, int) { panic("tutti: a write to a source") }

@@ -58,6 +58,7 @@ type Option struct {
 	algorithm schedule.Algorithm
 	key       uint64
 	setsKey   bool
+	counts    *[]int
 }
 
 // Using returns the option that names an algorithm.
@@ -66,12 +67,26 @@ func Using(a schedule.Algorithm) Option { return Option{algorithm: a} }
 // Key returns the option that tells asynchronous reductions apart.
 func Key(n uint64) Option { return Option{key: n, setsKey: true} }
 
+// Counts returns the option that gives an uneven collective its receivers' counts.
+func Counts(counts []int) Option { return Option{counts: &counts} }
+
+// CountsOf returns the counts that options set, if any. Later ones win.
+func CountsOf[O Options](opts []O) (counts []int, ok bool) {
+	for i := range opts {
+		if o := Option(opts[i]); o.counts != nil {
+			counts, ok = *o.counts, true
+		}
+	}
+	return counts, ok
+}
+
 // Options is any type built on Option.
 type Options interface {
 	~struct {
 		algorithm schedule.Algorithm
 		key       uint64
 		setsKey   bool
+		counts    *[]int
 	}
 }
 

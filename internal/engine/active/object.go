@@ -99,15 +99,7 @@ func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) er
 func (o *Object) ID() uint64 { return o.id }
 
 // Resolve returns the owner of another group's member on this rank, or nil.
-func (o *Object) Resolve(id uint64) unsafe.Pointer {
-	s := o.scheduler
-	s.loop.Lock()
-	defer s.loop.Unlock()
-	if other := s.objects[id]; other != nil {
-		return other.owner
-	}
-	return nil
-}
+func (o *Object) Resolve(id uint64) unsafe.Pointer { return o.scheduler.Bind(id) }
 
 // Destroy is collective, unless the group's communicator is closed.
 func (o *Object) Destroy(ctx context.Context) error {

@@ -2,6 +2,7 @@ package coll
 
 import (
 	"context"
+	"errors"
 	"time"
 	"unsafe"
 
@@ -164,6 +165,9 @@ func (ch *Channel) admit(ctx context.Context, call *Call) (p *Program, err *faul
 	}
 	if invalid != nil {
 		ch.counted = nil
+		if m, ok := errors.AsType[Miscount](invalid); ok {
+			return nil, c.Refuse(ch.miscount(call.Name(), ch.loop.Rank(), m))
+		}
 		return nil, c.Refuse(fault.Refused(call.Name(), ch.loop.Rank(), invalid))
 	}
 	return p, ch.number(ctx, p)

@@ -1,6 +1,8 @@
 package coll
 
 import (
+	"fmt"
+
 	"github.com/tutti/tutti/internal/engine/link"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
@@ -46,6 +48,25 @@ func (ch *Channel) wants(p *link.Peer, h *transport.Header) bool {
 
 func (ch *Channel) disagree(p *link.Peer, h *transport.Header) {
 	ch.comm.Disagree(p.Rank(), h.Call, wire.Signature{Shape: wire.LookUp[wire.Shape](p.Names(), h.Shape), Count: int(h.Count)})
+}
+
+// Miscount is a count that its receiver has stated, and that is not its sender's. As a
+// Call's Invalid, it is one that a rank has for itself.
+type Miscount struct{ Sent, Expected int }
+
+func (m Miscount) Error() string {
+	return fmt.Sprintf("%d elements are sent, but Counts has %d", m.Sent, m.Expected)
+}
+
+func (ch *Channel) miscount(call string, sender int, m Miscount) *fault.Error {
+	self := ch.loop.Rank()
+	return fault.New(fault.ErrMismatch, call, []int{self, sender},
+		"a count is wrong, on communicator %s: rank %d sends %d elements to rank %d, whose Counts expect %d",
+		ch.comm.Name(), sender, m.Sent, self, m.Expected)
+}
+
+func (ch *Channel) miscounted(s *step, h *transport.Header) {
+	ch.comm.Fail(ch.miscount(ch.active.program.Signature.Shape.Call, s.peer.Rank(), Miscount{int(h.Count), s.Count}), h.Call)
 }
 
 // OnFrame routes a frame that its op did not fetch itself.

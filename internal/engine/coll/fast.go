@@ -57,7 +57,7 @@ func newFastProgram(p *Program) fastProgram {
 	}
 	fast.steps = make([]fastStep, 0, len(seg.sends)+len(seg.steps))
 	for sends, others := 0, 0; sends+others < cap(fast.steps); {
-		next := fastStep{sends: sends, form: transport.Form{Shape: p.Text.Hash, Count: uint64(p.Signature.Count), Kind: p.kind, Ignored: ignored}}
+		next := fastStep{sends: sends, form: transport.Form{Shape: p.Text.Hash, Kind: p.kind, Ignored: ignored}}
 		if sends < len(seg.sends) && seg.sends[sends].After <= others {
 			next.step = &seg.sends[sends]
 			sends++
@@ -66,6 +66,7 @@ func newFastProgram(p *Program) fastProgram {
 			others++
 		}
 		s := next.step
+		next.form.Count = p.countIn(s)
 		next.action, next.relays, next.count, next.form.Size = s.Action, s.Relay >= 0 && s.peer.Shared() != nil && seg.sends[s.Relay].peer.Shared() != nil, s.Count, s.Count*size
 		next.from, next.with, next.to = s.From.Buffer, s.With.Buffer, s.To.Buffer
 		next.fromAt, next.withAt, next.toAt = s.From.Offset*size, s.With.Offset*size, s.To.Offset*size

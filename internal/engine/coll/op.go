@@ -205,7 +205,21 @@ func (o *Op) expects(p *link.Peer) bool {
 }
 
 func (o *Op) agrees(h *transport.Header) bool {
-	return h.Call == o.header.Call && h.Shape == o.header.Shape && h.Count == o.header.Count
+	return h.Call == o.header.Call && h.Shape == o.header.Shape && (h.Count == o.header.Count || o.program.Counted)
+}
+
+// admits reports whether a message is the one that a step expects. If not, it fails the
+// communicator. fits says that its bytes are as many as are due.
+func (o *Op) admits(s *step, h *transport.Header, fits bool) bool {
+	switch agrees := o.agrees(h); {
+	case agrees && o.program.Counted && h.Count != uint64(s.Count):
+		o.channel.miscounted(s, h)
+	case !agrees || !fits:
+		o.channel.disagree(s.peer, h)
+	default:
+		return true
+	}
+	return false
 }
 
 // Describe implements progress.Subject.

@@ -77,6 +77,14 @@ func cost(kind uint8, bytes int) int {
 	return wire.Received.Cost(bytes)
 }
 
+// countIn returns the count that the frames of a step carry.
+func (p *Program) countIn(s *step) uint64 {
+	if p.Counted {
+		return uint64(s.Count)
+	}
+	return uint64(p.Signature.Count)
+}
+
 // streams reports whether to write dst past the caches. In place that never pays:
 // reading the input has just fetched its lines.
 func (p *Program) streams(dst, src unsafe.Pointer) bool { return p.Streaming && dst != src }

@@ -65,8 +65,7 @@ func (o *Op) widthOf(partial bool) int {
 func (o *Op) consume(p *link.Peer, f *transport.Frame, fresh bool) {
 	s := &o.segment.steps[o.step]
 	message, n := operand{memory.Start(f.Payload), f.Kind&wire.Partial != 0}, min(s.Count-o.got, o.program.Frame)
-	if len(f.Payload) != n*o.widthOf(message.partial) || !o.agrees(&f.Header) {
-		o.channel.disagree(p, &f.Header)
+	if !o.admits(s, &f.Header, len(f.Payload) == n*o.widthOf(message.partial)) {
 		return
 	}
 	if fresh && o.step == len(o.segment.steps)-1 && o.turnOver(s, f) {
@@ -96,11 +95,9 @@ func (o *Op) consume(p *link.Peer, f *transport.Frame, fresh bool) {
 func (o *Op) accept(s *step, in *link.Incoming) {
 	h := *in.Header()
 	o.in, o.partial = in, h.Kind&wire.Partial != 0
-	if in.Size() != (s.Count-o.got)*o.widthOf(o.partial) || !o.agrees(&h) {
-		o.channel.disagree(s.peer, &h)
-		return
+	if o.admits(s, &h, in.Size() == (s.Count-o.got)*o.widthOf(o.partial)) {
+		in.Accept((*opSink)(o))
 	}
-	in.Accept((*opSink)(o))
 }
 
 // opSink is an op as the sink of its current step.

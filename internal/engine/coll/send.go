@@ -52,6 +52,7 @@ func (o *Op) sendFrame(s *step) bool {
 
 func (o *Op) headerOf(s *step) transport.Header {
 	h := o.header
+	h.Count = o.program.countIn(s)
 	if s.From.Buffer == schedule.Work {
 		h.Kind |= wire.Partial
 	}

@@ -52,7 +52,7 @@ func (pl *Planner) choose(s *Spec, p *Program) (schedule.Algorithm, int) {
 	if a == nil && !s.Internal() && s.Collective == schedule.Allreduce {
 		a = pl.choice.Allreduce
 	}
-	if a == nil && !s.Internal() {
+	if a == nil && !s.Internal() && !s.Counted {
 		a = pl.choice.Tuning.Lookup(s.Collective, pl.team.Size(), t.HostCount(), bytes)
 		// A table cannot know whether the op commutes or the hosts are in order.
 		if s.Op == Custom && t.HostCount() > 1 && !t.HostsInOrder() {

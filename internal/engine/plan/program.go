@@ -38,6 +38,9 @@ type Program struct {
 	// Automatic says that nobody named the algorithm.
 	Automatic bool
 
+	// Counted is Spec.Counted.
+	Counted bool
+
 	Count  int
 	Kernel kernel.Kernel
 	// Frame is the most elements in one frame.
@@ -64,8 +67,13 @@ func (pl *Planner) Compile(s *Spec, counts Counts, stream bool) (*Program, error
 		return nil, err
 	}
 	params := schedule.Params{
-		Collective: s.Collective, Rank: pl.rank, Size: pl.team.Size(), Root: s.Root,
-		Count: s.Count, ElemSize: k.ElemSize, SendCounts: counts.Send, RecvCounts: counts.Recv,
+		Collective: s.Collective, Rank: pl.rank, Size: pl.team.Size(), Count: s.Count, ElemSize: k.ElemSize,
+	}
+	if s.Collective.Rooted() {
+		params.Root = s.Root
+	}
+	if s.Round == 0 {
+		params.SendCounts, params.RecvCounts = counts.Send, counts.Recv
 	}
 	frameBytes := transport.MaxPayload
 	if pl.team.HostCount() > 1 {
@@ -73,9 +81,14 @@ func (pl *Planner) Compile(s *Spec, counts Counts, stream bool) (*Program, error
 	}
 	_, dstLen := params.Lengths()
 	p := &Program{
-		Signature: wire.Signature{Shape: shape, Count: s.Count}, Text: wire.Describe(shape), Count: s.Count, Kernel: k,
+		Signature: wire.Signature{Shape: shape, Count: s.Count}, Text: wire.Describe(shape), Count: s.Count, Kernel: k, Counted: s.Counted,
 		Frame: max(frameBytes/max(k.ElemSize, k.AccSize, 1), 1), Inputs: params.Inputs(),
 		Streaming: pl.machine.OutgrowsCache(dstLen * k.ElemSize),
+	}
+	if s.Round != 0 {
+		p.Algorithm, p.Whole = schedule.Direct.Name(), partnersPlan(params, counts)
+		p.Last = p.Whole
+		return p, nil
 	}
 	switch s.Collective {
 	case schedule.ReduceScatter, schedule.Allgather, schedule.Gather, schedule.Scatter, schedule.Alltoall:

@@ -23,6 +23,12 @@ type Spec struct {
 	Wave bool
 	// Rare says that the call is not worth a link between every pair of ranks.
 	Rare bool
+	// Counted says that the receivers of an uneven collective state their own counts. Each
+	// frame then carries the length of its message.
+	Counted bool
+	// Round, unless zero, makes an AlltoallV one with few partners; see [WithPartners]. Its
+	// value only keeps cached programs apart.
+	Round uint8
 	// Count is schedule.Params.Count.
 	Count, Root int
 	Type        *element.Layout    // nil for a barrier
@@ -35,7 +41,13 @@ type Spec struct {
 }
 
 // Label names a call of the library's own. Plans are cached by its address.
-type Label struct{ Call, Arguments string }
+type Label struct {
+	Call, Arguments string
+	// Element, unless nil, is the type that the program gave the call.
+	Element *element.Layout
+	// Rooted says that the ranks compare Spec.Root, even in a collective that has none.
+	Rooted bool
+}
 
 // Announcement is a call that a device runs. The small collectives by which the
 // ranks arrange it carry its signature instead of their own.
@@ -99,10 +111,16 @@ func (s *Spec) describe() (k kernel.Kernel, shape *wire.Shape, err error) {
 		}
 		k, shape.Op = *builtIn, s.Op.String()
 	}
-	if s.Label != nil {
-		shape.Arguments, shape.Element, shape.Op = s.Label.Arguments, wire.Element{Hash: shape.Element.Hash}, ""
+	if l := s.Label; l != nil {
+		shape.Arguments, shape.Element, shape.Op = l.Arguments, wire.Element{Hash: shape.Element.Hash}, ""
+		if l.Element != nil {
+			shape.Element, shape.Uneven = wire.ElementOf(l.Element), true
+		}
 	}
-	if s.Collective.Rooted() {
+	if s.Counted {
+		shape.Arguments = "with Counts"
+	}
+	if s.Collective.Rooted() || s.Label != nil && s.Label.Rooted {
 		shape.Root = "root " + strconv.Itoa(s.Root)
 	}
 	if s.Algorithm != nil {

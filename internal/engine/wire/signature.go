@@ -52,6 +52,9 @@ func (s Signature) length() int {
 	if s.Shape.Device != 0 {
 		return s.Shape.Length
 	}
+	if s.Shape.Uneven {
+		return 0
+	}
 	return s.Count
 }
 
