@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -181,11 +182,9 @@ func TestAWaitFindsItsFaultWhileOtherGoroutinesKeepTheRankBusy(t *testing.T) {
 
 func TestADeadlineEndsEveryCallAndNamesTheRankThatSkippedIt(t *testing.T) {
 	const ranks, skipper = 6, 4
-	var calls sync.WaitGroup
-	defer calls.Wait()
 	for name, call := range waitingCalls {
-		calls.Go(func() { // all at once, since they only wait
-			t.Run(name, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
 				var waiting sync.WaitGroup
 				waiting.Add(ranks - 1)
 				errs, _ := ranktest.Errors(t, ranks, func(ctx context.Context, c *runtime.Comm) error {
@@ -237,32 +236,34 @@ func TestCancellingRunsContextEndsIt(t *testing.T) {
 }
 
 func TestACollectiveCutShortLeavesItsBuffersAndFailsItsCommunicator(t *testing.T) {
-	for _, n := range []int{1, 5000, 1_000_000} {
-		gaveUp := make(chan struct{})
-		ranktest.Run(t, 2, func(ctx context.Context, world *runtime.Comm) error {
-			c, err := world.Split(ctx, 0, 0)
-			require.NoError(t, err)
-			x := ramp(1, n)
-			require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Max))
-			if c.Rank() == 0 {
-				brief, cancel := context.WithTimeout(ctx, 5*time.Millisecond)
-				defer cancel()
-				require.ErrorIs(t, collective.Allreduce(brief, c, x, x, collective.Max), context.DeadlineExceeded)
-				clear(x)
-				close(gaveUp)
-			} else {
-				<-gaveUp
-				if err := collective.Allreduce(ctx, c, x, x, collective.Max); err == nil {
-					require.True(t, slices.Equal(ramp(1, n), x), "rank 0 had sent its part")
+	synctest.Test(t, func(t *testing.T) {
+		for _, n := range []int{1, 5000, 1_000_000} {
+			gaveUp := make(chan struct{})
+			ranktest.Run(t, 2, func(ctx context.Context, world *runtime.Comm) error {
+				c, err := world.Split(ctx, 0, 0)
+				require.NoError(t, err)
+				x := ramp(1, n)
+				require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Max))
+				if c.Rank() == 0 {
+					brief, cancel := context.WithTimeout(ctx, 5*time.Millisecond)
+					defer cancel()
+					require.ErrorIs(t, collective.Allreduce(brief, c, x, x, collective.Max), context.DeadlineExceeded)
+					clear(x)
+					close(gaveUp)
+				} else {
+					<-gaveUp
+					if err := collective.Allreduce(ctx, c, x, x, collective.Max); err == nil {
+						require.True(t, slices.Equal(ramp(1, n), x), "rank 0 had sent its part")
+					}
 				}
-			}
-			require.NoError(t, collective.Barrier(ctx, world))
-			require.ErrorIs(t, collective.Allreduce(ctx, c, x, x, collective.Max), runtime.ErrCancelled)
-			require.ErrorIs(t, runtime.Send(ctx, c, 0, 0, x), runtime.ErrCancelled)
-			require.True(t, c.Rank() == 1 || slices.Max(x) == 0)
-			return nil
-		})
-	}
+				require.NoError(t, collective.Barrier(ctx, world))
+				require.ErrorIs(t, collective.Allreduce(ctx, c, x, x, collective.Max), runtime.ErrCancelled)
+				require.ErrorIs(t, runtime.Send(ctx, c, 0, 0, x), runtime.ErrCancelled)
+				require.True(t, c.Rank() == 1 || slices.Max(x) == 0)
+				return nil
+			})
+		}
+	})
 }
 
 func TestACallAfterRunIsAnError(t *testing.T) {

@@ -28,6 +28,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"reflect"
@@ -62,6 +63,8 @@ type Codec struct {
 	root *node
 	// rawSize is the size of a type without pointers, and otherwise -1.
 	rawSize int
+	// text says that the value is one string, for which a layout is not worth walking.
+	text bool
 }
 
 var cache sync.Map // reflect.Type to *Codec
@@ -75,7 +78,7 @@ func For(t reflect.Type) (*Codec, error) {
 		if err != nil {
 			return nil, fmt.Errorf("message type %v cannot be sent: %w", t, err)
 		}
-		made := &Codec{root, -1}
+		made := &Codec{root: root, rawSize: -1, text: root.flat != nil && root.size == int(unsafe.Sizeof("")) && root.flat.pieces[0].kind == stringPiece}
 		if l := root.flat; l != nil && l.raw() {
 			made.rawSize = l.size
 		}
@@ -103,6 +106,10 @@ func (c *Codec) EncodeTo(dst []byte, p unsafe.Pointer) { c.root.flat.encode(dst,
 // or deeper than [MaxDepth], that holds an unregistered type in an interface, or whose
 // MarshalBinary fails. The value may lie on the caller's stack.
 func (c *Codec) Append(buf []byte, p unsafe.Pointer) ([]byte, error) {
+	if c.text {
+		s := *(*string)(p)
+		return append(binary.NativeEndian.AppendUint64(buf, uint64(len(s))), s...), nil
+	}
 	if c.root.flat != nil {
 		return c.root.flat.append(buf, p), nil
 	}
@@ -146,6 +153,12 @@ func (c *Codec) Decode(data []byte, p unsafe.Pointer, bind Binder) error {
 // DecodeFirst is [Codec.Decode] for data that only begins with an encoding. It returns
 // what follows that.
 func (c *Codec) DecodeFirst(data []byte, p unsafe.Pointer, bind Binder) (rest []byte, err error) {
+	if c.text && len(data) >= wordSize {
+		if n, text := binary.NativeEndian.Uint64(data), data[wordSize:]; n <= uint64(len(text)) {
+			*(*string)(p) = string(text[:n])
+			return text[n:], nil
+		}
+	}
 	r := flatReader{data: data, spare: len(data) - c.root.least, bind: bind}
 	if r.spare >= 0 && c.root.flat == nil {
 		reflect.NewAt(c.root.typ, p).Elem().SetZero()

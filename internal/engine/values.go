@@ -13,7 +13,7 @@ import (
 func DecodeValue[T any](c *Comm, call string, from int, data []byte, v *T) error {
 	coder, err := codec.For(reflect.TypeFor[T]())
 	if err == nil {
-		err = coder.Decode(data, unsafe.Pointer(v), c.run.scheduler)
+		err = coder.Decode(data, unsafe.Pointer(v), c)
 	}
 	if err != nil {
 		self, sender := c.engine.place.Rank, c.state.Team().Members()[from]
