@@ -132,6 +132,11 @@ func TestAwkwardValuesSurvive(t *testing.T) {
 	survives(t, []map[int]int{nil, {}})
 	survives(t, record{Name: "a", Ignored: "b", Empty: []int{}, Twice: new(*int)})
 	survives(t, make([]string, 200_000))
+	large := map[int32][]struct{}{}
+	for i := range int32(cachedEntries + 1) {
+		large[i] = make([]struct{}, i%3)
+	}
+	survives(t, large)
 	survives(t, tree{[]tree{{}, {[]tree{}}}})
 	survives(t, []time.Time{{}, moment})
 	survives(t, stamped{moment, base{"kept"}})
@@ -238,6 +243,7 @@ func refusesDamage[T any](t *testing.T, v T) {
 
 func TestTruncatedAndPaddedInput(t *testing.T) {
 	refusesDamage(t, 1.5)
+	refusesDamage(t, "text")
 	refusesDamage(t, label{Key: "key", Value: "value"})
 	refusesDamage(t, []any{1, "a", nil, errSecret, 2})
 	refusesDamage(t, ragged{Rows: [][]int16{{1, 2}, nil, {3}}})
