@@ -32,9 +32,9 @@ type Stream[M any] struct {
 	// invalid, unless nil, is what is wrong with the arguments of NewStream.
 	invalid error
 	refuse  func(call string, cause error) error
-	// raw says that a message is its bytes, and limit is the size at which a batch leaves.
-	raw   bool
-	limit int
+	// raw says that a message is its bytes, and text that it is a string. limit is the size at which a batch leaves.
+	raw, text bool
+	limit     int
 
 	mu sync.Mutex
 	// The batches belong to epoch, which is that of ctx. Both are nil once they are flushed.
@@ -46,7 +46,7 @@ type Stream[M any] struct {
 	message M
 }
 
-// lane is the batch for one rank. While it is closed, data is empty.
+// lane is the batch for one rank. While it is closed, data is empty and room is zero.
 type lane struct {
 	data  []byte
 	count int
@@ -69,6 +69,7 @@ func NewStream[O, M any](p Proxy[O], h func(*O, context.Context, M) error) *Stre
 		return s
 	}
 	_, s.raw = s.codec.Raw()
+	s.text = s.codec.IsString()
 	s.object, s.method, s.refuse, s.lanes = g.object, method.index, g.refuse, make([]lane, g.comm.Size())
 	s.limit = min(max(streamBudget/len(s.lanes), smallestBatch), largestBatch)
 	method.unbatch.CompareAndSwap(nil, new(unbatcherOf(g, s.codec, h)))
@@ -80,14 +81,23 @@ func NewStream[O, M any](p Proxy[O], h func(*O, context.Context, M) error) *Stre
 // memory stays bounded. It may notice only then that ctx has ended.
 func (s *Stream[M]) Send(ctx context.Context, rank int, msg M) error {
 	s.mu.Lock()
-	if s.raw && same(ctx, s.ctx) && uint(rank) < uint(len(s.lanes)) {
+	if same(ctx, s.ctx) && uint(rank) < uint(len(s.lanes)) {
 		l := &s.lanes[rank]
-		if n := len(l.data); n > 0 && n+int(unsafe.Sizeof(msg)) < l.room {
+		n, size := len(l.data), int(unsafe.Sizeof(msg))
+		if s.raw && n+size < l.room {
 			*(*M)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(l.data)), n)) = msg // M has no pointers
-			l.data = l.data[:n+int(unsafe.Sizeof(msg))]
-			l.count++
+			l.data, l.count = l.data[:n+size], l.count+1
 			s.mu.Unlock()
 			return nil
+		}
+		if s.text {
+			text := *(*string)(unsafe.Pointer(&msg))
+			if size = codec.StringHeader + len(text); n+size < l.room {
+				l.data, l.count = l.data[:n+size], l.count+1
+				codec.PutString(l.data[n:], text)
+				s.mu.Unlock()
+				return nil
+			}
 		}
 	}
 	s.message = msg
@@ -165,7 +175,7 @@ func (s *Stream[M]) post(rank int) {
 func (s *Stream[M]) flush() {
 	for _, rank := range s.open {
 		s.post(rank)
-		s.lanes[rank].data = s.lanes[rank].data[:0]
+		s.lanes[rank].data, s.lanes[rank].room = s.lanes[rank].data[:0], 0
 	}
 	s.ctx, s.epoch, s.open = nil, nil, s.open[:0]
 }

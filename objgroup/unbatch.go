@@ -29,6 +29,11 @@ func unbatcherOf[O, M any](g *group[O], c *codec.Codec, h func(*O, context.Conte
 			return nil
 		}
 	}
+	if c.IsString() {
+		return func(ctx context.Context, count int, payload []byte) error {
+			return codec.EachString(payload, count, func(s string) error { return h(object, ctx, *(*M)(unsafe.Pointer(&s))) })
+		}
+	}
 	msg := new(M) // handlers never nest
 	return func(ctx context.Context, count int, payload []byte) error {
 		defer func() { *msg = *new(M) }()

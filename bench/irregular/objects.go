@@ -39,7 +39,8 @@ func streams(ctx context.Context, c *runtime.Comm) ([]contender, error) {
 		}}
 	}
 	return []contender{
-		by("uint64, batched by hand", 3, func(ctx context.Context) (err error) { return byHand(ctx, p) }),
+		by("uint64, batched by hand", 3, func(ctx context.Context) error { return byHand(ctx, p, false) }),
+		by("uint64, by hand with Poll", 3, func(ctx context.Context) error { return byHand(ctx, p, true) }),
 		by("uint64", 3, func(ctx context.Context) (err error) {
 			for i := 0; i < streamed && err == nil; i++ {
 				err = words.Send(ctx, i&1, 3)
@@ -55,13 +56,15 @@ func streams(ctx context.Context, c *runtime.Comm) ([]contender, error) {
 	}, err
 }
 
-func byHand(ctx context.Context, p objgroup.Proxy[sink]) (err error) {
+func byHand(ctx context.Context, p objgroup.Proxy[sink], polls bool) (err error) {
 	var batches [2][]uint64
 	for i := 0; i < streamed && err == nil; i++ {
 		rank := i & 1
 		if batches[rank] = append(batches[rank], 3); len(batches[rank]) == 4096 || i >= streamed-2 {
 			err = objgroup.Send(ctx, p, rank, (*sink).Words, batches[rank])
-			batches[rank] = batches[rank][:0]
+			if batches[rank] = batches[rank][:0]; polls && err == nil {
+				_, err = p.Comm().Poll(ctx)
+			}
 		}
 	}
 	return err

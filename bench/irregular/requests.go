@@ -81,15 +81,25 @@ func longSends(ctx context.Context, c *runtime.Comm) ([]contender, error) {
 			return err
 		}}
 	}
+	// In all of them the receiver then idles, which costs it its caches.
+	compute := func() {
+		for began := time.Now(); time.Since(began) < 20*time.Millisecond; {
+			continue
+		}
+	}
 	return []contender{
-		by("Send", func() error { return runtime.Send(ctx, c, 0, 0, buffer) }),
-		by("StartSend, Wait", func() error { return runtime.StartSend(ctx, c, 0, 0, buffer).Wait() }),
-		by("StartSend, compute 20 ms", func() error {
+		by("StartSend, Wait, compute", func() error {
+			defer compute()
+			return runtime.StartSend(ctx, c, 0, 0, buffer).Wait()
+		}),
+		by("StartSend, compute, Wait", func() error {
 			r := runtime.StartSend(ctx, c, 0, 0, buffer)
-			for began := time.Now(); time.Since(began) < 20*time.Millisecond; {
-				continue
-			}
+			compute()
 			return r.Wait()
+		}),
+		by("Send, compute", func() error {
+			defer compute()
+			return runtime.Send(ctx, c, 0, 0, buffer)
 		}),
 	}, nil
 }

@@ -21,7 +21,7 @@ var pid = uint64(os.Getpid())
 // Offer offers a message that lies on the heap, and stays unchanged until Revoke.
 func (t *Ticket) Offer(message []byte) Offer {
 	permit()
-	ticket := rand.Uint64() | 1
+	ticket := rand.Uint64() | 3
 	t.word.Store(ticket)
 	return Offer{pid, uint64(uintptr(unsafe.Pointer(&message[0]))), uint64(uintptr(unsafe.Pointer(&t.word))), ticket}
 }
@@ -29,13 +29,16 @@ func (t *Ticket) Offer(message []byte) Offer {
 // Revoke makes every Read fail that might see the message change.
 func (t *Ticket) Revoke() { t.word.Store(0) }
 
-// Read fills dst with the bytes from an offset on. It reports false, and may leave anything in
-// dst, if the offer has been revoked or the system forbids this.
-func (o *Offer) Read(dst []byte, offset int) bool {
-	return (offset > 0 || o.stands()) && read(o.PID, dst, o.Address+uint64(offset)) && o.stands()
-}
+// Attend tells the reader that the owner is free to help, without revoking the offer.
+func (t *Ticket) Attend() { t.word.And(^uint64(1)) }
 
-func (o *Offer) stands() bool {
+// Read fills dst with the bytes from an offset on, or fails. They count only if the offer
+// Stands afterwards.
+func (o *Offer) Read(dst []byte, offset int) bool { return read(o.PID, dst, o.Address+uint64(offset)) }
+
+// Stands reports false if the offer has been revoked, or the system forbids reading it.
+func (o *Offer) Stands() (stands, attended bool) {
 	var ticket uint64
-	return read(o.PID, unsafe.Slice((*byte)(unsafe.Pointer(&ticket)), 8), o.TicketAt) && ticket == o.Ticket
+	stands = read(o.PID, unsafe.Slice((*byte)(unsafe.Pointer(&ticket)), 8), o.TicketAt) && ticket|1 == o.Ticket
+	return stands, ticket != o.Ticket
 }

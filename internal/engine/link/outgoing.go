@@ -281,7 +281,7 @@ func (p *Peer) onVerdict(h *transport.Header) {
 		return
 	}
 	if o.pull != nil && h.Shape < uint64(o.Size) && h.Shape%uint64(o.Unit) == 0 {
-		o.sent, p.refusesPulls = int(h.Shape), true
+		o.sent, p.refusesPulls = int(h.Shape), h.Call != 0
 	}
 	if p.shared != nil {
 		o.offset = o.Source.Shared()

@@ -11,7 +11,8 @@ import (
 // A process that computes cannot fill frames. So within a host, the receiver of a long send that
 // does not block reads the bytes from the sender's memory, and then tells it to discard the
 // message. If it cannot, because the system forbids that or the sender has withdrawn the
-// message, it grants the rest as usual.
+// message, it grants the rest as usual. It does so too once the sender waits, unless this rank is
+// sending as well: two cores fill and empty frames faster than one reads.
 
 const (
 	// shortestPulled is about what the frames to one peer hold without the sender's help.
@@ -41,14 +42,23 @@ func (in *Incoming) stopPulling() {
 	in.offer = nil
 }
 
+// grantRest gives up pulling. refused says that it failed.
+func (in *Incoming) grantRest(refused bool) {
+	h := transport.Header{Kind: wire.Grant, Stream: in.id, Shape: uint64(in.arrived)}
+	if in.stopPulling(); refused {
+		h.Call = 1
+	}
+	in.peer.Notify(h, nil)
+}
+
 // pull takes the next part.
 func (in *Incoming) pull() {
 	p, n, size := in.peer, in.peer.network, in.size-in.arrived
 	if !in.discarded {
+		stands, attended := in.offer.Stands()
 		size = min(size, max(pulledAtOnce/in.offer.Unit, 1)*in.offer.Unit)
-		if !in.read(size) {
-			in.stopPulling()
-			p.Notify(transport.Header{Kind: wire.Grant, Stream: in.id, Shape: uint64(in.arrived)}, nil)
+		if helped := stands && attended && !n.Ungranted(); helped || !stands || !in.read(size) {
+			in.grantRest(!helped)
 			return
 		}
 	}
@@ -70,15 +80,28 @@ func (in *Incoming) read(size int) bool {
 		place, _ = in.sink.Place()
 	}
 	if place != nil {
-		return in.offer.Read(place[in.arrived:][:size], in.arrived)
+		return in.readInto(place[in.arrived:][:size], in.arrived)
 	}
 	scratch := buffers.Get(size)
 	defer buffers.Put(scratch)
-	ok := in.offer.Read(scratch, in.arrived)
+	ok := in.readInto(scratch, in.arrived)
 	if ok {
 		in.store(scratch)
 	}
 	return ok
+}
+
+func (in *Incoming) readInto(dst []byte, offset int) bool {
+	ok := in.offer.Read(dst, offset)
+	stands, _ := in.offer.Stands()
+	return ok && stands
+}
+
+// Attend says that a goroutine stays in the library until the message has left.
+func (o *Outgoing) Attend() {
+	if o.pull != nil {
+		o.ticket.Attend()
+	}
 }
 
 // Pulled counts the messages that this rank has read from their senders' memory.

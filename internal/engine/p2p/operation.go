@@ -274,6 +274,9 @@ func (o *Operation) advanced() {
 // Entry returns the operation's line in the account of waits.
 func (o *Operation) Entry() *progress.Entry { return &o.entry }
 
+// Attend says that a goroutine now waits for the operation.
+func (o *Operation) Attend() { o.out.Attend() }
+
 // Receiving reports whether the receive has yet to end.
 func (o *Operation) Receiving() bool { return !o.receive.done }
 

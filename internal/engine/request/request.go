@@ -194,6 +194,7 @@ func (r *Request) await() {
 	s := r.set
 	if x := r.transfer; x != nil {
 		if !r.ended() {
+			x.Attend()
 			s.loop.Wait(x.ctx, &x.Operation, x.Entry())
 		}
 		x.Linger()

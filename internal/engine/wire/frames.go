@@ -52,7 +52,7 @@ const (
 const (
 	Piece   uint8 = iota + 2 // the next bytes
 	Cut                      // no more will come, but the Count bytes that have been started directly
-	Grant                    // the receiver has a place; unless Count is zero, for chunks of that size on lane Call; it has Shape bytes already
+	Grant                    // the receiver has a place; unless Count is zero, for chunks of that size on lane Call; it has pulled Shape bytes, and Call is then 1 if it cannot pull
 	Discard                  // the receiver will never want it, or has pulled it
 	Insist                   // the sender is in a cycle of waits; Call is a Class, and Count an identifier, odd if that is certain
 	Full                     // answers Insist: the receiver is at its limit of Count bytes
