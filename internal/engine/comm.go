@@ -65,6 +65,9 @@ func (c *Comm) Rank() int {
 	return c.state.Rank()
 }
 
+// JobFailed reports whether this rank knows that the Run has failed.
+func (c *Comm) JobFailed() bool { return c.engine.Failure() != nil }
+
 // Size returns the number of ranks in c, or 0 for nil.
 func (c *Comm) Size() int {
 	if c == nil {

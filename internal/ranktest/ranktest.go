@@ -19,7 +19,11 @@ type Main = func(ctx context.Context, world *runtime.Comm) error
 
 // Try runs main, with a deadline that turns a hang into an error.
 func Try(t testing.TB, ranks int, main Main, opts ...runtime.Option) error {
-	ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
+	return try(t.Context(), t, ranks, main, opts...)
+}
+
+func try(ctx context.Context, t testing.TB, ranks int, main Main, opts ...runtime.Option) error {
+	ctx, cancel := context.WithTimeout(ctx, hangLimit)
 	defer cancel()
 	err := runtime.Run(ctx, main, append(opts, runtime.Ranks(ranks))...)
 	require.NoError(t, ctx.Err(), "the ranks hung: %v", err)
