@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
 // TestMoreRanksThanCores counts processor time, which other load does not add
@@ -17,7 +19,7 @@ import (
 func TestMoreRanksThanCores(t *testing.T) {
 	for _, scenario := range []string{"crowd", "unyielding"} {
 		t.Run(scenario, func(t *testing.T) {
-			each(t, append(common, mpich.onlyMPI()), func(t *testing.T, l launcher) {
+			each(t, suite.Pick(append(common, mpich.onlyMPI()), []launcher{tuttiRun}), func(t *testing.T, l launcher) {
 				out := start(t, l, 16, "taskset", "-c", firstCPU(t), ranks, scenario).succeeds()
 				times := regexp.MustCompile(`microseconds (\d+)`).FindAllStringSubmatch(out, -1)
 				require.Len(t, times, 16)
@@ -43,5 +45,6 @@ func TestSharedMemoryPerRankStaysFlat(t *testing.T) {
 }
 
 func TestMoreElementsThanAnInt32Counts(t *testing.T) {
+	suite.OnlyLong(t)
 	play(t, openMPI.onlyMPI(), 2, "huge").succeeds()
 }

@@ -49,7 +49,8 @@ func TestRunOnATerminal(t *testing.T) {
 		"read": "read name", "a child": "name=$(head -n 1)", "select": "read -t 100 name",
 	} {
 		t.Run(name, func(t *testing.T) {
-			cmd, answer := onTerminal(t, tutti, "run", "-n", "1", "bash", "-c", `printf "name? "; `+read+`; echo "hello $name"; exec sleep 100`)
+			// The greeting comes from cat, since bash may catch a signal and then lose it by exec.
+			cmd, answer := onTerminal(t, tutti, "run", "-n", "1", "bash", "-c", `printf "name? "; `+read+`; exec cat <(echo "hello $name") -`)
 			answer("name? ", "world\n")
 			answer("hello world", "\x03")
 			require.Error(t, cmd.Wait())
@@ -66,6 +67,23 @@ func TestRunLeavesTheShellWhatIsTypedAhead(t *testing.T) {
 	answer("rank got first", "")
 	answer("shell got second", "")
 	require.NoError(t, cmd.Wait())
+}
+
+func TestRunOffersInputOnlyToAPollThatWantsIt(t *testing.T) {
+	t.Parallel()
+	cmd, answer := onTerminal(t, "sh", "-c", `"$@"; read next; echo "shell got $next"`, "sh", tutti, "run", "-n", "1", ranks, "poll")
+	answer("ready", "first\nsecond\n")
+	answer("rank got first", "")
+	answer("shell got second", "")
+	require.NoError(t, cmd.Wait())
+}
+
+func TestRunReportsAStoppedChild(t *testing.T) {
+	t.Parallel()
+	j := shell(t, 1, `sh -c 'kill -STOP $$'; true`)
+	j.await(`process \d+ of rank 0 was stopped`, 1)
+	require.NoError(t, j.cmd.Process.Signal(syscall.SIGTERM))
+	j.fails()
 }
 
 func TestRunShowsProgressThroughAPipe(t *testing.T) {
@@ -86,7 +104,7 @@ func TestRunReportsAStopAndStillEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cmd, answer := onTerminal(t, tutti, "run", "-n", "1", "sh", "-c", c.script)
+			cmd, answer := onTerminal(t, "env", shortGrace, tutti, "run", "-n", "1", "sh", "-c", c.script)
 			answer("rank 0 was stopped by "+c.signal, "")
 			require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
 			require.Error(t, cmd.Wait())

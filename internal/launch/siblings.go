@@ -39,23 +39,28 @@ func (o Origin) watchSiblings(ctx context.Context) (context.Context, func()) {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		// The daemon may still be starting ranks, so only a count that is short
-		// and has not grown for a second and a half means a loss.
-		const period, periods = 250 * time.Millisecond, 6
-		for most, same := []int(nil), 0; ; {
+		// The daemon may still be starting ranks, however long that takes. So a short count
+		// means a loss only if the daemon had nothing to do before and after it, twice in a
+		// row. MPICH's spins instead of resting once a rank has exited, and shows that by
+		// using far more processor time than a start takes.
+		const period, spinTicks = 250 * time.Millisecond, 20
+		for before, rested, since := []int(nil), false, 0; ; {
 			select {
 			case <-ctx.Done():
 				return
 			case <-time.After(period):
 			}
+			rests := atRest(daemon)
 			ranks := childRanks(daemon, variable)
-			if same++; len(ranks) > len(most) || len(most) == local {
-				most, same = ranks, 0
+			rests = rests && atRest(daemon)
+			if !slices.Equal(ranks, before) {
+				before, rested, since = ranks, false, processorTicks(daemon)
 			}
-			if same >= periods && slices.Contains(most, o.Rank) {
+			idle := rests && rested || o.Launcher == Hydra && processorTicks(daemon)-since >= spinTicks
+			if rested = rests; idle && len(ranks) < local && slices.Contains(ranks, o.Rank) {
 				// The first rank to give up gets the others killed before they can do this.
 				unlinkMPIMemory(children(daemon)...)
-				cancel(o.absent(most, local))
+				cancel(o.absent(ranks, local))
 			}
 		}
 	}()
@@ -72,12 +77,25 @@ func (o Origin) absent(alive []int, local int) error {
 	return fmt.Errorf("a rank of this machine exited without joining the job: of %d, only ranks %v remain", local, alive)
 }
 
+// atRest reports whether all threads of a process wait for events, rather than for a
+// core, a disk or SIGCONT.
+func atRest(pid int) bool {
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	return !slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
+		id, _ := strconv.Atoi(thread.Name())
+		state, _ := status(id)
+		return state != "S"
+	})
+}
+
 // childRanks returns the sorted values of a variable in a process's living
-// children, or nil if one of them cannot be examined.
+// children, or nil if one of them cannot be examined or has yet to start its program.
 func childRanks(parent int, variable string) (ranks []int) {
+	launcher, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", parent))
 	for _, folder := range children(parent) {
+		program, _ := os.Readlink(filepath.Join(folder, "exe"))
 		environ, err := os.ReadFile(filepath.Join(folder, "environ"))
-		if err != nil {
+		if err != nil || len(environ) == 0 || program == launcher {
 			return nil
 		}
 		for entry := range strings.SplitSeq(string(environ), "\x00") {

@@ -39,6 +39,8 @@ var scenarios = map[string]scenario{
 	"transport":  transportSuite,
 	"protocol":   ownProtocol,
 	"fail":       fail,
+	"poll":       pollInput,
+	"save":       save,
 	"workload":   workload,
 	"again":      runAgain,
 	"child":      spawnChild,
@@ -61,10 +63,10 @@ var scenarios = map[string]scenario{
 	"sharing":    inRun(keepSharing),
 	"bounded":    bounded,
 	"direct":     inRun(directTransfers),
+	"overlaps":   overlaps,
 	"deadlock":   inRun(deadlock),
 	"late":       inRun(lateSender),
 	"straggler":  inRun(straggler),
-	"overlaps":   inRun(overlaps),
 }
 
 // own is this process's rank, known before Run.
