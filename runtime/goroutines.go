@@ -12,39 +12,29 @@ import (
 	"github.com/tutti/tutti/internal/engine/commons"
 	"github.com/tutti/tutti/internal/engine/team"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/pretend"
 	"github.com/tutti/tutti/internal/sharedheap"
 	"github.com/tutti/tutti/internal/trace"
+	"github.com/tutti/tutti/internal/transport"
 	"github.com/tutti/tutti/internal/transport/inproc"
 )
 
 func (r *run) asGoroutines() error {
 	began := time.Now()
-	hosts := make([]int, r.ranks)
-	world, shared := team.World(hosts), new(commons.Commons)
-	var heapFile *os.File // made by the first Alloc
-	openHeap := sync.OnceValues(func() (_ *os.File, err error) {
-		heapFile, err = sharedheap.NewFile()
-		return heapFile, err
-	})
-	locals := inproc.New(r.ranks)
-	for rank, local := range locals {
-		local.UseHeap(openHeap)
-		r.engines = append(r.engines, engine.New(engine.Placement{Rank: rank, World: world, Local: local, Commons: shared}))
-	}
+	var cluster pretend.Cluster
+	cluster, r.ctx = pretend.Take(r.ctx)
+	remotes, release := r.place(cluster)
 	returned, over := make([]atomic.Bool, r.ranks), make(chan struct{})
 	var running atomic.Int64
 	running.Store(int64(r.ranks))
-	recorders := make([]*trace.Recorder, r.ranks)
+	recorders, oneMachine := make([]*trace.Recorder, r.ranks), make([]int, r.ranks)
 	for rank, e := range r.engines {
 		s := r.settings(e)
-		s.Machines, recorders[rank] = hosts, s.Trace
+		s.Remote, s.Delayed, s.Machines, recorders[rank] = remotes[rank], cluster.Seed != 0, oneMachine, s.Trace
 		go r.play(e, s, nil, func(bool) {
 			// The last rank frees the memory, since it may outlast Run.
 			if returned[rank].Store(true); running.Add(-1) == 0 {
-				for _, local := range locals {
-					local.Heap().Close()
-				}
-				_ = heapFile.Close() // of nil too, and nothing is lost
+				release()
 				close(over)
 			}
 		})
@@ -66,6 +56,47 @@ func (r *run) asGoroutines() error {
 		events[rank] = recorder.Encode(rank, began)
 	}
 	return r.outcome(errors.Join(overdue, writeTrace(r.tracePath, events)))
+}
+
+// place makes the engines. They have one host and no remote transports, unless a test pretends
+// otherwise: a second set of in-process endpoints then stands in for MPI. release frees the
+// hosts' shared memory.
+func (r *run) place(cluster pretend.Cluster) (remotes []transport.Transport, release func()) {
+	if cluster.Hosts == nil {
+		cluster.Hosts = make([]int, r.ranks)
+	}
+	world, shared := team.World(cluster.Hosts), new(commons.Commons)
+	heaps, files := make([]*sharedheap.Heap, r.ranks), make([]*os.File, world.HostCount())
+	r.engines, remotes = make([]*engine.Engine, r.ranks), make([]transport.Transport, r.ranks)
+	for first, host := range world.Hosts() {
+		if r.engines[first] != nil {
+			continue
+		}
+		openHeap := sync.OnceValues(func() (_ *os.File, err error) { // at the first Alloc
+			files[host], err = sharedheap.NewFile()
+			return files[host], err
+		})
+		neighbours := world.Neighbours(first)
+		for i, local := range inproc.New(len(neighbours)) {
+			rank := neighbours[i]
+			local.UseHeap(openHeap)
+			heaps[rank] = local.Heap()
+			r.engines[rank] = engine.New(engine.Placement{Rank: rank, World: world, Local: cluster.Delay(local, rank), Commons: shared})
+		}
+	}
+	if world.HostCount() > 1 {
+		for rank, remote := range inproc.New(r.ranks) {
+			remotes[rank] = cluster.Delay(remote, rank)
+		}
+	}
+	return remotes, func() {
+		for _, heap := range heaps {
+			heap.Close()
+		}
+		for _, file := range files {
+			_ = file.Close() // of nil too, and nothing is lost
+		}
+	}
 }
 
 // reportAfter is how long a failed Run may take to return its error before that is logged.

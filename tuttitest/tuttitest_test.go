@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -53,38 +54,47 @@ func TestARunWithinARankIsOnNoPretendHosts(t *testing.T) {
 	}, tuttitest.Ranks(2), tuttitest.Hosts(2))
 }
 
-// overtaken reports on rank 0 whether rank 2's message came before rank 1's, which is sent
-// first. Only a delay can bring that about, or a rank 0 that looks late.
+// overtaken is the bug of a rank 0 that takes results from AnySource and trusts their order.
+// Rank 2 begins a millisecond after rank 1 has sent. It reports whether rank 2 came first.
 func overtaken(ctx context.Context, world *runtime.Comm) (bool, error) {
-	const ready, result = 0, 1
+	const begin, result = 0, 1
 	var none []byte
 	if world.Rank() == 0 {
-		first := runtime.StartRecv(ctx, world, runtime.AnySource, result, none)
-		second := runtime.StartRecv(ctx, world, runtime.AnySource, result, none)
-		err := runtime.Send(ctx, world, 1, ready, none)
-		return first.Status().Source == 2, errors.Join(err, first.Wait(), second.Wait())
+		err := runtime.Send(ctx, world, 1, begin, none)
+		first, err1 := runtime.Recv(ctx, world, runtime.AnySource, result, none)
+		_, err2 := runtime.Recv(ctx, world, runtime.AnySource, result, none)
+		return first.Source == 2, errors.Join(err, err1, err2)
 	}
-	_, err := runtime.Recv(ctx, world, world.Rank()-1, ready, none)
+	_, err := runtime.Recv(ctx, world, world.Rank()-1, begin, none)
 	err = errors.Join(err, runtime.Send(ctx, world, 0, result, none))
 	if world.Rank() == 1 {
-		time.Sleep(time.Millisecond) // its work
-		err = errors.Join(err, runtime.Send(ctx, world, 2, ready, none))
+		time.Sleep(time.Millisecond)
+		err = errors.Join(err, runtime.Send(ctx, world, 2, begin, none))
 	}
 	return false, err
 }
 
-func TestDelaysLetALaterMessageOvertake(t *testing.T) {
+func TestDelaysExposeABugThatAPlainRunHides(t *testing.T) {
+	var exposed atomic.Bool
+	main := func(ctx context.Context, t testing.TB, world *runtime.Comm) error {
+		if exposed.Load() { // by an earlier Run, since every rank has a part in it
+			t.SkipNow()
+		}
+		early, err := overtaken(ctx, world)
+		if early {
+			exposed.Store(true)
+		}
+		return err
+	}
+	synctest.Test(t, func(t *testing.T) { // where no busy machine delays a rank
+		for range 50 {
+			ranktest.Run(t, 3, func(ctx context.Context, world *runtime.Comm) error { return main(ctx, t, world) })
+		}
+	})
+	require.False(t, exposed.Load())
 	for _, hosts := range []int{1, 3} {
-		var times atomic.Int32
-		tuttitest.Run(t, func(ctx context.Context, _ testing.TB, world *runtime.Comm) error {
-			early, err := overtaken(ctx, world)
-			if early {
-				times.Add(1)
-			}
-			return err
-		}, tuttitest.Ranks(3), tuttitest.Hosts(hosts), tuttitest.Delays(20))
-		t.Log(times.Load(), "of 20")
-		require.Positive(t, times.Load())
+		tuttitest.Run(t, main, tuttitest.Ranks(3), tuttitest.Hosts(hosts), tuttitest.Delays(60))
+		require.True(t, exposed.Swap(false), "on %d hosts", hosts)
 	}
 }
 

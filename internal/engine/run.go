@@ -31,6 +31,8 @@ type Settings struct {
 	Choice
 	// Remote reaches the ranks on other hosts.
 	Remote transport.Transport
+	// Delayed says that a test makes frames late, so that timing the link would only waste time.
+	Delayed bool
 	// Machines numbers the ranks' physical machines, whose cores they share.
 	Machines []int
 	Log      *slog.Logger
@@ -74,7 +76,7 @@ func (e *Engine) Begin(ctx context.Context, s Settings) (context.Context, *Comm,
 		return root, world, err
 	}
 	e.suit(m, s)
-	if e.place.World.HostCount() > 1 {
+	if e.place.World.HostCount() > 1 && !s.Delayed {
 		if m.Link, err = e.measureLink(ctx); err == nil {
 			e.suit(m, s)
 			s.Log.Debug("measured the link", slog.Int("bytes per latency", int(m.Link)))
