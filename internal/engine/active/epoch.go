@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tutti/tutti/internal/engine/coll"
+	"github.com/tutti/tutti/internal/engine/held"
 	"github.com/tutti/tutti/internal/engine/link"
 	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/engine/progress"
@@ -32,6 +33,7 @@ type Epoch struct {
 	unacknowledged map[int]int
 	// offloaded counts the goroutines of its reductions.
 	offloaded int
+	held      held.Set
 
 	// main is the context of its function and handlers. Until the rank enters, it follows the Run's.
 	main    progress.Scope
@@ -223,6 +225,7 @@ func (ep *Epoch) leave() {
 	if ep.offloaded > 0 { // cancelled goroutines must let go of their buffers
 		s.loop.Outlast(progress.Condition(func() bool { return ep.offloaded == 0 }))
 	}
+	ep.held.Wait()
 	if ep.failure != nil {
 		ep.retire()
 	}

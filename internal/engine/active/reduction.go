@@ -8,6 +8,7 @@ import (
 
 	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/comm"
+	"github.com/tutti/tutti/internal/engine/held"
 	"github.com/tutti/tutti/internal/engine/memory"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
@@ -31,6 +32,7 @@ type Reduction struct {
 // reduction is a Reduction under way.
 type reduction struct {
 	Reduction
+	held    held.Buffers
 	op      coll.Op
 	program *coll.Program
 	object  *Object
@@ -87,6 +89,7 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 	r := s.spareReductions.Get()
 	r.refusedBefore, st.refused = st.refused, 0
 	r.Reduction = *spec
+	r.held = ep.held.Hold(&r.Dst, &r.Src, r.Type)
 	r.program, r.object, r.epoch, r.stream, r.index = p, o, ep, st, len(s.reductions)
 	s.reductions = append(s.reductions, r)
 	ep.node.Begin()
@@ -135,7 +138,9 @@ func Refusal(c *comm.Comm, refused int) *fault.Error {
 // MayUse reports whether an allocation may hold a buffer of a reduction whose handler has yet
 // to be called. The lock is held.
 func (s *Scheduler) MayUse(allocation []byte) bool {
-	uses := func(r *reduction) bool { return r.Dst.MayLieIn(allocation) || r.Src.MayLieIn(allocation) }
+	uses := func(r *reduction) bool {
+		return r.Dst.MayLieIn(allocation) || r.Src.MayLieIn(allocation) || r.held.MayLieIn(allocation)
+	}
 	return slices.ContainsFunc(s.reductions, uses) || slices.ContainsFunc(s.results.All(), uses)
 }
 
@@ -195,6 +200,9 @@ func (r *reduction) unlist() {
 // deliver runs the handler of a completed reduction.
 func (r *reduction) deliver() {
 	s, ep := r.stream.scheduler, r.epoch
+	if r.Done != nil || ep.channel == nil { // otherwise the epoch's end returns src
+		r.held.Return(r.Dst.Len)
+	}
 	var err *fault.Error
 	switch {
 	case ep.failure != nil || r.Done == nil:
@@ -223,6 +231,7 @@ func (st *stream) Failed(err *fault.Error) {
 	st.reductions = fifo.Queue[*reduction]{}
 	for _, r := range failed {
 		r.unlist()
+		r.held.Return(0)
 		if r.cancel != nil {
 			r.cancel()
 		}

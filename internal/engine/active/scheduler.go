@@ -87,6 +87,7 @@ func (s *Scheduler) End() {
 		o.destroyed = true
 	}
 	clear(s.objects)
+	s.root.held.Wait()
 	if !s.loop.Handling() { // on a goroutine that has outlived the Run
 		s.inbox.Clear()
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/tutti/tutti/internal/engine/held"
 	"github.com/tutti/tutti/internal/engine/p2p"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/fault"
@@ -13,7 +14,8 @@ import (
 
 // Request is a background function or a non-blocking transfer.
 type Request struct {
-	set *Set
+	set  *Set
+	held held.Buffers
 	// transfer is nil for a background function, and for a transfer that never began.
 	transfer *transfer
 	// watched spares all but the first call of Done the lock.
@@ -48,8 +50,16 @@ func (r *Request) end(err error) *Request {
 	if err == nil {
 		delete(r.set.uncollected, r)
 	}
-	close(r.done)
+	r.held.Offer(r.received(), r.done)
 	return r
+}
+
+// received returns how many elements of dst an ended request has filled.
+func (r *Request) received() int {
+	if r.transfer == nil || r.err != nil {
+		return 0
+	}
+	return r.transfer.Status().Count
 }
 
 // Finished implements p2p.Owner.
@@ -114,6 +124,7 @@ func (r *Request) Status() p2p.Status {
 
 func (r *Request) await() {
 	loop := r.set.loop
+	defer r.held.Collect()
 	if x := r.transfer; x != nil {
 		if !r.ended {
 			loop.Wait(x.ctx, &x.Operation, x.Entry())

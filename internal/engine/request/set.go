@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tutti/tutti/internal/engine/comm"
+	"github.com/tutti/tutti/internal/engine/held"
 	"github.com/tutti/tutti/internal/engine/link"
 	"github.com/tutti/tutti/internal/engine/p2p"
 	"github.com/tutti/tutti/internal/engine/progress"
@@ -19,6 +20,7 @@ type Set struct {
 	loop    *progress.Loop
 	network *link.Network
 	post    *p2p.Post
+	held    held.Set
 
 	// uncollected have not ended, or have an error that no Wait has returned.
 	uncollected map[*Request]struct{}
@@ -48,7 +50,7 @@ func (s *Set) Waking() bool { return s.waking > 0 }
 // MayUse reports whether a transfer may yet read or write an allocation. The lock is held.
 func (s *Set) MayUse(allocation []byte) bool {
 	for r := range s.uncollected {
-		if r.transfer != nil && r.transfer.MayUse(allocation) {
+		if r.transfer != nil && r.transfer.MayUse(allocation) || r.held.MayLieIn(allocation) {
 			return true
 		}
 	}
@@ -71,6 +73,7 @@ func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request
 	s.loop.Enter()
 	defer s.loop.Unlock()
 	x := &transfer{request: s.add(), ctx: ctx}
+	x.request.held = s.held.Hold(&t.Dst, &t.Src, t.Type)
 	if err := s.post.Start(ctx, c, t, &x.Operation); err != nil {
 		return x.request.end(err)
 	}
@@ -213,4 +216,7 @@ func (s *Set) Collect() error {
 }
 
 // End waits for the watcher to leave, once the loop has ended. The lock is held.
-func (s *Set) End() { s.loop.Outlast(progress.Condition(func() bool { return !s.watching })) }
+func (s *Set) End() {
+	s.loop.Outlast(progress.Condition(func() bool { return !s.watching }))
+	s.held.Wait()
+}

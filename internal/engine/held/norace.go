@@ -1,0 +1,32 @@
+//go:build !race
+
+package held
+
+import (
+	"github.com/tutti/tutti/internal/element"
+	"github.com/tutti/tutti/internal/engine/memory"
+)
+
+// Set is empty; race.go has the contracts.
+type Set struct{}
+
+// Buffers is empty.
+type Buffers struct{}
+
+// Hold does nothing.
+func (*Set) Hold(_, _ *memory.Memory, _ *element.Layout) Buffers { return Buffers{} }
+
+// Wait does nothing.
+func (*Set) Wait() {}
+
+// Return does nothing.
+func (Buffers) Return(int) {}
+
+// Offer closes done.
+func (Buffers) Offer(_ int, done chan struct{}) { close(done) }
+
+// Collect does nothing.
+func (Buffers) Collect() {}
+
+// MayLieIn reports false.
+func (Buffers) MayLieIn([]byte) bool { return false }
