@@ -30,7 +30,7 @@ func (s *Set) Hold(dst, src *memory.Memory, t *element.Layout) Buffers {
 		return Buffers{}
 	}
 	b := &buffers{set: s, dst: dst.Bytes(dst.Len * t.Size()), size: t.Size(), claimed: make(chan struct{})}
-	read := src.Bytes(src.Len * t.Size())
+	read, written := src.Bytes(src.Len*t.Size()), b.dst
 	if len(b.dst) > 0 {
 		standIn := memory.Of(make([]uint64, (len(b.dst)+7)/8)) // aligned for any element
 		if b.standIn = standIn.Bytes(len(b.dst)); src.Base == dst.Base {
@@ -41,7 +41,7 @@ func (s *Set) Hold(dst, src *memory.Memory, t *element.Layout) Buffers {
 	}
 	s.goroutines.Go(func() {
 		libraryHoldsSrc(read)
-		libraryHoldsDst(b.dst)
+		libraryHoldsDst(written)
 		close(b.claimed)
 	})
 	return Buffers{b}
