@@ -5,6 +5,7 @@ package held
 import (
 	"runtime"
 	"sync"
+	"unsafe"
 
 	"github.com/tutti/tutti/internal/element"
 	"github.com/tutti/tutti/internal/engine/memory"
@@ -47,10 +48,15 @@ func (s *Set) Hold(dst, src *memory.Memory, t *element.Layout) Buffers {
 	return Buffers{b}
 }
 
-// These two name the access in a report.
+// These two name the access in a report, which leaves out the function that calls the detector.
 
-func libraryHoldsSrc(src []byte) { runtime.RaceReadRange(memory.Start(src), len(src)) }
-func libraryHoldsDst(dst []byte) { runtime.RaceWriteRange(memory.Start(dst), len(dst)) }
+func libraryHoldsSrc(src []byte) { claim(runtime.RaceReadRange, src) }
+func libraryHoldsDst(dst []byte) { claim(runtime.RaceWriteRange, dst) }
+
+//go:noinline
+func claim(access func(unsafe.Pointer, int), buffer []byte) {
+	access(memory.Start(buffer), len(buffer))
+}
 
 // Wait gives the caller the buffers of all calls that have ended.
 func (s *Set) Wait() { s.goroutines.Wait() }
