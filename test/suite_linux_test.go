@@ -41,6 +41,12 @@ func TestSuiteOfTests(t *testing.T) {
 		}
 		start(t, mpich, size, "sh", "-c", `TUTTI_HOST=host$((PMI_RANK / 2)) exec "$0"`, binary).succeeds()
 	})
+	t.Run("a rank's t.Fatal", func(t *testing.T) {
+		out := start(t, openMPI.with("SUITE_FAULT=fatal"), size, binary, "-test.run=OneRankSkips").fails()
+		assert.Contains(t, out, "rank 1: planted assertion")
+		assert.NotContains(t, out, "PASS")
+		assert.NotContains(t, out, "unexpected error")
+	})
 	t.Run("with a profile", func(t *testing.T) {
 		profile := filepath.Join(t.TempDir(), "mutex")
 		start(t, openMPI.onlyMPI(), size, binary, "-test.run=First|Fault", "-test.mutexprofile="+profile).succeeds()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	goruntime "runtime"
+	"strings"
 	"testing"
 
 	"github.com/tutti/tutti/internal/engine"
@@ -27,7 +28,7 @@ type rank struct {
 // muted reports whether the rank's failures merely follow from another. The trial is locked.
 func (r *rank) muted() bool {
 	tr := r.trial
-	return tr.over || tr.ender != nil || r.world.JobFailed()
+	return tr.over || tr.ender != nil || r.world.JobFailure() != nil
 }
 
 func (r *rank) Context() context.Context { return r.ctx }
@@ -110,7 +111,7 @@ func (r *rank) stop(verdict error, text string) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	if !r.muted() {
-		if text != "" || !r.complained {
+		if text = strings.TrimSpace(text); text != "" || !r.complained {
 			r.TB.Logf("rank %d: %s", r.world.Rank(), cmp.Or(text, "stopped"))
 		}
 		tr.ender, tr.verdict = r, verdict

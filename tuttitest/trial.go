@@ -29,6 +29,7 @@ var (
 type trial struct {
 	t        *testing.T
 	launched bool
+	own      *engine.Comm // the world of a launched rank
 
 	mu sync.Mutex
 	// ender is the rank that stopped before anything else had gone wrong, and verdict its reason.
@@ -45,13 +46,15 @@ func play(ctx context.Context, t *testing.T, main Main, opts []runtime.Option) {
 	log := slog.New(slog.NewTextHandler(output{tr, t.Output()}, nil))
 	opts = slices.Concat([]runtime.Option{runtime.WarnAfter(warnAfter), runtime.Logger(log)}, opts)
 
-	var err error
-	done := make(chan struct{})
-	go func() { // a launched rank runs on Run's goroutine, and may end it
-		defer close(done)
-		err = runtime.Run(ctx, func(ctx context.Context, world *runtime.Comm) error { return tr.playRank(ctx, world, main) }, opts...)
+	outcome := make(chan error)
+	go func() {
+		defer close(outcome)
+		outcome <- runtime.Run(ctx, func(ctx context.Context, world *runtime.Comm) error { return tr.playRank(ctx, world, main) }, opts...)
 	}()
-	<-done
+	err, returned := <-outcome
+	if !returned { // a launched rank runs on Run's goroutine, and has ended it
+		err = tr.own.JobFailure()
+	}
 
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
@@ -72,6 +75,7 @@ func (tr *trial) playRank(ctx context.Context, world *runtime.Comm, main Main) (
 	r := &rank{TB: tr.t, trial: tr, world: (*engine.Comm)(world)}
 	r.ctx, r.cancel = context.WithCancelCause(ctx) // the Run's end releases it; requests may outlast main
 	if tr.launched {
+		tr.own = r.world
 		defer func() {
 			if recovered := recover(); recovered != nil {
 				if _, ok := recovered.(unwinding); !ok {

@@ -65,8 +65,8 @@ func (c *Comm) Rank() int {
 	return c.state.Rank()
 }
 
-// JobFailed reports whether this rank knows that the Run has failed.
-func (c *Comm) JobFailed() bool { return c.engine.Failure() != nil }
+// JobFailure returns what the Run has failed with, as far as this rank knows, or nil.
+func (c *Comm) JobFailure() error { return fault.AsError(c.engine.Failure()) }
 
 // Size returns the number of ranks in c, or 0 for nil.
 func (c *Comm) Size() int {

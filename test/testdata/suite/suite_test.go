@@ -17,6 +17,7 @@ import (
 
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/runtime"
+	"github.com/tutti/tutti/tuttitest"
 )
 
 var (
@@ -96,6 +97,18 @@ func TestFailureWhileARankIsAway(t *testing.T) {
 		return errPlanted
 	})
 	require.ErrorContains(t, err, errPlanted.Error())
+}
+
+func TestOneRankSkips(t *testing.T) {
+	tuttitest.Run(t, func(ctx context.Context, t testing.TB, c *runtime.Comm) error {
+		if c.Rank() == 1 && os.Getenv("SUITE_FAULT") == "fatal" {
+			t.Fatal("planted assertion")
+		} else if c.Rank() == 1 {
+			t.Skip()
+		}
+		require.NoError(t, sum(ctx, c))
+		return errPlanted
+	})
 }
 
 func TestFault(t *testing.T) {
