@@ -36,12 +36,12 @@ func (r *rank) Context() context.Context { return r.ctx }
 func (r *rank) Output() io.Writer { return output{r.trial, r.TB.Output()} }
 
 func (r *rank) Log(args ...any) {
-	r.TB.Helper()
+	r.Helper()
 	r.Logf("%s", fmt.Sprintln(args...))
 }
 
 func (r *rank) Logf(format string, args ...any) {
-	r.TB.Helper()
+	r.Helper()
 	text := fmt.Sprintf(format, args...)
 	r.trial.mu.Lock()
 	defer r.trial.mu.Unlock()
@@ -59,12 +59,12 @@ func (r *rank) Fail() {
 }
 
 func (r *rank) Error(args ...any) {
-	r.TB.Helper()
+	r.Helper()
 	r.Errorf("%s", fmt.Sprintln(args...))
 }
 
 func (r *rank) Errorf(format string, args ...any) {
-	r.TB.Helper()
+	r.Helper()
 	text := fmt.Sprintf(format, args...)
 	r.trial.mu.Lock()
 	defer r.trial.mu.Unlock()
@@ -75,38 +75,38 @@ func (r *rank) Errorf(format string, args ...any) {
 }
 
 func (r *rank) FailNow() {
-	r.TB.Helper()
+	r.Helper()
 	r.stop(errFailed, "")
 }
 
 func (r *rank) Fatal(args ...any) {
-	r.TB.Helper()
+	r.Helper()
 	r.stop(errFailed, fmt.Sprintln(args...))
 }
 
 func (r *rank) Fatalf(format string, args ...any) {
-	r.TB.Helper()
+	r.Helper()
 	r.stop(errFailed, fmt.Sprintf(format, args...))
 }
 
 func (r *rank) SkipNow() {
-	r.TB.Helper()
+	r.Helper()
 	r.stop(errSkipped, "")
 }
 
 func (r *rank) Skip(args ...any) {
-	r.TB.Helper()
+	r.Helper()
 	r.stop(errSkipped, fmt.Sprintln(args...))
 }
 
 func (r *rank) Skipf(format string, args ...any) {
-	r.TB.Helper()
+	r.Helper()
 	r.stop(errSkipped, fmt.Sprintf(format, args...))
 }
 
 // stop ends the calling goroutine, and so the Run.
 func (r *rank) stop(verdict error, text string) {
-	r.TB.Helper()
+	r.Helper()
 	tr := r.trial
 	tr.mu.Lock()
 	defer tr.mu.Unlock()

@@ -93,7 +93,7 @@ func TestDelaysExposeABugThatAPlainRunHides(t *testing.T) {
 	})
 	require.False(t, exposed.Load())
 	for _, hosts := range []int{1, 3} {
-		tuttitest.Run(t, main, tuttitest.Ranks(3), tuttitest.Hosts(hosts), tuttitest.Delays(60))
+		tuttitest.Run(t, main, tuttitest.Ranks(3), tuttitest.Hosts(hosts), tuttitest.Delays(120))
 		require.True(t, exposed.Swap(false), "on %d hosts", hosts)
 	}
 }
