@@ -22,8 +22,8 @@ func (*Set) Wait() {}
 // Return does nothing.
 func (Buffers) Return(int) {}
 
-// Offer closes done.
-func (Buffers) Offer(_ int, done chan struct{}) { close(done) }
+// Offer closes done, unless that is nil.
+func (Buffers) Offer(_ int, done chan struct{}) { signal(done) }
 
 // Collect does nothing.
 func (Buffers) Collect() {}

@@ -70,18 +70,19 @@ func (b Buffers) Return(written int) {
 	}
 }
 
-// Offer is Return for a caller that need not be the program. It closes done, soon, and gives
-// the buffers to whoever receives from that or calls Collect.
+// Offer is Return for a caller that need not be the program. It soon closes done, unless nil,
+// and gives the buffers to whoever receives from that or calls Collect.
 func (b Buffers) Offer(written int, done chan struct{}) {
 	if b.buffers == nil {
-		close(done)
+		signal(done)
 		return
 	}
-	offered := *b.buffers
-	b.dst, b.standIn, b.returned = nil, nil, done
+	offered, returned := *b.buffers, make(chan struct{})
+	b.dst, b.standIn, b.returned = nil, nil, returned
 	b.set.goroutines.Go(func() {
 		Buffers{&offered}.Return(written)
-		close(done)
+		signal(done)
+		close(returned)
 	})
 }
 

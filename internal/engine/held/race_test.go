@@ -56,8 +56,26 @@ func reduction(start func(ctx context.Context, p objgroup.Proxy[summer], x, y []
 }
 
 var calls = map[string]call{
-	"Wait":   exchange((*runtime.Request).Wait),
-	"Done":   exchange(func(r *runtime.Request) error { <-r.Done(); return nil }),
+	"Wait": exchange((*runtime.Request).Wait),
+	"Done": exchange(func(r *runtime.Request) error { <-r.Done(); return nil }),
+	"Test": exchange(func(r *runtime.Request) error {
+		for {
+			if done, err := r.Test(); done {
+				return err
+			}
+		}
+	}),
+	"WaitAny": exchange(func(r *runtime.Request) error { _, err := runtime.WaitAny(r); return err }),
+	"early Done": func(ctx context.Context, c *runtime.Comm, x, y []int, meanwhile func()) error {
+		x[0] = 2
+		received := runtime.StartRecv(ctx, c, 1-c.Rank(), 0, y).Done()
+		err := collective.Barrier(ctx, c)
+		sent := runtime.StartSend(ctx, c, 1-c.Rank(), 0, x)
+		err = errors.Join(err, collective.Barrier(ctx, c))
+		meanwhile()
+		<-received
+		return errors.Join(err, sent.Wait())
+	},
 	"Status": exchange(func(r *runtime.Request) error { r.Status(); return nil }),
 	"Allreduce": reduction(func(ctx context.Context, p objgroup.Proxy[summer], x, y []int) error {
 		return objgroup.Allreduce(ctx, p, (*summer).Summed, y, x, collective.Sum)
@@ -121,6 +139,17 @@ func TestACorrectProgramIsNotReported(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestACancelledReceiveLeavesDst(t *testing.T) {
+	ranktest.Run(t, 1, func(ctx context.Context, c *runtime.Comm) error {
+		dst := []int{8}
+		r := runtime.StartRecv(ctx, c, 0, 0, dst)
+		r.Cancel()
+		require.ErrorIs(t, r.Wait(), runtime.ErrCancelled)
+		require.Equal(t, []int{8}, dst)
+		return nil
+	})
 }
 
 func TestTheEndOfRunReturnsBuffersAndLeavesWhatNoMessageFilled(t *testing.T) {

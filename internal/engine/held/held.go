@@ -8,3 +8,9 @@
 //
 // Only buffers that lie in one run are watched. Methods expect the rank's lock to be held.
 package held
+
+func signal(done chan struct{}) {
+	if done != nil {
+		close(done)
+	}
+}
