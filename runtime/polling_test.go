@@ -136,7 +136,7 @@ func TestWaitAnyEndsInADeadlockAndWithItsJob(t *testing.T) {
 func TestWaitAllWaitsForAllAndJoinsTheirErrors(t *testing.T) {
 	ranktest.Run(t, 1, func(ctx context.Context, c *runtime.Comm) error {
 		got := []int{0}
-		err := runtime.WaitAll(runtime.StartSend(ctx, c, 3, 0, got), nil, runtime.StartRecv(ctx, c, 0, 0, got),
+		err := runtime.WaitAll(runtime.StartSend(ctx, c, 3, 0, []int{0}), nil, runtime.StartRecv(ctx, c, 0, 0, got),
 			c.Go(ctx, func(ctx context.Context, _ *runtime.Comm) error {
 				return errors.Join(runtime.Send(ctx, c, 0, 0, []int{7}), errPlanted)
 			}))
