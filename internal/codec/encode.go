@@ -170,17 +170,27 @@ func (w *writer) entries(n *node, m reflect.Value) error {
 	if left == 0 {
 		return nil
 	}
-	b, iter := n.newEntries(min(left, batch)), m.MapRange()
-	for ; left > 0; left -= batch {
-		count := min(left, batch)
-		for i := range count {
+	b, iter, start, total := n.newEntries(min(left, batch)), m.MapRange(), len(w.buf), left
+	for left > 0 {
+		slots := b.slots[:min(left, batch)]
+		for i := range slots {
 			iter.Next()
-			b[0].Index(i).SetIterKey(iter)
-			b[1].Index(i).SetIterValue(iter)
+			slots[i][0].SetIterKey(iter)
+			slots[i][1].SetIterValue(iter)
 		}
-		if err := b.each(n, count, w.value); err != nil {
+		for j, part := range n.parts {
+			if part.flat != nil {
+				part.flat.fetch(b.runs[j].UnsafePointer(), len(slots))
+			}
+		}
+		if err := b.each(n, len(slots), w.value); err != nil {
 			return err
 		}
+		// A sixteenth of the entries foretells the rest, which spares the buffer its largest moves.
+		if done := total - left; done < total/16 && done+batch >= total/16 {
+			w.buf = slices.Grow(w.buf, (len(w.buf)-start)/(done+len(slots))*left/8*9)
+		}
+		left -= len(slots)
 	}
 	return nil
 }
