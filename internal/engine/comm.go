@@ -66,6 +66,9 @@ func (c *Comm) Rank() int {
 	return c.state.Rank()
 }
 
+// JobFailure returns what the Run has failed with, as far as this rank knows, or nil.
+func (c *Comm) JobFailure() error { return fault.AsError(c.engine.Failure()) }
+
 // Size returns the number of ranks in c, or 0 for nil.
 func (c *Comm) Size() int {
 	if c == nil {
