@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"reflect"
 	"runtime"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 	"unsafe"
@@ -132,11 +134,10 @@ func TestAwkwardValuesSurvive(t *testing.T) {
 	survives(t, []map[int]int{nil, {}})
 	survives(t, record{Name: "a", Ignored: "b", Empty: []int{}, Twice: new(*int)})
 	survives(t, make([]string, 200_000))
-	large := map[int32][]struct{}{}
-	for i := range int32(cachedEntries + 1) {
-		large[i] = make([]struct{}, i%3)
-	}
-	survives(t, large)
+	survives(t, mapOfSlices(func(i int) int32 { return int32(-i) }, struct{}{}))
+	survives(t, mapOfSlices(func(i int) time.Duration { return time.Duration(-i) }, new("a")))
+	survives(t, mapOfSlices(strconv.Itoa, 1.5))
+	survives(t, mapOfSlices(func(i int) float64 { return float64(i) }, "b"))
 	survives(t, tree{[]tree{{}, {[]tree{}}}})
 	survives(t, []time.Time{{}, moment})
 	survives(t, stamped{moment, base{"kept"}})
@@ -148,6 +149,14 @@ func TestAwkwardValuesSurvive(t *testing.T) {
 	const payload = 0x7ff0000000000123
 	got := trip(t, map[string]float64{"nan": math.Float64frombits(payload)}, nil)
 	assert.EqualValues(t, uint64(payload), math.Float64bits(got["nan"]))
+}
+
+func mapOfSlices[K comparable, E any](key func(int) K, element E) map[K][]E {
+	m := map[K][]E{}
+	for i := range 3000 {
+		m[key(i)] = slices.Repeat([]E{element}, i%3)
+	}
+	return m
 }
 
 func TestRoutes(t *testing.T) {
@@ -348,17 +357,23 @@ func BenchmarkManySlices(b *testing.B) {
 		rows[i] = make([]int64, 1+i%7)
 		index[i] = rows[i]
 	}
-	b.Run("slice", func(b *testing.B) { benchmarkMessage(b, rows) })
-	b.Run("map", func(b *testing.B) { benchmarkMessage(b, index) })
+	var slice, asMap time.Duration
+	for b.Loop() { // in turn, so that both meet the same noise
+		slice += timeMessage(b, rows)
+		asMap += timeMessage(b, index)
+	}
+	b.ReportMetric(slice.Seconds()*1000/float64(b.N), "ms/slice")
+	b.ReportMetric(asMap.Seconds()*1000/float64(b.N), "ms/map")
+	b.ReportMetric(float64(asMap)/float64(slice), "map/slice")
 }
 
-func benchmarkMessage[T any](b *testing.B, v T) {
-	c := codecOf[T](b)
-	for b.Loop() {
-		data, err := c.Append(nil, unsafe.Pointer(&v))
-		require.NoError(b, err)
-		require.NoError(b, c.Decode(data, unsafe.Pointer(new(T)), nil))
-	}
+func timeMessage[T any](b *testing.B, v T) time.Duration {
+	runtime.GC() // neither pays for the other's garbage
+	c, start := codecOf[T](b), time.Now()
+	data, err := c.Append(nil, unsafe.Pointer(&v))
+	require.NoError(b, err)
+	require.NoError(b, c.Decode(data, unsafe.Pointer(new(T)), nil))
+	return time.Since(start)
 }
 
 func TestStringsCostOneAllocation(t *testing.T) {

@@ -8,9 +8,6 @@ import (
 	"unsafe"
 )
 
-// cachedEntries is the size up to which a map is likely to stay in the cache.
-const cachedEntries = 1 << 15
-
 // reader decodes a value that is not flat.
 type reader struct {
 	flatReader
@@ -149,25 +146,17 @@ func (r *reader) entries(n *node, m reflect.Value) error {
 	if left == 0 {
 		return nil
 	}
-	b, large := n.newEntries(min(left, batch)), left > cachedEntries && key.flat != nil
+	b := n.newEntries(min(left, batch))
 	for ; left > 0; left -= batch {
-		slots := b.slots[:min(left, batch)]
-		if err := b.each(n, len(slots), r.value); err != nil {
+		count := min(left, batch)
+		if err := b.each(n, count, r.value); err != nil {
 			return err
 		}
-		if large { // lookups are short enough for their cache misses to overlap; insertions are not
-			for i := range slots {
-				m.MapIndex(slots[i][0])
-			}
+		if !n.access.insert(m, b, count) {
+			return errMalformed
 		}
-		for i := range slots {
-			if key.flat == nil && !slots[i][0].Comparable() {
-				return errMalformed
-			}
-			m.SetMapIndex(slots[i][0], slots[i][1])
-		}
-		b.runs[0].Clear()
-		b.runs[1].Clear()
+		b[0].Clear()
+		b[1].Clear()
 	}
 	return nil
 }

@@ -13,13 +13,8 @@ var (
 	errTooDeep = fmt.Errorf("the value nests deeper than %d levels", MaxDepth)
 )
 
-const (
-	// shallow is the depth to which a value is followed without looking for cycles.
-	shallow = 32
-	// batch is how many entries of a map are handled together, so that their cache
-	// misses overlap.
-	batch = 64
-)
+// shallow is the depth to which a value is followed without looking for cycles.
+const shallow = 32
 
 // writer encodes a value that is not flat.
 type writer struct {
@@ -165,32 +160,23 @@ func (n *node) locate(err error, i int) error {
 }
 
 func (w *writer) entries(n *node, m reflect.Value) error {
-	left := m.Len()
-	w.word(left)
-	if left == 0 {
+	total := m.Len()
+	w.word(total)
+	if total == 0 {
 		return nil
 	}
-	b, iter, start, total := n.newEntries(min(left, batch)), m.MapRange(), len(w.buf), left
-	for left > 0 {
-		slots := b.slots[:min(left, batch)]
-		for i := range slots {
-			iter.Next()
-			slots[i][0].SetIterKey(iter)
-			slots[i][1].SetIterValue(iter)
-		}
+	b, start, done := n.newEntries(min(total, batch)), len(w.buf), 0
+	return n.access.drain(m, b, func(count int) error {
 		for j, part := range n.parts {
 			if part.flat != nil {
-				part.flat.fetch(b.runs[j].UnsafePointer(), len(slots))
+				part.flat.fetch(b[j].UnsafePointer(), count)
 			}
 		}
-		if err := b.each(n, len(slots), w.value); err != nil {
-			return err
-		}
+		err := b.each(n, count, w.value)
 		// A sixteenth of the entries foretells the rest, which spares the buffer its largest moves.
-		if done := total - left; done < total/16 && done+batch >= total/16 {
-			w.buf = slices.Grow(w.buf, (len(w.buf)-start)/(done+len(slots))*left/8*9)
+		if done += count; done == total/16/batch*batch {
+			w.buf = slices.Grow(w.buf, (len(w.buf)-start)/done*(total-done)/8*9)
 		}
-		left -= len(slots)
-	}
-	return nil
+		return err
+	})
 }

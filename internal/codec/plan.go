@@ -21,6 +21,7 @@ type node struct {
 	parts   []*node
 	offsets []uintptr       // of the fields
 	runs    [2]reflect.Type // slices of a map's keys, and of its values
+	access  access
 }
 
 type marshaler interface {
@@ -86,6 +87,7 @@ func (p planner) node(t reflect.Type, path string) (*node, error) {
 		return n, p.addPart(n, t.Elem(), path+"[]")
 	case reflect.Map:
 		n.runs = [2]reflect.Type{reflect.SliceOf(t.Key()), reflect.SliceOf(t.Elem())}
+		n.access = accessOf(t)
 		if err := p.addPart(n, t.Key(), path+"[key]"); err != nil {
 			return nil, err
 		}
