@@ -150,16 +150,13 @@ func (p *Peer) begin(o *Outgoing) bool {
 	if o.id == 0 {
 		return p.sendPieces(o, o.Header)
 	}
-	size := wire.AnnouncementSize
-	if o.pull != nil {
-		size += wire.PullSize
-	}
-	payload, ok := p.port.Reserve(size)
+	a := wire.Announcement{Transfer: o.id, Size: o.Size, Prepaid: o.prepaid, Direct: o.run != nil, Pull: o.pull}
+	payload, ok := p.port.Reserve(a.Length())
 	if !ok {
 		return false
 	}
 	n, h := p.network, o.Header
-	wire.Announcement{Transfer: o.id, Size: o.Size, Prepaid: o.prepaid, Direct: o.run != nil, Pull: o.pull}.Encode(payload)
+	a.Encode(payload)
 	h.Kind |= wire.Announced
 	p.sent++
 	p.port.Send(h, o.prepaid)
@@ -284,7 +281,7 @@ func (p *Peer) onVerdict(h *transport.Header) {
 		return
 	}
 	if o.pull != nil && h.Shape < uint64(o.Size) && h.Shape%uint64(o.Unit) == 0 {
-		o.sent, p.refusesPulls = int(h.Shape), true
+		o.sent, p.refusesPulls = int(h.Shape), h.Call != 0
 	}
 	if p.shared != nil {
 		o.offset = o.Source.Shared()
