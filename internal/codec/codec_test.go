@@ -350,18 +350,26 @@ func BenchmarkLabel(b *testing.B) {
 	benchmarkTrip(b, label{Key: "ACGTACGTACGTACGTACGTA", Value: "read 17"})
 }
 
-// BenchmarkManySlices times a message's whole way through the codec, from no buffer.
+// BenchmarkManySlices times a message's whole way through the codec, from no buffer. For
+// comparison it copies the map in plain Go.
 func BenchmarkManySlices(b *testing.B) {
 	rows, index := make([][]int64, 500_000), map[int][]int64{}
 	for i := range rows {
 		rows[i] = make([]int64, 1+i%7)
 		index[i] = rows[i]
 	}
-	var slice, asMap time.Duration
+	var slice, asMap, byHand time.Duration
 	for b.Loop() { // in turn, so that both meet the same noise
 		slice += timeMessage(b, rows)
 		asMap += timeMessage(b, index)
+		runtime.GC()
+		start, copied := time.Now(), make(map[int][]int64, len(index))
+		for key, row := range index {
+			copied[key] = slices.Clone(row)
+		}
+		byHand += time.Since(start)
 	}
+	b.ReportMetric(byHand.Seconds()*1000/float64(b.N), "ms/copy")
 	b.ReportMetric(slice.Seconds()*1000/float64(b.N), "ms/slice")
 	b.ReportMetric(asMap.Seconds()*1000/float64(b.N), "ms/map")
 	b.ReportMetric(float64(asMap)/float64(slice), "map/slice")
