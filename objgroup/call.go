@@ -2,8 +2,6 @@ package objgroup
 
 import (
 	"context"
-	"fmt"
-	"reflect"
 	"unsafe"
 )
 
@@ -22,7 +20,7 @@ func Call[O, M, R any](ctx context.Context, p Proxy[O], rank int, h func(*O, con
 		return reply, err
 	}
 	g := method.group
-	c, err := method.codec()
+	c, err := method.Codec()
 	if err != nil {
 		return reply, g.refuse(call, err)
 	}
@@ -30,11 +28,11 @@ func Call[O, M, R any](ctx context.Context, p Proxy[O], rank int, h func(*O, con
 	if err != nil {
 		return reply, g.refuse(call, err)
 	}
-	encoded, err := g.object.Call(ctx, rank, method.index, len(request), func(frame []byte) { copy(frame, request) })
+	encoded, err := g.object.Call(ctx, rank, method.Index, len(request), func(frame []byte) { copy(frame, request) })
 	if err != nil {
 		return reply, err
 	}
-	if err := method.replies.Decode(encoded, unsafe.Pointer(&reply), proxies[O]{g}); err != nil {
+	if err := method.Replies().Decode(encoded, unsafe.Pointer(&reply), proxies[O]{g}); err != nil {
 		return *new(R), g.refuse(call, err)
 	}
 	return reply, nil
@@ -44,24 +42,3 @@ func Call[O, M, R any](ctx context.Context, p Proxy[O], rank int, h func(*O, con
 type proxies[O any] struct{ group *group[O] }
 
 func (p proxies[O]) Bind(id uint64) unsafe.Pointer { return p.group.Bind(id) }
-
-// Answer implements active.Handler.
-func (h *handler[O]) Answer(ctx context.Context, payload []byte) ([]byte, error) {
-	c, err := h.codec()
-	if err != nil {
-		return nil, err
-	}
-	if h.replies == nil {
-		return nil, fmt.Errorf("%s gives no reply", h.method.Name)
-	}
-	message, reply := reflect.New(h.method.Type.In(2)), reflect.New(h.method.Type.Out(0))
-	if err := c.Decode(payload, message.UnsafePointer(), h.group); err != nil {
-		return nil, err
-	}
-	results := h.method.Func.Call([]reflect.Value{reflect.ValueOf(h.group.local), reflect.ValueOf(ctx), message.Elem()})
-	if err, _ := reflect.TypeAssert[error](results[1]); err != nil {
-		return nil, err
-	}
-	reply.Elem().Set(results[0])
-	return h.replies.Append(nil, reply.UnsafePointer())
-}

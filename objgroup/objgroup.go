@@ -25,6 +25,7 @@ import (
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/method"
 	"github.com/tutti/tutti/runtime"
 )
 
@@ -44,7 +45,8 @@ type group[O any] struct {
 	local    *O
 	comm     *runtime.Comm
 	object   *active.Object
-	handlers []*handler[O]
+	methods  method.Set
+	handlers []*handler[O] // in the same order
 	stock    codec.Stock
 }
 
@@ -70,7 +72,7 @@ func New[O any](ctx context.Context, c *runtime.Comm, name string, local *O, opt
 			g.object = o
 			return unsafe.Pointer(g)
 		},
-		Renumber: func(method, index int) { g.handlers[method].index = index },
+		Renumber: func(i, index int) { g.handlers[i].Index = index },
 	})
 	if err != nil {
 		return Proxy[O]{}, err
@@ -88,9 +90,9 @@ func (g *group[O]) check(opts []Option) error {
 	var errs []error
 	for _, opt := range opts {
 		for _, name := range opt.required {
-			h, err := g.named(name)
+			h, err := g.methods.Named(name)
 			if err == nil {
-				_, err = h.codec()
+				_, err = h.Codec()
 			}
 			errs = append(errs, err)
 		}

@@ -102,7 +102,7 @@ func aim[O, R any](r *active.Reduction, p Proxy[O], kind schedule.Collective, f 
 		return nil, err
 	}
 	g := h.group
-	r.Collective, r.Method = kind, h.index
+	r.Collective, r.Method = kind, h.Index
 	if kind.Rooted() {
 		r.Root = root
 	}

@@ -46,21 +46,21 @@ func send[O, M any](ctx context.Context, p Proxy[O], call string, to recipients,
 	if err != nil {
 		return err
 	}
-	c, err := h.codec()
+	c, err := h.Codec()
 	if err != nil {
 		return h.group.refuse(call, err)
 	}
 	object := h.group.object
 	if size, raw := c.Raw(); raw {
-		return to.send(ctx, object, call, h.index, size, func(frame []byte) { copy(frame, unsafe.Slice((*byte)(unsafe.Pointer(&msg)), size)) })
+		return to.send(ctx, object, call, h.Index, size, func(frame []byte) { copy(frame, unsafe.Slice((*byte)(unsafe.Pointer(&msg)), size)) })
 	}
 	if size, flat := c.Size(unsafe.Pointer(&msg)); flat {
-		return to.send(ctx, object, call, h.index, size, func(frame []byte) { c.EncodeTo(frame, unsafe.Pointer(&msg)) })
+		return to.send(ctx, object, call, h.Index, size, func(frame []byte) { c.EncodeTo(frame, unsafe.Pointer(&msg)) })
 	}
 	onHeap := msg // so that msg need not be, on the path above
 	encoded, err := c.Append(nil, unsafe.Pointer(&onHeap))
 	if err != nil {
 		return h.group.refuse(call, err)
 	}
-	return to.send(ctx, object, call, h.index, len(encoded), func(frame []byte) { copy(frame, encoded) })
+	return to.send(ctx, object, call, h.Index, len(encoded), func(frame []byte) { copy(frame, encoded) })
 }

@@ -64,13 +64,13 @@ func NewStream[O, M any](p Proxy[O], h func(*O, context.Context, M) error) *Stre
 		return s
 	}
 	g := method.group
-	if s.codec, err = method.codec(); err != nil {
+	if s.codec, err = method.Codec(); err != nil {
 		s.invalid = g.refuse(streamCall, err)
 		return s
 	}
 	_, s.raw = s.codec.Raw()
 	s.text = s.codec.IsString()
-	s.object, s.method, s.refuse, s.lanes = g.object, method.index, g.refuse, make([]lane, g.comm.Size())
+	s.object, s.method, s.refuse, s.lanes = g.object, method.Index, g.refuse, make([]lane, g.comm.Size())
 	s.limit = min(max(streamBudget/len(s.lanes), smallestBatch), largestBatch)
 	method.unbatch.CompareAndSwap(nil, new(unbatcherOf(g, s.codec, h)))
 	return s

@@ -50,10 +50,8 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (v T, status 
 	if status = asValues(status); err != nil || from == NoRank {
 		return v, status, err
 	}
-	if err := coding.Decode(encoded, unsafe.Pointer(&v), c.core()); err != nil {
-		return *new(T), status, c.core().BadArgument(t.Call, err)
-	}
-	return v, status, nil
+	v, err = engine.DecodeValue[T](c.core(), t.Call, status.Source, encoded)
+	return v, status, err
 }
 
 // valueTransfer returns no codec for a type that is an element.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"unsafe"
 
 	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/engine/coll"
@@ -262,8 +261,8 @@ func (c *Comm) Poll(ctx context.Context) (handled int, err error) {
 	return c.run.scheduler.Poll(ctx, c.state)
 }
 
-// Bind implements codec.Binder, for the proxies inside a value.
-func (c *Comm) Bind(id uint64) unsafe.Pointer { return c.run.scheduler.Resolve(id) }
+// Groups is active.Scheduler.Groups.
+func (c *Comm) Groups() map[uint64]string { return c.run.scheduler.Groups() }
 
 // NewObject is active.Scheduler.NewObject.
 func (c *Comm) NewObject(ctx context.Context, g active.Group) error {

@@ -17,7 +17,8 @@ import (
 // BatchHeader is the length of the count with which a batch begins.
 const BatchHeader = 8
 
-// unflushed is a stream that may have messages of an epoch left. It keeps that open.
+// unflushed is a stream that may have messages of an epoch left, or other such work for an idle
+// server. It keeps the epoch open.
 type unflushed struct {
 	epoch *Epoch
 	flush progress.Handler

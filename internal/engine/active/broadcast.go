@@ -75,6 +75,21 @@ func (o *Object) Broadcast(ctx context.Context, call string, method, size int, f
 	if err != nil {
 		return err
 	}
+	o.postToTree(ep, children, method, message)
+	for _, p := range children {
+		if !p.OutboxFull(radix * len(message)) {
+			continue
+		}
+		if err := o.awaitRoom(ctx, &roomWait{call: call, peer: p, size: radix * len(message), posted: true}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *Object) postToTree(ep *Epoch, children []*link.Peer, method int, message []byte) {
+	s, size := o.scheduler, len(message)
+	self := s.network.Peer(s.rank)
 	o.broadcasts++
 	var fenced []int
 	for p := range o.direct {
@@ -91,13 +106,4 @@ func (o *Object) Broadcast(ctx context.Context, call string, method, size int, f
 		h.Kind = ep.account(p) | wire.Relayed
 		p.PostBytes(h, message)
 	}
-	for _, p := range children {
-		if !p.OutboxFull(radix * len(message)) {
-			continue
-		}
-		if err := o.awaitRoom(ctx, &roomWait{call: call, peer: p, size: radix * len(message), posted: true}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -169,7 +169,7 @@ func (s *Scheduler) handleNext() {
 	m := s.inbox.Next()
 	from, counted, ep := m.From, m.Kind&wire.Acknowledged == 0, s.epoch(m.Shape)
 	d.own = from == s.rank
-	if ep.failure == nil {
+	if ep.failure == nil || s.carries(m) {
 		if err := s.deliver(m, ep); err != nil {
 			ep.fail(err, false)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tutti/tutti/internal/engine/coll"
@@ -31,6 +32,8 @@ type Epoch struct {
 	node  termination.Node
 	// unacknowledged counts the messages to each world rank that await their ack.
 	unacknowledged map[int]int
+	// kept counts the work that only a message can set going.
+	kept int
 	// offloaded counts the goroutines of its reductions.
 	offloaded int
 	held      held.Set
@@ -48,6 +51,7 @@ type Epoch struct {
 
 	// failure is news with the call that entered the epoch, if that names none.
 	failure, news *fault.Error
+	failed        atomic.Bool
 	shared        bool         // the members have been told of it
 	told          map[int]bool // the ranks that this one has told singly
 }
@@ -99,10 +103,14 @@ func (ep *Epoch) enter(ctx context.Context, ch *coll.Channel, label *plan.Label)
 
 // handlerScope returns the context of a handler that is about to run.
 func (ep *Epoch) handlerScope() context.Context {
+	ep.visited = ep.channel == nil
+	return ep.scope()
+}
+
+func (ep *Epoch) scope() context.Context {
 	if ep.channel != nil {
 		return &ep.main
 	}
-	ep.visited = true
 	if ep.outside == nil {
 		loop := ep.scheduler.loop
 		ep.outside = new(loop.Under(loop.Context(), ep))

@@ -24,6 +24,7 @@ func (ep *Epoch) fail(err *fault.Error, shared bool) {
 		return
 	}
 	ep.failure, ep.news = err, err
+	ep.failed.Store(true)
 	if err.Call == "" {
 		ep.failure = new(*err)
 		ep.failure.Call = ep.label.Call
@@ -46,6 +47,7 @@ func (ep *Epoch) fail(err *fault.Error, shared bool) {
 	}
 	ep.abandonReductions()
 	ep.abandonCalls()
+	ep.evictParked()
 }
 
 func (ep *Epoch) share() {

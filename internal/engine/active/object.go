@@ -57,6 +57,9 @@ type Object struct {
 	// owner is the typed group, which Resolve hands back to its package.
 	owner     unsafe.Pointer
 	destroyed bool
+	carrier   bool
+	// title is the type and the name.
+	title string
 	// mixed says that the ranks' methods differ.
 	mixed bool
 	tree
@@ -66,7 +69,11 @@ type Object struct {
 // the object's type.
 type Group struct {
 	Name, Type string
-	Methods    []Method
+	// Call names the program's, unless that is objgroup.New.
+	Call    string
+	Methods []Method
+	// Carrier makes the object one; see [Object.Carry].
+	Carrier bool
 	// Invalid, unless nil, is what is wrong with the arguments.
 	Invalid error
 	// Adopt is otherwise called before any message can be handled.
@@ -78,7 +85,7 @@ type Group struct {
 
 // NewObject is collective.
 func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) error {
-	label, c := &plan.Label{Call: "objgroup.New", Arguments: fmt.Sprintf("%q, %s", g.Name, g.Type)}, ch.Comm()
+	label, c := &plan.Label{Call: cmp.Or(g.Call, "objgroup.New"), Arguments: fmt.Sprintf("%q, %s", g.Name, g.Type)}, ch.Comm()
 	s.loop.Lock()
 	var err *fault.Error
 	if ctx != nil { // otherwise the barrier refuses it, for all ranks to hear
@@ -93,7 +100,7 @@ func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) er
 		return ch.Run(ctx, &coll.Call{Spec: plan.Spec{Label: label}, Invalid: g.Invalid})
 	}
 	// A rank that leaves the barrier first may send at once.
-	o := &Object{scheduler: s, channel: ch, programs: ch.Programs(), team: c.Team(), id: c.NextChild(), name: g.Name, methods: g.Methods}
+	o := &Object{scheduler: s, channel: ch, programs: ch.Programs(), team: c.Team(), id: c.NextChild(), name: g.Name, methods: g.Methods, carrier: g.Carrier, title: Title(g.Type, g.Name)}
 	o.owner, s.objects[o.id] = g.Adopt(o), o
 	if !c.IsWorld() {
 		groupsOf(c)[o] = struct{}{}
@@ -108,6 +115,9 @@ func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) er
 	}
 	return nil
 }
+
+// Title tells a group from the others that a program is likely to have.
+func Title(typ, name string) string { return fmt.Sprintf("%s %q", typ, name) }
 
 // ID is the same on all ranks of the group.
 func (o *Object) ID() uint64 { return o.id }

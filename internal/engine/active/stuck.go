@@ -14,8 +14,8 @@ import (
 // That no member will ever start a reduction is a fact about all of them at once, so waves
 // establish it, at a cost that grows with the logarithm of their number.
 
-// failIfStuck fails the epoch if it waits for a reduction that nothing can
-// start any more: twice running, no frame is under way among the members and
+// failIfStuck fails the epoch if it waits for a reduction or for parked work that
+// nothing can start any more: twice running, no frame is under way among the members and
 // none has anything to do.
 func (ep *Epoch) failIfStuck(ctx context.Context) *fault.Error {
 	const sent, arrived, busy, waiting = 0, 1, 2, 3
@@ -26,8 +26,10 @@ func (ep *Epoch) failIfStuck(ctx context.Context) *fault.Error {
 		s.loop.Sweep(progress.Thorough)
 		enclosed := ep.enclosedReductions()
 		look[sent], look[arrived] = s.network.Frames(ep.has)
-		look[waiting] = uint64(len(enclosed))
-		if s.insistOnRoom(enclosed) || s.Busy() || s.executor.Runnable() || s.network.Blocked() || ep.node.Open() > len(enclosed) ||
+		if look[waiting] = uint64(len(enclosed)); s.unmet(ep) != nil {
+			look[waiting]++
+		}
+		if s.insistOnRoom(enclosed) || s.Busy() || s.executor.Runnable() || s.network.Blocked() || ep.node.Open() > len(enclosed)+ep.kept ||
 			slices.ContainsFunc(s.reductions, (*reduction).offloadedAndBusy) {
 			look[busy] = 1
 		}
@@ -37,6 +39,9 @@ func (ep *Epoch) failIfStuck(ctx context.Context) *fault.Error {
 		if look[sent] != look[arrived] || look[busy] > 0 || look[waiting] == 0 || *look != looks[0] {
 			return nil
 		}
+	}
+	if err := s.unmet(ep); err != nil {
+		ep.fail(err, false)
 	}
 	return ep.blameAbsent(ctx)
 }

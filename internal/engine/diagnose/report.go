@@ -41,6 +41,8 @@ type Report struct {
 	// Anyone says that any rank could set it going, beyond those that its waits name.
 	Anyone bool    `json:",omitempty"`
 	Waits  []Brief `json:",omitempty"`
+	// Unmet describes work that it holds for something which has not happened.
+	Unmet string `json:",omitempty"`
 	// Handler names the one that is running, if any.
 	Handler string `json:",omitempty"`
 	// Sent and Arrived count its frames to and from the ranks in question.
@@ -167,6 +169,9 @@ func (rs Reports) Describe(ranks []int) string {
 	var lines []string
 	for _, rank := range ranks[:min(len(ranks), shown)] {
 		lines = append(lines, fmt.Sprintf("rank %d %v", rank, rs[rank]))
+		if unmet := rs[rank].Unmet; unmet != "" {
+			lines = append(lines, unmet)
+		}
 	}
 	if len(ranks) > shown {
 		lines = append(lines, fmt.Sprintf("and so on for %d more", len(ranks)-shown))

@@ -6,6 +6,7 @@ import (
 	"github.com/tutti/tutti/internal/census"
 	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/wire"
 )
 
 // Status says what the rank is doing. In a collective it names the ranks that have not made
@@ -27,7 +28,7 @@ func (d *Desk) report(waits []diagnose.Wait, entries []*progress.Entry) *diagnos
 	loop, network := d.Loop, d.Network
 	sent, arrived := network.AllFrames(func(int) bool { return true })
 	// A message from any rank may start a handler.
-	r := &diagnose.Report{Stall: diagnose.Stalled, Stamp: loop.Stamp() + sent + arrived, Returned: d.returned, Anyone: d.Scheduler.Listens()}
+	r := &diagnose.Report{Stall: diagnose.Stalled, Stamp: loop.Stamp() + sent + arrived, Returned: d.returned, Anyone: d.Scheduler.Listens(), Unmet: wire.Clip(d.Scheduler.Unmet(), 512)}
 	// A rank that waits only for ranks which have returned fails, whatever else might end its waits.
 	deserted := !slices.ContainsFunc(waits, func(w diagnose.Wait) bool { return !w.Passive && !d.inquiry.Deserted(&w) })
 	for i := range waits {

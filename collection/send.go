@@ -1,0 +1,195 @@
+package collection
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"unsafe"
+
+	"github.com/tutti/tutti/internal/codec"
+	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/method"
+	"github.com/tutti/tutti/internal/roaming"
+)
+
+// Send has element to handle msg with h, under the epoch of ctx, as objgroup.Send does for an
+// object. If no such element exists, and none is inserted, the epoch fails.
+func Send[I comparable, E, M any](ctx context.Context, p Proxy[I, E], to I, h func(*E, context.Context, M) error, msg M) error {
+	const call = "collection.Send"
+	n, handler, c, err := identify(p, call, h)
+	if err != nil {
+		return err
+	}
+	return n.send(ctx, call, &to, handler.Index, c, unsafe.Pointer(&msg))
+}
+
+// Broadcast is [Send] to every element.
+func Broadcast[I comparable, E, M any](ctx context.Context, p Proxy[I, E], h func(*E, context.Context, M) error, msg M) error {
+	const call = "collection.Broadcast"
+	n, handler, c, err := identify(p, call, h)
+	if err != nil {
+		return err
+	}
+	return n.send(ctx, call, nil, handler.Index, c, unsafe.Pointer(&msg))
+}
+
+func identify[I comparable, E, F any](p Proxy[I, E], call string, f F) (*node[I, E], *method.Handler, *codec.Codec, error) {
+	n, err := p.node(call)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	i, err := method.Identify(&n.methods, f)
+	if err != nil {
+		return nil, nil, nil, n.refuse(call, err)
+	}
+	c, err := n.methods.All[i].Codec()
+	if err != nil {
+		return nil, nil, nil, n.refuse(call, err)
+	}
+	return n, n.methods.All[i], c, nil
+}
+
+// send sends a letter to an element, or to all if that is nil. Its message, unless c is nil,
+// lies at msg.
+func (n *node[I, E]) send(ctx context.Context, call string, to *I, method int, c *codec.Codec, msg unsafe.Pointer) error {
+	sender, _ := ctx.(*visit[I, E])
+	if sender != nil {
+		ctx = sender.Context
+	}
+	epoch, err := n.object.Admit(ctx, call)
+	if err != nil {
+		return err
+	}
+	if sender == nil {
+		sender, _ = ctx.Value(visitKey[I, E]{}).(*visit[I, E])
+	}
+	size, crowded, err := n.post(epoch, sender, to, method, c, msg)
+	if err != nil {
+		return n.refuse(call, err)
+	}
+	for _, rank := range crowded {
+		if err := n.object.AwaitRoom(ctx, call, rank, size); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keptEncoding is the longest message whose memory is used again.
+const keptEncoding = 1 << 20
+
+func (n *node[I, E]) post(epoch *active.Epoch, sender *visit[I, E], to *I, method int, c *codec.Codec, msg unsafe.Pointer) (size int, crowded []int, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	payload := n.encoded[:0]
+	if c != nil {
+		if payload, err = c.Append(payload, msg); err != nil {
+			return 0, nil, err
+		}
+	}
+	if n.crowded = nil; cap(payload) <= keptEncoding {
+		n.encoded = payload
+	}
+	if to == nil {
+		n.machine.Broadcast(epoch, method, slices.Clone(payload), sender != nil)
+	} else {
+		n.machine.Send(epoch, *to, method, payload, sender != nil)
+	}
+	if n.traffic && to != nil && c != nil && sender != nil && sender.node == n && sender.slot.Here() {
+		sender.slot.Value.count(n.indexer.hash(*to), len(payload))
+	}
+	crowded, n.crowded = n.crowded, nil
+	return letterHeader + len(payload), crowded, nil
+}
+
+func (r *resident[E]) count(to uint64, bytes int) {
+	notes := r.note()
+	if notes.Traffic == nil {
+		notes.Traffic = map[uint64]traffic{}
+	}
+	t := notes.Traffic[to]
+	notes.Traffic[to] = traffic{t.Bytes + float64(bytes), t.Messages + 1}
+}
+
+// A letter travels as its ticket, its origin and its method, then its element's index, and then
+// its payload. A broadcast has ticket 0, and no index.
+const letterHeader = 16
+
+var errMalformed = errors.New("malformed message")
+
+func appendHeader(data []byte, l *roaming.Letter) []byte {
+	order := binary.LittleEndian
+	return order.AppendUint32(order.AppendUint32(order.AppendUint64(data, l.Ticket), uint32(l.Origin)), uint32(l.Method))
+}
+
+func (n *node[I, E]) appendIndex(data []byte, i *I) []byte {
+	data, _ = n.codecs.index.Append(data, unsafe.Pointer(i)) // a flat type cannot fail
+	return data
+}
+
+// Home implements roaming.Host.
+func (n *node[I, E]) Home(i I) int { return int(n.indexer.hash(i) % uint64(n.ranks)) }
+
+// Post implements roaming.Host.
+func (n *node[I, E]) Post(epoch *active.Epoch, rank int, to I, l roaming.Letter) {
+	n.address = n.appendIndex(appendHeader(n.address[:0], &l), &to)
+	method := l.Method
+	if method < 0 {
+		method = n.own(commandMethod)
+	}
+	fill := func(frame []byte) { copy(frame[copy(frame, n.address):], l.Payload) }
+	if n.object.Carry(epoch, rank, method, len(n.address)+len(l.Payload), fill, nil) && len(n.crowded) == 0 {
+		n.crowded = []int{rank}
+	}
+}
+
+// Broadcast implements roaming.Host.
+func (n *node[I, E]) Broadcast(epoch *active.Epoch, l roaming.Letter) {
+	n.crowded = n.object.CarryToAll(epoch, l.Method, append(appendHeader(nil, &l), l.Payload...))
+}
+
+// receive takes a letter at its first stop, or a broadcast.
+func (n *node[I, E]) receive(ctx context.Context, data []byte) (err error) {
+	if len(data) < letterHeader {
+		return errMalformed
+	}
+	epoch := n.enter(ctx)
+	defer n.mu.Unlock()
+	l, order := &n.letter, binary.LittleEndian
+	l.Ticket, l.Origin, l.Method, l.Payload = order.Uint64(data), int(order.Uint32(data[8:])), int(int32(order.Uint32(data[12:]))), data[letterHeader:]
+	if l.Ticket == 0 {
+		n.machine.Hear(epoch, l)
+	} else if l.Payload, err = n.codecs.index.DecodeFirst(l.Payload, unsafe.Pointer(&n.index), nil); err == nil {
+		n.machine.Receive(epoch, n.index, l)
+	}
+	l.Payload = nil
+	return err
+}
+
+// Tell implements roaming.Host. The message and its length follow the cargo, which may be long.
+func (n *node[I, E]) Tell(epoch *active.Epoch, rank int, m *roaming.Message[I], cargo []byte) {
+	data, _ := n.codecs.protocol.Append(cargo, unsafe.Pointer(m)) // a flat type cannot fail
+	data = binary.LittleEndian.AppendUint64(data, uint64(len(cargo)))
+	n.carry(epoch, rank, protocolMethod, data)
+}
+
+func (n *node[I, E]) carry(epoch *active.Epoch, rank, method int, data []byte) {
+	n.object.Carry(epoch, rank, n.own(method), len(data), nil, data)
+}
+
+// take is the receiver of Tell.
+func (n *node[I, E]) take(ctx context.Context, data []byte) error {
+	end := len(data) - 8
+	if end < 0 || binary.LittleEndian.Uint64(data[end:]) > uint64(end) {
+		return errMalformed
+	}
+	m, cargo := new(roaming.Message[I]), data[:binary.LittleEndian.Uint64(data[end:])]
+	if err := n.codecs.protocol.Decode(data[len(cargo):end], unsafe.Pointer(m), nil); err != nil {
+		return err
+	}
+	epoch := n.enter(ctx)
+	defer n.mu.Unlock()
+	n.machine.Take(epoch, m, cargo)
+	return nil
+}

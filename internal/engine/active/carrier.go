@@ -1,0 +1,233 @@
+package active
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tutti/tutti/internal/engine/inbox"
+	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/fault"
+)
+
+// A carrier is an object that runs a protocol of its own, as a collection does. It could not
+// recover from a lost message, so its messages are sent and handled also under an epoch that has
+// failed. Posting never waits, so it can post under its own lock. The methods in this file take
+// the rank's.
+
+// Admit returns the epoch of a program's call, if that may go ahead.
+func (o *Object) Admit(ctx context.Context, call string) (*Epoch, error) {
+	o.scheduler.loop.Lock()
+	ep, err := o.enter(ctx, call)
+	if err == nil && o.mixed {
+		err = o.refuseAnyUnlike(ep, call)
+	}
+	o.scheduler.loop.Unlock()
+	return ep, fault.AsError(err)
+}
+
+// EpochOf returns the epoch of a handler's context. It needs no lock.
+func (o *Object) EpochOf(ctx context.Context) *Epoch { return o.scheduler.epochOf(ctx) }
+
+// carrying returns the epoch that counts a message of ep's: the outermost, if this rank has left ep.
+func (ep *Epoch) carrying() *Epoch {
+	if ep.ended {
+		return ep.scheduler.root
+	}
+	return ep
+}
+
+// Carry posts a message, which fill writes unless it is given whole. It reports whether the
+// sender should wait for room before it sends the rank more.
+func (o *Object) Carry(ep *Epoch, rank, method, size int, fill func([]byte), whole []byte) (crowded bool) {
+	s := o.scheduler
+	if whole == nil {
+		whole = longCopy(size, fill)
+	}
+	s.loop.Lock()
+	if p := s.network.Peer(o.team.Members()[rank]); s.loop.Usable() {
+		if err := p.Overfull("collection.Send", size); err != nil {
+			ep.fail(err, false)
+		}
+		o.post(ep.carrying(), p, method, size, fill, whole)
+		crowded = lacksCredit(p, size) || p.OutboxFull(size)
+	}
+	s.loop.Unlock()
+	return crowded
+}
+
+// CarryToAll is Carry to every rank. It returns those that it has posted to.
+func (o *Object) CarryToAll(ep *Epoch, method int, message []byte) (ranks []int) {
+	s := o.scheduler
+	if !o.hasTree() {
+		for rank := range o.team.Size() {
+			o.Carry(ep, rank, method, len(message), nil, message)
+			ranks = append(ranks, rank)
+		}
+		return ranks
+	}
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	children := o.children(s.rank)
+	if s.loop.Usable() {
+		o.postToTree(ep.carrying(), children, method, message)
+	}
+	for _, p := range children {
+		rank, _ := o.team.Position(p.Rank())
+		ranks = append(ranks, rank)
+	}
+	return ranks
+}
+
+// AwaitRoom waits, as Send does, until a rank can be sent a message of the given size.
+func (o *Object) AwaitRoom(ctx context.Context, call string, rank, size int) error {
+	s := o.scheduler
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	p := s.network.Peer(o.team.Members()[rank])
+	for _, w := range [...]roomWait{{size: size}, {size: size, posted: true}} {
+		if w.call, w.peer = call, p; !w.Ready() {
+			if err := o.awaitRoom(ctx, new(w)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Trace records a span that ends now, if the Run is traced.
+func (o *Object) Trace(name, detail string, began time.Time) {
+	o.scheduler.loop.Lock()
+	defer o.scheduler.loop.Unlock()
+	o.scheduler.loop.Trace("collection", name, detail, began)
+}
+
+// Groups returns the type and the name of each of the rank's groups, by its identifier.
+func (s *Scheduler) Groups() map[uint64]string {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	groups := map[uint64]string{}
+	for id, o := range s.objects {
+		if !o.destroyed {
+			groups[id] = o.title
+		}
+	}
+	return groups
+}
+
+// Context returns that of the epoch's handlers. The caller is one, or keeps the epoch open.
+func (ep *Epoch) Context() context.Context {
+	ep.scheduler.loop.Lock()
+	defer ep.scheduler.loop.Unlock()
+	return ep.scope()
+}
+
+// Failed reports whether the epoch has. It needs no lock.
+func (ep *Epoch) Failed() bool { return ep.failed.Load() }
+
+// Fail fails the epoch. An error without a call gets the epoch's.
+func (ep *Epoch) Fail(err *fault.Error) {
+	ep.scheduler.loop.Lock()
+	defer ep.scheduler.loop.Unlock()
+	ep.fail(err, false)
+}
+
+// FailJob is for a carrier that has lost data.
+func (o *Object) FailJob(err *fault.Error) { o.scheduler.root.Fail(err) }
+
+// Keep holds the epoch open until Release, for work that only a message can set going.
+func (ep *Epoch) Keep() {
+	ep.scheduler.loop.Lock()
+	defer ep.scheduler.loop.Unlock()
+	ep.node.Begin()
+	ep.kept++
+}
+
+// Release undoes Keep.
+func (ep *Epoch) Release() {
+	ep.scheduler.loop.Lock()
+	defer ep.scheduler.loop.Unlock()
+	ep.kept--
+	ep.end()
+}
+
+// Parking is kept work that depends on something which the program may never do.
+type Parking struct {
+	epoch *Epoch
+	// unmet, unless nil, is the error of an epoch that has nothing else left.
+	unmet func() *fault.Error
+	drop  progress.Handler
+}
+
+// Park is Keep until Leave. If the epoch fails first, it has drop run like a handler, which must
+// Leave unless that has happened meanwhile. unmet is called under the rank's lock.
+func (ep *Epoch) Park(unmet func() *fault.Error, drop progress.Handler) *Parking {
+	ep.Keep()
+	s, p := ep.scheduler, &Parking{ep, unmet, drop}
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if s.parked == nil {
+		s.parked = map[*Parking]struct{}{}
+	}
+	if s.parked[p] = struct{}{}; ep.failure != nil {
+		p.evict()
+	}
+	return p
+}
+
+func (p *Parking) evict() {
+	ep := p.epoch.carrying()
+	ep.node.Begin()
+	ep.scheduler.unflushed = append(ep.scheduler.unflushed, unflushed{ep, p.drop})
+}
+
+// Leave undoes Park.
+func (p *Parking) Leave() {
+	s := p.epoch.scheduler
+	s.loop.Lock()
+	delete(s.parked, p)
+	s.loop.Unlock()
+	p.epoch.Release()
+}
+
+func (ep *Epoch) evictParked() {
+	for p := range ep.scheduler.parked {
+		if p.epoch == ep {
+			p.evict()
+		}
+	}
+}
+
+// unmet returns the error of some parked work of an epoch, or of any if that is nil.
+func (s *Scheduler) unmet(ep *Epoch) *fault.Error {
+	for p := range s.parked {
+		if p.unmet != nil && (ep == nil || p.epoch == ep) {
+			return p.unmet()
+		}
+	}
+	return nil
+}
+
+// Unmet describes some work that the rank has parked, or is "". The lock is held.
+func (s *Scheduler) Unmet() string {
+	if err := s.unmet(nil); err != nil {
+		return err.Detail
+	}
+	return ""
+}
+
+// carries reports whether a message is a carrier's.
+func (s *Scheduler) carries(m *inbox.Message) bool {
+	o := s.object(m.Stream)
+	return o != nil && o.carrier
+}
+
+// refuseAnyUnlike fails an epoch unless all ranks have the same methods: a carrier's messages
+// may go to any of them.
+func (o *Object) refuseAnyUnlike(ep *Epoch, call string) *fault.Error {
+	method := slices.IndexFunc(o.methods, func(m Method) bool { return len(m.unlike) > 0 })
+	if method < 0 {
+		return nil
+	}
+	return o.refuseUnlike(ep, call, method, func(int) bool { return true })
+}
