@@ -22,6 +22,8 @@ type Layout struct {
 	size         int
 	number       kernel.Number
 	hash         uint64
+	// combining is set in a layout of accumulators.
+	combining *kernel.Kernel
 	// witness is a nil pointer to the Go type, if there is one, which a type assertion
 	// recognises in one comparison.
 	witness any
@@ -40,6 +42,15 @@ func New(name, fields string, size int, number kernel.Number) *Layout {
 	return l
 }
 
+// Accumulators returns a layout whose elements are k's accumulators, and which every built-in op
+// combines as k does, without widening or finishing. Ranks compare only its name and size, so the
+// name should tell the type and the op. Each call makes a new Layout: callers keep it.
+func Accumulators(name string, k *kernel.Kernel) *Layout {
+	l := New(name, fmt.Sprintf("[%d]uint8", k.AccSize), k.AccSize, kernel.Number{})
+	l.combining = &kernel.Kernel{ElemSize: k.AccSize, AccSize: k.AccSize, Combine: k.Combine}
+	return l
+}
+
 // String returns the type's name, such as "float32" or "main.particle".
 func (l *Layout) String() string { return l.name }
 
@@ -54,7 +65,8 @@ func (l *Layout) Size() int { return l.size }
 var floatType = regexp.MustCompile(`(^|[ \]])(b?float|complex)\d+($|;| })`)
 
 // HasFloats reports whether any part of an element is a floating-point number.
-func (l *Layout) HasFloats() bool { return floatType.MatchString(l.fields) }
+// Accumulators may be, so they count.
+func (l *Layout) HasFloats() bool { return l.combining != nil || floatType.MatchString(l.fields) }
 
 // Hash is equal on two ranks if the name, size and fields are.
 func (l *Layout) Hash() uint64 { return l.hash }
@@ -63,7 +75,12 @@ func (l *Layout) Hash() uint64 { return l.hash }
 func (l *Layout) Err() error { return l.err }
 
 // Kernel returns the arithmetic of a built-in op on such elements.
-func (l *Layout) Kernel(op kernel.Op) (*kernel.Kernel, error) { return l.number.Kernel(l.name, op) }
+func (l *Layout) Kernel(op kernel.Op) (*kernel.Kernel, error) {
+	if l.combining != nil {
+		return l.combining, nil
+	}
+	return l.number.Kernel(l.name, op)
+}
 
 // GoType returns the type of a layout that [Of] has returned.
 func (l *Layout) GoType() reflect.Type { return reflect.TypeOf(l.witness).Elem() }

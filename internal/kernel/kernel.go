@@ -67,6 +67,10 @@ const (
 	Xor
 	MinLoc
 	MaxLoc
+	// StableSum and StableAvg give bits that depend only on the multiset of inputs: see
+	// [binned]. An accumulator of zero bytes is their identity. On integers they are Sum and Avg.
+	StableSum
+	StableAvg
 )
 
 // refill is the portable Refill.

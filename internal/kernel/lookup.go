@@ -59,6 +59,12 @@ func (n Number) find(op Op) *Kernel {
 	if id.typ == Located {
 		id.typ = n.Value
 	}
+	switch {
+	case id.typ < Float16 && op == StableSum:
+		id.op = Sum
+	case id.typ < Float16 && op == StableAvg:
+		id.op = Avg
+	}
 	k, ok := cache.Load(id)
 	if !ok {
 		k, _ = cache.LoadOrStore(id, build(id, best))
@@ -79,6 +85,9 @@ func build(id key, l level) *Kernel {
 // Functions that return a loop as a closure are marked noinline: the compiler
 // would copy the closure, and inline nothing within the copy.
 func twin(id key) *Kernel {
+	if id.op == StableSum || id.op == StableAvg {
+		return stableKernel(id)
+	}
 	switch id.typ {
 	case Bool:
 		return bitwiseKernel[uint8](id.op)

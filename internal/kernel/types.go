@@ -26,6 +26,7 @@ func (t Type) String() string {
 var opNames = [...]string{
 	Sum: "Sum", Prod: "Prod", Min: "Min", Max: "Max", Avg: "Avg",
 	And: "And", Or: "Or", Xor: "Xor", MinLoc: "MinLoc", MaxLoc: "MaxLoc",
+	StableSum: "StableSum", StableAvg: "StableAvg",
 }
 
 // String returns the name under which the op is exported.

@@ -1,0 +1,198 @@
+package kernel
+
+import (
+	"math/bits"
+	"unsafe"
+)
+
+// binned is the accumulator of StableSum and StableAvg. The exponents of a float format are
+// cut into bins of 32 at fixed places, which cuts each input into 32-bit digits. An
+// accumulator has the sums of the digits in four bins, from the highest that an input has
+// reached downward. Nothing is carried between bins until the end, so a bin's sum is either
+// exact or dropped whole, and which of the two depends only on the largest input.
+//
+// Each input thus loses less than 2^-96 of the largest input's magnitude, and their sum is
+// rounded once, to nearest even. It holds 2^31 inputs. Its zero value is the empty sum.
+type binned struct {
+	d0, d1, d2, d3 int64 // d0 is the sum in bin top, d1 that in the bin below, and so on
+	top            uint32
+	seen           inputKinds
+}
+
+// inputKinds is a set of what a sum's digits do not show.
+type inputKinds uint32
+
+const (
+	notMinusZero inputKinds = 1 << iota
+	minusZero
+	plusInf
+	minusInf
+	notANumber = plusInf | minusInf
+)
+
+// format describes a binary float by the widths of its fields.
+type format struct{ exponent, fraction uint }
+
+// floatBits holds a float of any format.
+type floatBits interface{ uint16 | uint32 | uint64 }
+
+var formats = map[Type]format{
+	Float16: {5, 10}, BFloat16: {8, 7},
+	Float32: {8, 23}, Float64: {11, 52}, Complex64: {8, 23}, Complex128: {11, 52},
+}
+
+func (f format) sign() uint64 { return 1 << ((f.exponent + f.fraction) & 63) }
+func (f format) inf() uint64  { return f.sign() - 1<<(f.fraction&63) }
+func (f format) one() uint64  { return f.inf() >> 1 & f.inf() }
+func (f format) nan() uint64  { return f.inf() | 1<<(f.fraction-1) }
+
+// stableKernel returns the StableSum or StableAvg of a float or complex type.
+func stableKernel(id key) *Kernel {
+	f, mean := formats[id.typ], id.op == StableAvg
+	switch id.typ {
+	case Float16, BFloat16:
+		return binnedKernel[uint16](f, 1, mean)
+	case Float32:
+		return binnedKernel[uint32](f, 1, mean)
+	case Float64:
+		return binnedKernel[uint64](f, 1, mean)
+	case Complex64:
+		return binnedKernel[uint32](f, 2, mean)
+	case Complex128:
+		return binnedKernel[uint64](f, 2, mean)
+	}
+	return nil
+}
+
+// binnedKernel sums elements that consist of the given number of floats.
+func binnedKernel[B floatBits](f format, parts int, mean bool) *Kernel {
+	return &Kernel{
+		ElemSize: parts * sizeOf[B](), AccSize: parts * sizeOf[binned](),
+		Widen:   func(acc, elem unsafe.Pointer, n int) { widenBinned[B](f, acc, elem, parts*n) },
+		Combine: func(out, echo, left, right unsafe.Pointer, n int) { sumBinned(out, echo, left, right, parts*n) },
+		Finish: func(elem, acc unsafe.Pointer, n, inputs int) {
+			divisor := uint64(1)
+			if mean {
+				divisor = uint64(max(inputs, 1))
+			}
+			for i := range parts * n {
+				*at[B](elem, i) = B(at[binned](acc, i).round(f, divisor))
+			}
+		},
+	}
+}
+
+func widenBinned[B floatBits](f format, acc, elem unsafe.Pointer, n int) {
+	width := 8 * unsafe.Sizeof(B(0))
+	inf := f.inf() << (64 - width)
+	for i := range n {
+		x, a := uint64(*at[B](elem, i))<<(64-width), at[binned](acc, i)
+		magnitude, sign := x&^(1<<63), int64(x)>>63
+		exponent := magnitude >> ((63 - f.exponent) & 63)
+		significand, seen := x<<(f.exponent&63)|1<<63, notMinusZero
+		switch {
+		case exponent == 0:
+			exponent, significand = 1, significand&^(1<<63)
+			if x == 1<<63 {
+				seen = minusZero
+			}
+		case magnitude > inf:
+			seen = notANumber
+		case magnitude == inf:
+			seen = plusInf << (x >> 63)
+		}
+		// The leading bit goes to its place in the top digit. 53 bits never reach the fourth.
+		high, low := significand>>(^exponent&31), significand<<33<<(exponent&31)
+		a.d0, a.d1, a.d2, a.d3 = int64(high>>32)^sign-sign, int64(uint32(high))^sign-sign, int64(low>>32)^sign-sign, 0
+		a.top, a.seen = uint32(exponent>>5), seen
+	}
+}
+
+func sumBinned(out, echo, left, right unsafe.Pointer, n int) {
+	for i := range n {
+		a, b := at[binned](left, i), at[binned](right, i)
+		if a.top < b.top {
+			a, b = b, a
+		}
+		d0, d1, d2, d3, top, seen := a.d0, a.d1, a.d2, a.d3, a.top, a.seen|b.seen
+		switch top - b.top {
+		case 0:
+			d0, d1, d2, d3 = d0+b.d0, d1+b.d1, d2+b.d2, d3+b.d3
+		case 1:
+			d1, d2, d3 = d1+b.d0, d2+b.d1, d3+b.d2
+		case 2:
+			d2, d3 = d2+b.d0, d3+b.d1
+		case 3:
+			d3 += b.d0
+		}
+		a, b = at[binned](out, i), at[binned](echo, i)
+		a.d0, a.d1, a.d2, a.d3, a.top, a.seen = d0, d1, d2, d3, top, seen
+		b.d0, b.d1, b.d2, b.d3, b.top, b.seen = d0, d1, d2, d3, top, seen
+	}
+}
+
+// round returns the bits of the float nearest to the sum over divisor.
+func (a *binned) round(f format, divisor uint64) uint64 {
+	if a.seen&notMinusZero == 0 || a.seen&notANumber != 0 {
+		return a.seen.result(f)
+	}
+	// Carry between the digits, into the 192-bit integer w2:w1:w0, and take its magnitude.
+	w0, carry := bits.Add64(uint64(a.d3), uint64(a.d2)<<32, 0)
+	w1, carry := bits.Add64(uint64(a.d1), uint64(a.d0)<<32, carry)
+	w2 := uint64(a.d1>>63+a.d0>>32) + carry
+	spill := a.d3>>63 + a.d2>>32
+	w1, carry = bits.Add64(w1, uint64(spill), 0)
+	w2 += uint64(spill>>63) + carry
+	sign := uint64(int64(w2) >> 63)
+	w0, borrow := bits.Sub64(w0^sign, sign, 0)
+	w1, borrow = bits.Sub64(w1^sign, sign, borrow)
+	w2, _ = bits.Sub64(w2^sign, sign, borrow)
+	if w2|w1|w0 == 0 {
+		return 0
+	}
+
+	exponent := 32*int(a.top) + 95 // biased, of the top bit of w2
+	for w2 == 0 {
+		w2, w1, w0, exponent = w1, w0, 0, exponent-64
+	}
+	if divisor > 1 {
+		var rest uint64
+		w2, rest = bits.Div64(0, w2, divisor)
+		w1, rest = bits.Div64(rest, w1, divisor)
+		w0, rest = bits.Div64(rest, w0, divisor)
+		w0 |= min(rest, 1)
+		if w2 == 0 {
+			w2, w1, w0, exponent = w1, w0, 0, exponent-64
+		}
+	}
+	shift := uint(bits.LeadingZeros64(w2)) & 63
+	significand := w2<<shift | w1>>1>>(63-shift) | min(w1<<shift|w0, 1)
+	return f.nearest(significand, exponent-int(shift)) | sign&f.sign()
+}
+
+// result is the sum of inputs that include an infinity or NaN, or nothing but -0.
+func (seen inputKinds) result(f format) uint64 {
+	switch {
+	case seen&notANumber == notANumber:
+		return f.nan()
+	case seen&plusInf != 0:
+		return f.inf()
+	case seen&minusInf != 0:
+		return f.inf() | f.sign()
+	case seen == minusZero:
+		return f.sign()
+	}
+	return 0
+}
+
+// nearest rounds a significand whose top bit is set, and has the given biased exponent.
+// Its lowest bit stands for all that lie below.
+func (f format) nearest(significand uint64, exponent int) uint64 {
+	if exponent < 1 {
+		shift := uint(min(1-exponent, 64))
+		significand, exponent = significand>>shift|min(significand<<(64-shift), 1), 1
+	}
+	kept, dropped := significand>>((63-f.fraction)&63), significand<<((f.fraction+1)&63)
+	_, up := bits.Add64(dropped, 1<<63-1, kept&1)
+	return min(uint64(exponent-1)<<(f.fraction&63)+kept+up, f.inf())
+}
