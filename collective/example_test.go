@@ -216,3 +216,24 @@ func ExampleExchange() {
 	}
 	// Output: map[2:[{0.5}]]
 }
+
+func ExampleTotal() {
+	energies := []float64{1e16, 1, 0.25, -1e16, 0.5}
+	for ranks := 1; ranks <= 3; ranks++ {
+		err := runtime.Run(context.Background(), func(ctx context.Context, world *runtime.Comm) error {
+			own := energies[len(energies)*world.Rank()/ranks : len(energies)*(world.Rank()+1)/ranks]
+			total, err := collective.Total(ctx, world, own)
+			if err == nil && world.Rank() == 0 {
+				fmt.Println(total)
+			}
+			return err
+		}, runtime.Ranks(ranks))
+		if err != nil {
+			log.Fatal(err)
+		}
+	}
+	// Output:
+	// 1.75
+	// 1.75
+	// 1.75
+}

@@ -16,6 +16,10 @@ type Op typed.Op
 var (
 	// Sum adds numbers. Integers wrap.
 	Sum = builtin(kernel.Sum)
+	// StableSum is a Sum whose bits depend only on the values, not on their order, the
+	// algorithm or the hosts. It adds floats in fixed point, down to 2^-96 of the largest
+	// one's magnitude, and rounds once. See [Total] for ranks that have several values.
+	StableSum = builtin(kernel.StableSum)
 	// Prod multiplies numbers. Integers wrap.
 	Prod = builtin(kernel.Prod)
 	// Min is Go's min: NaN wins, and -0 is less than +0.

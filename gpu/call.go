@@ -13,6 +13,7 @@ import (
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/kernel"
 )
 
 // runner is a Device as the engine sees it.
@@ -123,6 +124,8 @@ func (c *call) hostOnly(comm *engine.Comm) string {
 		return "a buffer is in host memory"
 	case h.Op == plan.Custom:
 		return "the op is a Func"
+	case h.Op == kernel.StableSum || h.Op == kernel.StableAvg:
+		return "the op is " + h.Op.String()
 	case comm.NamesAlgorithm(&h.Spec):
 		return "an algorithm is named"
 	}

@@ -134,6 +134,8 @@ func TestPathChoice(t *testing.T) {
 		{"forced host", 2, 1, sumOf(atThreshold, Force(Host)), staging, "host"},
 		{"named algorithm", 2, 2, onZeros[float32](atThreshold, collective.Sum, nil, collective.Using(collective.Ring)), staging, "host"},
 		{"Func", 2, 1, onZeros[int](atThreshold, collective.Func(func(a, _ int) int { return a }), nil), staging, "host"},
+		{"StableSum", 2, 2, onZeros[float32](atThreshold, collective.StableSum, []Option{Force(NCCL)}), staging, "host"},
+		{"StableSum on one GPU", 2, 1, onZeros[int32](atThreshold, collective.StableSum, nil), staging, "host"},
 		{"one GPU", 3, 1, sumOf(1), func(m *mocks) { m.expectKernel("Sum_float32", 1, 1) }, "shared"},
 		{"mixed", 3, 2, sumOf(5), func(m *mocks) {
 			m.expectKernel("Sum_float32", 2, 2)

@@ -156,6 +156,7 @@ func onlyOnHost(r *rig) {
 		})
 		require.Equal(r.T, "ring", collective.LastAlgorithm(r.world))
 	}
+	compare[float32](r, r.world, trial{kind: schedule.Allreduce, op: kernel.StableSum, count: 999})
 	b := place(r, []int{r.world.Rank() + 1})
 	r.ok(collective.AllreduceData(r.ctx, r.world, b, b, collective.Func(func(left, right int) int {
 		for digits := right; digits > 0; digits /= 10 {

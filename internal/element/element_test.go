@@ -3,6 +3,7 @@ package element
 import (
 	"reflect"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/require"
 
@@ -75,4 +76,18 @@ func TestFloatsAreFoundAtAnyDepth(t *testing.T) {
 	for _, l := range []*Layout{Of[int](), Of[[2]bool](), Of[struct{ float32 int }]()} {
 		require.False(t, l.HasFloats(), l.Fields())
 	}
+}
+
+func TestAccumulatorsOnlyCombine(t *testing.T) {
+	mean, err := Of[int32]().Kernel(kernel.Avg)
+	require.NoError(t, err)
+	l := Accumulators("Avg of int32", mean)
+	k, err := l.Kernel(kernel.Avg)
+	require.NoError(t, err)
+	require.Equal(t, []int{8, 8, 8}, []int{l.Size(), k.ElemSize, k.AccSize})
+	require.True(t, k.Widen == nil && k.Finish == nil && k.Pair == nil)
+	sum := int64(1) << 40
+	at := unsafe.Pointer(&sum)
+	k.Combine(at, at, at, at, 1)
+	require.EqualValues(t, int64(1)<<41, sum)
 }

@@ -40,7 +40,7 @@ func (n Number) Kernel(name string, op Op) (*Kernel, error) {
 		return k, nil
 	}
 	var valid []string
-	for other := Sum; other <= MaxLoc; other++ {
+	for other := Sum; other <= StableSum; other++ {
 		if n.find(other) != nil {
 			valid = append(valid, other.String())
 		}

@@ -50,11 +50,11 @@ func TestForRefusesMeaninglessOps(t *testing.T) {
 		want  string
 	}{
 		{true, kernel.Sum, "op Sum has no meaning for bool, which takes And, Or, Xor"},
-		{1i, kernel.Min, "op Min has no meaning for complex128, which takes Sum, Prod, Avg"},
-		{weight{}, kernel.Xor, "op Xor has no meaning for kernel_test.weight, which takes Sum, Prod, Min, Max, Avg"},
-		{1.0, kernel.MinLoc, "op MinLoc has no meaning for float64, which takes Sum, Prod, Min, Max, Avg"},
+		{1i, kernel.Min, "op Min has no meaning for complex128, which takes Sum, Prod, Avg, StableSum"},
+		{weight{}, kernel.Xor, "op Xor has no meaning for kernel_test.weight, which takes Sum, Prod, Min, Max, Avg, StableSum"},
+		{1.0, kernel.MinLoc, "op MinLoc has no meaning for float64, which takes Sum, Prod, Min, Max, Avg, StableSum"},
 		{best{}, kernel.Max, "op Max has no meaning for kernel_test.best, which takes MinLoc, MaxLoc"},
-		{1.0, 0, "op Op(0) has no meaning for float64, which takes Sum, Prod, Min, Max, Avg"},
+		{1.0, 0, "op Op(0) has no meaning for float64, which takes Sum, Prod, Min, Max, Avg, StableSum"},
 		{[2]int{}, kernel.Sum, "op Sum has no meaning for [2]int: combine that type with a Func op"},
 	} {
 		_, err := kernel.For(reflect.TypeOf(c.value), c.op)

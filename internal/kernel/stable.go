@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"math"
 	"math/bits"
 	"unsafe"
 )
@@ -36,37 +37,45 @@ type format struct{ exponent, fraction uint }
 // floatBits holds a float of any format.
 type floatBits interface{ uint16 | uint32 | uint64 }
 
-var formats = map[Type]format{
-	Float16: {5, 10}, BFloat16: {8, 7},
-	Float32: {8, 23}, Float64: {11, 52}, Complex64: {8, 23}, Complex128: {11, 52},
-}
+var (
+	single, double = format{8, 23}, format{11, 52}
+
+	formats = map[Type]format{
+		Float16: {5, 10}, BFloat16: {8, 7}, Float32: single, Float64: double, Complex64: single, Complex128: double,
+	}
+)
 
 func (f format) sign() uint64 { return 1 << ((f.exponent + f.fraction) & 63) }
 func (f format) inf() uint64  { return f.sign() - 1<<(f.fraction&63) }
 func (f format) one() uint64  { return f.inf() >> 1 & f.inf() }
 func (f format) nan() uint64  { return f.inf() | 1<<(f.fraction-1) }
 
+// offset is added to a biased exponent to find its bin. It puts 1 in the middle of one, so that
+// most everyday inputs share a bin, and branches on it are predicted.
+func (f format) offset() uint64 { return (17 - 1<<((f.exponent-1)&63)) & 31 }
+
 // stableKernel returns the StableSum or StableAvg of a float or complex type.
 func stableKernel(id key) *Kernel {
 	f, mean := formats[id.typ], id.op == StableAvg
 	switch id.typ {
 	case Float16, BFloat16:
-		return binnedKernel[uint16](f, 1, mean)
+		return binnedKernel[uint16](f, 1, mean, nil)
 	case Float32:
-		return binnedKernel[uint32](f, 1, mean)
+		return binnedKernel[uint32](f, 1, mean, stablePair32)
 	case Float64:
-		return binnedKernel[uint64](f, 1, mean)
+		return binnedKernel[uint64](f, 1, mean, stablePair64)
 	case Complex64:
-		return binnedKernel[uint32](f, 2, mean)
+		return binnedKernel[uint32](f, 2, mean, stablePair32)
 	case Complex128:
-		return binnedKernel[uint64](f, 2, mean)
+		return binnedKernel[uint64](f, 2, mean, stablePair64)
 	}
 	return nil
 }
 
-// binnedKernel sums elements that consist of the given number of floats.
-func binnedKernel[B floatBits](f format, parts int, mean bool) *Kernel {
-	return &Kernel{
+// binnedKernel sums elements that consist of the given number of floats. pair, which may be nil,
+// is the Pair of their sum.
+func binnedKernel[B floatBits](f format, parts int, mean bool, pair Combine) *Kernel {
+	k := &Kernel{
 		ElemSize: parts * sizeOf[B](), AccSize: parts * sizeOf[binned](),
 		Widen:   func(acc, elem unsafe.Pointer, n int) { widenBinned[B](f, acc, elem, parts*n) },
 		Combine: func(out, echo, left, right unsafe.Pointer, n int) { sumBinned(out, echo, left, right, parts*n) },
@@ -76,15 +85,52 @@ func binnedKernel[B floatBits](f format, parts int, mean bool) *Kernel {
 				divisor = uint64(max(inputs, 1))
 			}
 			for i := range parts * n {
-				*at[B](elem, i) = B(at[binned](acc, i).round(f, divisor))
+				*at[B](elem, i) = B(at[binned](acc, i).round(f, 0, divisor))
 			}
 		},
 	}
+	if pair != nil && !mean {
+		k.Pair = func(out, echo, left, right unsafe.Pointer, n int) { pair(out, echo, left, right, parts*n) }
+	}
+	return k
+}
+
+// stablePair32 adds plainly: a float32 that would lose digits is too small to move the other.
+func stablePair32(out, echo, left, right unsafe.Pointer, n int) {
+	nan := uint32(single.nan())
+	for i := range n {
+		v := math.Float32bits(*at[float32](left, i) + *at[float32](right, i))
+		if v<<1 > 0xff<<24 {
+			v = nan
+		}
+		*at[uint32](out, i), *at[uint32](echo, i) = v, v
+	}
+}
+
+// stablePair64 adds plainly, unless the smaller input may both lose digits and move the other.
+func stablePair64(out, echo, left, right unsafe.Pointer, n int) {
+	const whole, negligible = 44, 56 // gaps between exponents
+	for i := range n {
+		a, b := *at[uint64](left, i), *at[uint64](right, i)
+		v, gap := math.Float64bits(math.Float64frombits(a)+math.Float64frombits(b)), int(a<<1>>53)-int(b<<1>>53)
+		if v<<1 > 0x7ff<<53 || uint(gap+whole) > 2*whole && max(gap, -gap) < negligible {
+			v = binnedPair64(a, b)
+		}
+		*at[uint64](out, i), *at[uint64](echo, i) = v, v
+	}
+}
+
+func binnedPair64(a, b uint64) uint64 {
+	var accs [2]binned
+	sum := unsafe.Pointer(&accs)
+	widenBinned[uint64](double, sum, unsafe.Pointer(&[2]uint64{a, b}), 2)
+	sumBinned(sum, sum, sum, unsafe.Pointer(&accs[1]), 1)
+	return accs[0].round(double, 0, 1)
 }
 
 func widenBinned[B floatBits](f format, acc, elem unsafe.Pointer, n int) {
 	width := 8 * unsafe.Sizeof(B(0))
-	inf := f.inf() << (64 - width)
+	inf, offset := f.inf()<<(64-width), f.offset()
 	for i := range n {
 		x, a := uint64(*at[B](elem, i))<<(64-width), at[binned](acc, i)
 		magnitude, sign := x&^(1<<63), int64(x)>>63
@@ -101,6 +147,7 @@ func widenBinned[B floatBits](f format, acc, elem unsafe.Pointer, n int) {
 		case magnitude == inf:
 			seen = plusInf << (x >> 63)
 		}
+		exponent += offset
 		// The leading bit goes to its place in the top digit. 53 bits never reach the fourth.
 		high, low := significand>>(^exponent&31), significand<<33<<(exponent&31)
 		a.d0, a.d1, a.d2, a.d3 = int64(high>>32)^sign-sign, int64(uint32(high))^sign-sign, int64(low>>32)^sign-sign, 0
@@ -131,15 +178,16 @@ func sumBinned(out, echo, left, right unsafe.Pointer, n int) {
 	}
 }
 
-// round returns the bits of the float nearest to the sum over divisor.
-func (a *binned) round(f format, divisor uint64) uint64 {
+// round returns the bits of the float nearest to the sum over divisor. above is the sum in
+// the bin over the top one.
+func (a *binned) round(f format, above int64, divisor uint64) uint64 {
 	if a.seen&notMinusZero == 0 || a.seen&notANumber != 0 {
 		return a.seen.result(f)
 	}
 	// Carry between the digits, into the 192-bit integer w2:w1:w0, and take its magnitude.
 	w0, carry := bits.Add64(uint64(a.d3), uint64(a.d2)<<32, 0)
 	w1, carry := bits.Add64(uint64(a.d1), uint64(a.d0)<<32, carry)
-	w2 := uint64(a.d1>>63+a.d0>>32) + carry
+	w2 := uint64(above+a.d1>>63+a.d0>>32) + carry
 	spill := a.d3>>63 + a.d2>>32
 	w1, carry = bits.Add64(w1, uint64(spill), 0)
 	w2 += uint64(spill>>63) + carry
@@ -151,7 +199,7 @@ func (a *binned) round(f format, divisor uint64) uint64 {
 		return 0
 	}
 
-	exponent := 32*int(a.top) + 95 // biased, of the top bit of w2
+	exponent := 32*int(a.top) - int(f.offset()) + 95 // biased, of the top bit of w2
 	for w2 == 0 {
 		w2, w1, w0, exponent = w1, w0, 0, exponent-64
 	}

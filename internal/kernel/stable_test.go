@@ -184,6 +184,55 @@ func TestStableHoldsTwoToThe31Inputs(t *testing.T) {
 	}
 }
 
+func TestStablePairMatchesTheStages(t *testing.T) {
+	r := rand.New(rand.NewPCG(6, 6))
+	for _, typ := range []Type{Float32, Float64, Complex64, Complex128} {
+		k := Number{Type: typ}.find(StableSum)
+		check := func(a, b []byte) {
+			got := slices.Clone(a)
+			k.Pair(start(got), start(got), start(got), start(b), 1)
+			require.Equal(t, inAnyOrder(r, k, [][]byte{a, b}), got, "%v %x %x", typ, a, b)
+		}
+		for range 1000 {
+			check(elements[typ].draw(r), elements[typ].draw(r))
+		}
+		// Only the last bit of the smaller input breaks the tie.
+		for i := range 32 * 16 {
+			big, gap := math.Ldexp(1, i/16), i%16
+			switch typ {
+			case Float32:
+				check(bytesOf(float32(big)), bytesOf(float32(math.Ldexp(big+big/(1<<23), -16-gap))))
+			case Float64:
+				check(bytesOf(big), bytesOf(math.Ldexp(big+big/(1<<52), -43-gap)))
+				check(bytesOf(-math.Ldexp(big+big/(1<<52), -43-gap)), bytesOf(big))
+			}
+		}
+	}
+}
+
+func TestSubtotalsMatchTheStagesAndHoldMore(t *testing.T) {
+	r, n := rand.New(rand.NewPCG(7, 7)), Number{Type: Float64}
+	k := n.find(StableSum)
+	for _, count := range []int{1, 3, subtotalLanes, 3*subtotalLanes + 5, 2*subtotalBlock + 1} {
+		values, acc := make([]float64, count), make([]byte, 2*k.AccSize)
+		for i := range values {
+			// The top bin rises as the run goes on.
+			values[i] = math.Ldexp(r.NormFloat64()+1, r.IntN(1+200*i/count))
+			k.Widen(start(acc[k.AccSize:]), unsafe.Pointer(&values[i]), 1)
+			k.Combine(start(acc), start(acc), start(acc), start(acc[k.AccSize:]), 1)
+		}
+		var want, got float64
+		k.Finish(unsafe.Pointer(&want), start(acc), 1, count)
+		subtotal := n.Subtotal(unsafe.Pointer(&values[0]), count)
+		for range 32 {
+			n.Total(unsafe.Pointer(&got), slices.Clone(subtotal))
+			require.Equal(t, bytesOf(want), bytesOf(got), count)
+			k.Combine(start(subtotal), start(subtotal), start(subtotal), start(subtotal), 2)
+			want *= 2
+		}
+	}
+}
+
 func TestStableOpsOfIntegersAreThePlainOnes(t *testing.T) {
 	for typ := Bool; typ <= Uint64; typ++ {
 		n := Number{Type: typ}
