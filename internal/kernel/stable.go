@@ -129,52 +129,62 @@ func binnedPair64(a, b uint64) uint64 {
 }
 
 func widenBinned[B floatBits](f format, acc, elem unsafe.Pointer, n int) {
-	width := 8 * unsafe.Sizeof(B(0))
-	inf, offset := f.inf()<<(64-width), f.offset()
-	for i := range n {
-		x, a := uint64(*at[B](elem, i))<<(64-width), at[binned](acc, i)
-		magnitude, sign := x&^(1<<63), int64(x)>>63
-		exponent := magnitude >> ((63 - f.exponent) & 63)
-		significand, seen := x<<(f.exponent&63)|1<<63, notMinusZero
-		switch {
-		case exponent == 0:
-			exponent, significand = 1, significand&^(1<<63)
-			if x == 1<<63 {
-				seen = minusZero
+	// Multiplying is quicker than shifting by a variable.
+	scale, offset := uint64(1)<<f.exponent, f.offset()
+	elems, accs := unsafe.Slice((*B)(elem), n), unsafe.Slice((*binned)(acc), n)
+	for i, b := range elems {
+		x, a := uint64(b)<<(64-8*unsafe.Sizeof(b)), &accs[i]
+		exponent, fraction := bits.Mul64(x<<1, scale)
+		significand, sign := fraction>>1|1<<63, int64(x)>>63
+		a.seen = notMinusZero
+		if exponent-1 >= scale-2 {
+			switch {
+			case x == 1<<63:
+				a.seen = minusZero
+			case exponent != 0 && fraction != 0:
+				a.seen = notANumber
+			case exponent != 0:
+				a.seen = plusInf << (x >> 63)
 			}
-		case magnitude > inf:
-			seen = notANumber
-		case magnitude == inf:
-			seen = plusInf << (x >> 63)
+			exponent, significand = 1, fraction>>1
 		}
 		exponent += offset
 		// The leading bit goes to its place in the top digit. 53 bits never reach the fourth.
-		high, low := significand>>(^exponent&31), significand<<33<<(exponent&31)
-		a.d0, a.d1, a.d2, a.d3 = int64(high>>32)^sign-sign, int64(uint32(high))^sign-sign, int64(low>>32)^sign-sign, 0
-		a.top, a.seen = uint32(exponent>>5), seen
+		high, low := bits.Mul64(significand, 1<<32<<(exponent&31))
+		high = high<<1 | low>>63
+		a.d0, a.d1, a.d2, a.d3 = int64(high>>32)^sign-sign, int64(uint32(high))^sign-sign, int64(uint32(low>>31))^sign-sign, 0
+		a.top = uint32(exponent >> 5)
 	}
 }
 
 func sumBinned(out, echo, left, right unsafe.Pointer, n int) {
-	for i := range n {
-		a, b := at[binned](left, i), at[binned](right, i)
+	outs, lefts, rights := unsafe.Slice((*binned)(out), n), unsafe.Slice((*binned)(left), n), unsafe.Slice((*binned)(right), n)
+	for i := range outs {
+		a, b, sum := &lefts[i], &rights[i], &outs[i]
+		if a.top == b.top {
+			sum.d0 = a.d0 + b.d0
+			sum.d1 = a.d1 + b.d1
+			sum.d2 = a.d2 + b.d2
+			sum.d3 = a.d3 + b.d3
+			sum.top, sum.seen = a.top, a.seen|b.seen
+			continue
+		}
 		if a.top < b.top {
 			a, b = b, a
 		}
-		d0, d1, d2, d3, top, seen := a.d0, a.d1, a.d2, a.d3, a.top, a.seen|b.seen
-		switch top - b.top {
-		case 0:
-			d0, d1, d2, d3 = d0+b.d0, d1+b.d1, d2+b.d2, d3+b.d3
+		var d1, d2, d3 int64
+		switch a.top - b.top {
 		case 1:
-			d1, d2, d3 = d1+b.d0, d2+b.d1, d3+b.d2
+			d1, d2, d3 = b.d0, b.d1, b.d2
 		case 2:
-			d2, d3 = d2+b.d0, d3+b.d1
+			d2, d3 = b.d0, b.d1
 		case 3:
-			d3 += b.d0
+			d3 = b.d0
 		}
-		a, b = at[binned](out, i), at[binned](echo, i)
-		a.d0, a.d1, a.d2, a.d3, a.top, a.seen = d0, d1, d2, d3, top, seen
-		b.d0, b.d1, b.d2, b.d3, b.top, b.seen = d0, d1, d2, d3, top, seen
+		*sum = binned{a.d0, a.d1 + d1, a.d2 + d2, a.d3 + d3, a.top, a.seen | b.seen}
+	}
+	if echo != out {
+		copy(unsafe.Slice((*binned)(echo), n), outs)
 	}
 }
 
