@@ -5,6 +5,7 @@ package checkpoint
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"path/filepath"
 
 	"github.com/tutti/tutti/collective"
@@ -86,11 +87,15 @@ func Load(ctx context.Context, c *runtime.Comm, dir string, want Description, us
 		return agree.OnError(ctx, c, loadCall, inFile(f.manifest(), err))
 	}
 	for _, r := range share(m.Parts, c.Rank(), c.Size()) {
-		err = readPart(ctx, f.part(m.Generation, r.part), m.Parts[r.part], r.from, r.to,
-			func(record []byte) error { return use(&saved, record) })
+		path := f.part(m.Generation, r.part)
+		err = readPart(ctx, path, m.Parts[r.part], r.from, r.to, func(record []byte) error { return use(&saved, record) })
 		if err != nil {
+			err = inFile(path, err)
 			break
 		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = errors.New(err.Error()) // or a program would take it for no checkpoint, and start afresh
 	}
 	return agree.OnError(ctx, c, loadCall, err)
 }

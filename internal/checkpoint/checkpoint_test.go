@@ -1,10 +1,17 @@
 package checkpoint
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -79,4 +86,170 @@ func TestAnyNumberOfRanksLoads(t *testing.T) {
 			}
 		})
 	}
+}
+
+// requireRefusal requires that every rank's error is the same, and not that of no checkpoint.
+func requireRefusal(t *testing.T, errs []error, kind error, says ...string) {
+	t.Helper()
+	for _, err := range errs {
+		ranktest.RequireError(t, err, kind, says...)
+		require.EqualError(t, err, errs[0].Error())
+		require.NotErrorIs(t, err, fs.ErrNotExist)
+	}
+}
+
+// files lists what is under dir, with generations' names replaced by "G".
+func files(t *testing.T, dir string) (found []string) {
+	require.NoError(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, _ fs.DirEntry, err error) error {
+		if first, _, _ := strings.Cut(path, "/"); generationName.MatchString(first) {
+			path = "G" + path[len(first):]
+		}
+		found = append(found, path)
+		return err
+	}))
+	slices.Sort(found)
+	return found[1:]
+}
+
+func currentPart(t *testing.T, dir string, rank int) string {
+	m, err := folder(dir).current()
+	require.NoError(t, err)
+	return folder(dir).part(m.Generation, rank)
+}
+
+func TestDamageIsNamed(t *testing.T) {
+	edit := func(change func([]byte) []byte) func(string) error {
+		return func(path string) error {
+			data, err := os.ReadFile(path)
+			return errors.Join(err, os.WriteFile(path, change(data), 0o666))
+		}
+	}
+	replace := func(old, with string) func(string) error {
+		return edit(func(b []byte) []byte { return bytes.Replace(b, []byte(old), []byte(with), 1) })
+	}
+	halve := edit(func(b []byte) []byte { return b[:len(b)/2] })
+	for _, damage := range []struct {
+		manifest bool
+		do       func(path string) error
+		says     string
+	}{
+		{false, os.Remove, "missing"},
+		{false, halve, "truncated"},
+		{false, edit(func(b []byte) []byte { return append(b, 0) }), "damaged"},
+		{false, replace("xx", "xy"), "checksum of bytes 0 to"},
+		{false, edit(func(b []byte) []byte { b[len(b)-1]++; return b }), "checksum"},
+		{false, func(path string) error { return os.Rename(filepath.Dir(path)+"/part-2", path) }, "checksum"},
+		{true, os.Remove, "missing"},
+		{true, halve, "truncated"},
+		{true, replace(`"records": 4`, `"records": 3`), "checksum"},
+		{true, replace(`"version": 1`, `"version": 2`), "later tutti"},
+	} {
+		dir := t.TempDir()
+		save(t, dir, records("a", 9, 4, 4, 4))
+		path := currentPart(t, dir, 1)
+		if damage.manifest {
+			path = folder(dir).manifest()
+		}
+		require.NoError(t, damage.do(path))
+		_, errs := tryLoad(t, dir, 2, described)
+		requireRefusal(t, errs, runtime.ErrArgument, path, damage.says)
+
+		save(t, dir, records("b", 9, 1))
+		require.Equal(t, records("b", 9, 1), load(t, dir, 1))
+		require.Equal(t, []string{"G", "G/part-0", manifestName}, files(t, dir))
+	}
+}
+
+func TestNoCheckpointIsErrNotExist(t *testing.T) {
+	interrupted := t.TempDir()
+	abandon(t, interrupted)
+	for _, dir := range []string{t.TempDir(), t.TempDir() + "/none", interrupted} {
+		_, errs := tryLoad(t, dir, 3, described)
+		for _, err := range errs {
+			ranktest.RequireError(t, err, fs.ErrNotExist, "no checkpoint", dir)
+		}
+	}
+}
+
+func TestOtherTypesAndMachinesAreRefused(t *testing.T) {
+	dir := t.TempDir()
+	save(t, dir, records("a", 0, 1, 1))
+	_, errs := tryLoad(t, dir, 3, Description{Index: "string", Element: described.Element, Encoding: 1})
+	requireRefusal(t, errs, runtime.ErrMismatch, dir, "index was saved as int, but is now string")
+	_, errs = tryLoad(t, dir, 3, Description{Index: "int", Element: "struct{ B int }", Encoding: 1})
+	requireRefusal(t, errs, runtime.ErrMismatch, described.Element, "struct{ B int }")
+	_, errs = tryLoad(t, dir, 3, Description{Index: "int", Element: described.Element, Encoding: 2})
+	requireRefusal(t, errs, runtime.ErrArgument, "in encoding 1", "reads encoding 2")
+
+	m, err := folder(dir).current()
+	require.NoError(t, err)
+	m.Machine = "16-bit big-endian"
+	data, err := m.encode()
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(folder(dir).manifest(), data, 0o666))
+	_, errs = tryLoad(t, dir, 3, described)
+	requireRefusal(t, errs, runtime.ErrArgument, m.Machine, machine())
+}
+
+func TestOneRanksErrorIsThatOfAll(t *testing.T) {
+	dir, old := t.TempDir(), records("a", 0, 2, 2, 2)
+	save(t, dir, old)
+	before := files(t, dir)
+	ranktest.Run(t, 3, func(ctx context.Context, c *runtime.Comm) error {
+		var planted error
+		if c.Rank() == 1 {
+			planted = fmt.Errorf("planted: %w", syscall.ENOENT)
+		}
+		err := Save(ctx, c, dir, described, 3, func(buf []byte, _ int) ([]byte, error) { return buf, planted })
+		ranktest.RequireBlame(t, err, syscall.ENOENT, []int{1}, "planted")
+		err = Load(ctx, c, dir, described, func(*Description, []byte) error { return planted })
+		ranktest.RequireBlame(t, err, runtime.ErrArgument, []int{1}, "planted", "part-1")
+		require.NotErrorIs(t, err, fs.ErrNotExist)
+		return nil
+	})
+	require.Equal(t, before, files(t, dir))
+	require.Equal(t, old, load(t, dir, 3))
+}
+
+func TestBadFoldersAreRefused(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(dir+"/file", nil, 0o666))
+	for _, bad := range []struct {
+		dirs []string
+		kind error
+		says []string
+	}{
+		{[]string{dir + "/a", dir + "/b"}, runtime.ErrMismatch, []string{dir + "/a", dir + "/b"}},
+		{[]string{"", ""}, runtime.ErrArgument, []string{"empty"}},
+		{[]string{dir + "/file", dir + "/file/"}, runtime.ErrArgument, []string{dir + "/file"}},
+	} {
+		for _, call := range []func(context.Context, *runtime.Comm, string) error{
+			func(ctx context.Context, c *runtime.Comm, dir string) error { return saveOn(ctx, c, dir, nil) },
+			func(ctx context.Context, c *runtime.Comm, dir string) error { return Load(ctx, c, dir, described, nil) },
+		} {
+			errs, _ := ranktest.Errors(t, 2, func(ctx context.Context, c *runtime.Comm) error { return call(ctx, c, bad.dirs[c.Rank()]) })
+			for _, err := range errs {
+				ranktest.RequireError(t, err, bad.kind, bad.says...)
+			}
+		}
+	}
+	require.Equal(t, []string{"file"}, files(t, dir))
+}
+
+func TestCancelledSaveLeavesTheOldCheckpoint(t *testing.T) {
+	dir, old := t.TempDir(), records("a", 0, 2, 2)
+	save(t, dir, old)
+	errs, _ := ranktest.Errors(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		return Save(ctx, c, dir, described, math.MaxInt, func(buf []byte, i int) ([]byte, error) {
+			require.Less(t, i, blockBytes, "it goes on after the block")
+			cancel()
+			return buf, nil
+		})
+	})
+	for _, err := range errs {
+		require.ErrorIs(t, err, runtime.ErrCancelled)
+	}
+	require.Equal(t, old, load(t, dir, 2))
 }

@@ -110,7 +110,7 @@ func (f folder) sweep() {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		if len(parts) > 0 && !f.unfinished(generation) && !f.replaced(generation) {
+		if len(parts) > 0 && !f.obsolete(generation) {
 			continue
 		}
 		left := false
@@ -127,9 +127,12 @@ func (f folder) sweep() {
 // unfinished reports whether a generation has never been current.
 func (f folder) unfinished(generation string) bool { return len(f.list(generation, markName)) > 0 }
 
-// replaced reports whether the manifest names another generation, and will after a crash.
-func (f folder) replaced(generation string) bool {
+// obsolete reports whether a generation is surely not current, even after a crash.
+func (f folder) obsolete(generation string) bool {
 	m, err := stored.Read(f.manifest(), decodeManifest)
+	if errors.Is(err, fs.ErrNotExist) {
+		return f.unfinished(generation)
+	}
 	return err == nil && m.Generation != generation && syncFolder(f.path()) == nil
 }
 

@@ -94,27 +94,20 @@ func readPart(ctx context.Context, path string, p part, from, to int64, use func
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		// The cause is dropped, or a program would take this for no checkpoint, and start afresh.
-		err = errors.New("the file is missing")
+		return errors.New("the file is missing")
 	case err != nil:
 		return err
 	case info.Size() < p.Bytes:
-		err = fmt.Errorf("truncated: it has %d of %d bytes", info.Size(), p.Bytes)
+		return fmt.Errorf("truncated: it has %d of %d bytes", info.Size(), p.Bytes)
 	case info.Size() > p.Bytes:
-		err = fmt.Errorf("damaged: it has %d bytes instead of %d", info.Size(), p.Bytes)
-	}
-	if err != nil {
-		return inFile(path, err)
+		return fmt.Errorf("damaged: it has %d bytes instead of %d", info.Size(), p.Bytes)
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return errors.New(err.Error()) // as above
+		return err
 	}
 	defer file.Close()
-	if err := decodePart(ctx, file, p, from, to, use); err != nil {
-		return inFile(path, err)
-	}
-	return nil
+	return decodePart(ctx, file, p, from, to, use)
 }
 
 // decodePart reads the table, and only those blocks that hold wanted records.
