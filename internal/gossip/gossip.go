@@ -1,0 +1,167 @@
+// Package gossip balances loads with no rank knowing all tasks.
+//
+// In each iteration, rumours of the overloaded ranks spread. Each underloaded rank then
+// volunteers to one of them, drawn by its excess. An overloaded rank shares its tasks
+// with its volunteers, none of which ends heavier than it was: the tempered criterion.
+// Since a volunteer has one sender, no transfer rests on a stale load or is refused.
+//
+// The package does no I/O. [Run] drives all ranks of a simulation, or one of a job.
+package gossip
+
+import (
+	"slices"
+
+	"github.com/tutti/tutti/internal/placement"
+)
+
+const (
+	// Iterations is the usual limit.
+	Iterations = 24
+	// patience is how many iterations in a row may fail to lighten the heaviest rank.
+	patience = 4
+	// radix is the factor by which a round multiplies the ranks that a rumour has reached.
+	radix = 4
+)
+
+// Note is a rumour of a rank's excess, a volunteer's load, or a task.
+type Note struct {
+	Rank, Index int // for a task, where it started
+	Load        float64
+}
+
+// Parcel is the notes for a peer, or from one. Nobody changes them once they are sent.
+type Parcel struct {
+	Peer  int
+	Notes []Note
+}
+
+// Network joins the ranks given to [Run] with all others. Its calls are collective.
+type Network interface {
+	// Exchange sends each rank's parcels, at most one to a peer. It returns those that
+	// came for each, in the order of their senders.
+	Exchange(out [][]Parcel) ([][]Parcel, error)
+	// Sum and Max combine a value with those of the other callers of Run.
+	Sum(float64) (float64, error)
+	Max(float64) (float64, error)
+}
+
+// Result is the same for all callers of [Run], except for Transfers.
+type Result struct {
+	Total, Before, After float64 // the load of all ranks, and of the heaviest
+	Transfers            int     // how often the given ranks passed a task on
+}
+
+// survey is what all ranks know in an iteration.
+type survey struct {
+	size, iteration      int
+	mean, goal, heaviest float64
+}
+
+// Run balances a job of size ranks, of which it drives the given ones, and sets their To.
+func Run(net Network, size int, ranks []*Rank, iterations int) (result Result, err error) {
+	var total, bound float64
+	for _, r := range ranks {
+		total, bound = total+r.load(), max(bound, r.bound())
+	}
+	if result.Total, err = net.Sum(total); err != nil {
+		return result, err
+	}
+	if bound, err = net.Max(bound); err != nil {
+		return result, err
+	}
+	if result.Before, err = heaviest(net, ranks); err != nil {
+		return result, err
+	}
+	s := survey{size: size, mean: result.Total / float64(size), heaviest: result.Before}
+	s.goal = placement.Goal(s.mean, bound)
+	for idle := 0; s.iteration < iterations && idle < patience && s.heaviest > s.goal; s.iteration++ {
+		if err := iterate(net, ranks, s); err != nil {
+			return result, err
+		}
+		previous := s.heaviest
+		if s.heaviest, err = heaviest(net, ranks); err != nil {
+			return result, err
+		}
+		if idle++; s.heaviest < previous {
+			idle = 0
+		}
+	}
+	result.After = s.heaviest
+	for _, r := range ranks {
+		result.Transfers += r.transfers
+	}
+	return result, round(net, ranks, (*Rank).report, (*Rank).learn)
+}
+
+func heaviest(net Network, ranks []*Rank) (float64, error) {
+	most := 0.0
+	for _, r := range ranks {
+		most = max(most, r.load())
+	}
+	return net.Max(most)
+}
+
+func iterate(net Network, ranks []*Rank, s survey) error {
+	for _, r := range ranks {
+		r.begin(s)
+	}
+	for stride := 1; stride < s.size; stride *= radix {
+		if err := round(net, ranks, func(r *Rank) []Parcel { return r.spread(stride) }, (*Rank).hear); err != nil {
+			return err
+		}
+	}
+	if err := round(net, ranks, (*Rank).volunteer, (*Rank).enlist); err != nil {
+		return err
+	}
+	return round(net, ranks, (*Rank).share, (*Rank).adopt)
+}
+
+func round(net Network, ranks []*Rank, send func(*Rank) []Parcel, receive func(*Rank, []Parcel)) error {
+	out := make([][]Parcel, len(ranks))
+	for i, r := range ranks {
+		out[i] = send(r)
+	}
+	in, err := net.Exchange(out)
+	if err != nil {
+		return err
+	}
+	for i, r := range ranks {
+		receive(r, in[i])
+	}
+	return nil
+}
+
+// Simulate runs all ranks of a job, and returns a rank for each task.
+func Simulate(size int, tasks []placement.Task, iterations int) ([]int, Result) {
+	own := make([][]placement.Task, size)
+	for _, t := range tasks {
+		own[t.Rank] = append(own[t.Rank], t)
+	}
+	ranks := make([]*Rank, size)
+	for rank := range ranks {
+		ranks[rank] = NewRank(rank, own[rank])
+	}
+	result, _ := Run(simulated{}, size, ranks, iterations) // only a network can fail
+	to := make([]int, len(tasks))
+	for i, t := range slices.Backward(tasks) {
+		own[t.Rank] = own[t.Rank][1:]
+		to[i] = ranks[t.Rank].To[len(own[t.Rank])]
+	}
+	return to, result
+}
+
+// simulated is the network of a Run that has all ranks, in order.
+type simulated struct{}
+
+func (simulated) Sum(x float64) (float64, error) { return x, nil }
+func (simulated) Max(x float64) (float64, error) { return x, nil }
+
+func (simulated) Exchange(out [][]Parcel) ([][]Parcel, error) {
+	in := make([][]Parcel, len(out))
+	for from, parcels := range out {
+		for _, p := range parcels {
+			in[p.Peer] = append(in[p.Peer], Parcel{from, p.Notes})
+		}
+	}
+	return in, nil
+}

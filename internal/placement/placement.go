@@ -1,0 +1,105 @@
+// Package placement improves where tasks are, given all their loads. It is pure: it
+// does no I/O, reads no clock and draws no random numbers.
+package placement
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+)
+
+const (
+	// tolerance is the imbalance at which balancing stops.
+	tolerance = 0.004
+	// leastGain is the share of the heaviest rank's load that moves must save to be made.
+	leastGain = 0.02
+)
+
+// ErrOverflow is the error for loads whose sum is infinite.
+var ErrOverflow = errors.New("the loads add up to more than a float64 holds")
+
+// IsAmount reports whether x can be a load or a number of bytes: finite, and not negative.
+func IsAmount(x float64) bool { return 0 <= x && x <= math.MaxFloat64 }
+
+// Goal returns the load that no rank need be brought below. No placement can beat
+// bound, which is the greatest load that cannot be split.
+func Goal(mean, bound float64) float64 { return max(mean*(1+tolerance), bound) }
+
+// Worthwhile reports whether a change in the heaviest rank's load justifies moves.
+func Worthwhile(before, after float64) bool { return after < before*(1-leastGain) }
+
+// Imbalance is the heaviest rank's load over the mean, less 1. Without load it is 0.
+func Imbalance(heaviest, total float64, ranks int) float64 {
+	if total == 0 {
+		return 0
+	}
+	return max(heaviest/total*float64(ranks)-1, 0)
+}
+
+// Task is a load that may move, and where it is.
+type Task struct {
+	Load   float64
+	Rank   int
+	Pinned bool
+}
+
+func (t Task) movable() bool { return !t.Pinned && t.Load > 0 }
+
+// state is a placement that is being improved.
+type state struct {
+	tasks   []Task
+	to      []int    // each task's rank now
+	order   []int    // the movable tasks, heaviest first
+	loads   *ranking // each rank's load now
+	pinned  []float64
+	mean    float64
+	goal    float64
+	traffic *traffic // nil if only loads count
+}
+
+func newState(ranks int, tasks []Task, floor float64) *state {
+	s := &state{tasks: tasks, to: make([]int, len(tasks)), pinned: make([]float64, ranks)}
+	type entry struct {
+		load float64
+		task int
+	}
+	loads, movable := make([]float64, ranks), make([]entry, 0, len(tasks))
+	for i, t := range tasks {
+		s.to[i] = t.Rank
+		loads[t.Rank] += t.Load
+		s.mean += t.Load / float64(ranks)
+		if t.movable() {
+			movable = append(movable, entry{t.Load, i})
+		} else {
+			s.pinned[t.Rank] += t.Load
+		}
+	}
+	slices.SortFunc(movable, func(a, b entry) int { return cmp.Or(cmp.Compare(b.load, a.load), a.task-b.task) })
+	s.order = make([]int, len(movable))
+	for i, e := range movable {
+		s.order[i] = e.task
+	}
+	bound := max(floor, slices.Max(s.pinned))
+	if len(movable) > 0 {
+		bound = max(bound, movable[0].load+slices.Min(s.pinned))
+	}
+	s.loads, s.goal = newRanking(loads), Goal(s.mean, bound)
+	return s
+}
+
+func (s *state) load(rank int) float64 { return s.loads.value[rank] }
+
+func (s *state) move(task, to int) {
+	s.loads.add(s.to[task], -s.tasks[task].Load)
+	s.loads.add(to, s.tasks[task].Load)
+	s.to[task] = to
+}
+
+// spares reports whether a task's rank is overloaded, and would not be left underloaded without it.
+func (s *state) spares(task int) bool {
+	load := s.load(s.to[task])
+	return load > s.goal && load-s.tasks[task].Load >= s.mean*(1-tolerance)
+}
+
+func (s *state) fits(task, rank int) bool { return s.load(rank)+s.tasks[task].Load <= s.goal }
