@@ -2,13 +2,13 @@ package collection
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"time"
 	"unsafe"
 
+	"github.com/tutti/tutti/internal/agree"
 	"github.com/tutti/tutti/internal/checkpoint"
 	"github.com/tutti/tutti/internal/codec"
 	"github.com/tutti/tutti/internal/engine"
@@ -40,10 +40,10 @@ func (p Proxy[I, E]) Save(ctx context.Context, dir string) error {
 	var invalid error
 	n.mu.Lock()
 	for t := range n.tallies {
-		invalid = n.refuse(call, fmt.Errorf("%s is under way, and would be lost", n.describe(t)))
+		invalid = fmt.Errorf("%s is under way, and would be lost", n.describe(t))
 	}
 	n.mu.Unlock()
-	if err := n.agree(ctx, call, invalid); err != nil {
+	if err := agree.OnError(ctx, n.comm, call, invalid); err != nil {
 		return err
 	}
 	d, slots := description[I, E](), n.slots()

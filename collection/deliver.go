@@ -2,6 +2,7 @@ package collection
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 	"unsafe"
@@ -40,8 +41,7 @@ func Self[I comparable, E any](ctx context.Context) (p Proxy[I, E], i I) {
 	return v.node.proxy(), v.slot.Key
 }
 
-// call runs the program's code for an element, without the lock, and returns how long it took
-// if that is the element's load. An error or a panic fails the epoch.
+// call runs the program's code for an element, without the lock, and adds the time to its load. An error or a panic fails the epoch.
 func (n *node[I, E]) call(epoch *active.Epoch, s *roaming.Slot[I, resident[E]], name func() string, f func(context.Context) error) (ok bool) {
 	v := &visit[I, E]{n.ctx, n, s}
 	if epoch != n.epoch {
@@ -76,7 +76,9 @@ func (n *node[I, E]) Deliver(epoch *active.Epoch, s *roaming.Slot[I, resident[E]
 		payload, wanted = n.resultFor(s, l)
 	}
 	if h := n.methods.All[l.Method]; wanted && !epoch.Failed() {
-		n.call(epoch, s, h.Name, func(ctx context.Context) error { return h.Handle(ctx, unsafe.Pointer(s.Value.element), payload, n.core()) })
+		n.call(epoch, s, h.Name, func(ctx context.Context) error {
+			return h.Handle(ctx, unsafe.Pointer(s.Value.element), payload, n.core())
+		})
 	}
 }
 
@@ -147,5 +149,5 @@ func (n *node[I, E]) Dropped(epoch *active.Epoch, s *roaming.Slot[I, resident[E]
 func (n *node[I, E]) Park(epoch *active.Epoch, i I, drop func()) (leave func()) {
 	return epoch.Park(func() *fault.Error {
 		return n.failure(fault.ErrArgument, "a message came for element %v of collection %q, which does not exist", i, n.name)
-	}, n.asHandler(drop)).Leave
+	}, new(n.asHandler(drop))).Leave
 }

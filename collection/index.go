@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"unsafe"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/tutti/tutti/internal/engine/wire"
 )
 
@@ -60,7 +62,9 @@ func (p *indexPart) word(index unsafe.Pointer) (word uint64) {
 	return word
 }
 
-func (p *indexPart) string(index unsafe.Pointer) string { return *(*string)(unsafe.Add(index, p.offset)) }
+func (p *indexPart) string(index unsafe.Pointer) string {
+	return *(*string)(unsafe.Add(index, p.offset))
+}
 
 func (x indexer[I]) hash(i I) (hash uint64) {
 	for k := range x {

@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/internal/agree"
 	"github.com/tutti/tutti/internal/codec"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/engine/active"
@@ -170,7 +171,7 @@ func (n *node[I, E]) populate(ctx context.Context, call string, local map[I]*E) 
 	n.mu.Lock()
 	for _, i := range slices.SortedFunc(maps.Keys(local), n.indexer.compare) {
 		if local[i] == nil {
-			invalid = n.refuse(call, fmt.Errorf("element %v is nil", i))
+			invalid = fmt.Errorf("element %v is nil", i)
 		}
 		n.machine.Place(i, resident[E]{element: local[i]})
 		home := n.Home(i)
@@ -182,20 +183,21 @@ func (n *node[I, E]) populate(ctx context.Context, call string, local map[I]*E) 
 		return Proxy[I, E]{}, err
 	}
 	total := []int{len(local)}
-	invalid = errors.Join(invalid, n.register(call, registered))
+	invalid = errors.Join(invalid, n.register(registered))
 	if err := collective.Allreduce(ctx, n.comm, total, total, collective.Sum); err != nil {
 		return Proxy[I, E]{}, err
 	}
 	n.mu.Lock()
 	n.elements = total[0]
 	n.mu.Unlock()
-	if err := n.agree(ctx, call, invalid); err != nil {
-		return Proxy[I, E]{}, errors.Join(err, n.object.Destroy(ctx))
+	if err := agree.OnError(ctx, n.comm, call, invalid); err != nil {
+		n.object.Abandon()
+		return Proxy[I, E]{}, err
 	}
 	return n.proxy(), nil
 }
 
-func (n *node[I, E]) register(call string, registered map[int][]byte) (err error) {
+func (n *node[I, E]) register(registered map[int][]byte) (err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	var i I
@@ -206,8 +208,7 @@ func (n *node[I, E]) register(call string, registered map[int][]byte) (err error
 			}
 			if other, duplicate := n.machine.Register(i, rank); duplicate {
 				members := n.core().Team().Members()
-				ranks := []int{members[other], members[rank]}
-				return fault.New(fault.ErrArgument, call, ranks, "%s both give element %v of collection %q", fault.Ranks(ranks), i, n.name)
+				return fmt.Errorf("%s both give element %v of collection %q", fault.Ranks([]int{members[other], members[rank]}), i, n.name)
 			}
 		}
 	}

@@ -77,6 +77,7 @@ func (s spec[I]) String() string {
 // arithmetic is how a reduction combines.
 type arithmetic struct {
 	kernel.Kernel
+	number kernel.Number // zero for a Func
 	// layout is that of an accumulator, or nil if the order of the operands matters.
 	layout *element.Layout
 	// identity is an accumulator that changes nothing, or nil if zeros are one.
@@ -106,9 +107,9 @@ func arithmeticOf(t reflect.Type, op kernel.Op) (*arithmetic, error) {
 			return nil, err
 		}
 	}
-	a := &arithmetic{Kernel: *k}
+	a := &arithmetic{Kernel: *k, number: number}
 	if op != kernel.Prod || number.Type < kernel.Float16 {
-		a.layout = element.Accumulators(t.String(), k)
+		a.layout = element.Accumulators(fmt.Sprint(op, " of ", t), k)
 	}
 	if !sums {
 		a.identity = a.widen(nil, memory.Start(number.Identity(op)), 1)
@@ -135,11 +136,12 @@ func (a *arithmetic) add(sums, more []byte, n int) {
 }
 
 func (a *arithmetic) finish(sums []byte, n, inputs int) []byte {
-	if a.Finish == nil || n == 0 {
-		return sums
+	elements := sums
+	if a.Finish != nil && n > 0 {
+		elements = make([]byte, n*a.ElemSize)
+		a.Finish(memory.Start(elements), memory.Start(sums), n, inputs)
 	}
-	elements := make([]byte, n*a.ElemSize)
-	a.Finish(memory.Start(elements), memory.Start(sums), n, inputs)
+	a.number.Canonicalize(elements) // which NaN wins depends on the order
 	return elements
 }
 

@@ -50,7 +50,7 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (v T, status 
 	if status = asValues(status); err != nil || from == NoRank {
 		return v, status, err
 	}
-	v, err = engine.DecodeValue[T](c.core(), t.Call, status.Source, encoded)
+	err = engine.DecodeValue(c.core(), t.Call, status.Source, encoded, &v)
 	return v, status, err
 }
 

@@ -41,6 +41,8 @@ var contests = []contest{
 	{"8 MiB send", 1, longSends},
 	{"stream", 1, streams},
 	{"call", 200, calls},
+	{"hop", 200, hops},
+	{"migrate 8 MiB", 1, migrations},
 }
 
 func main() {

@@ -55,6 +55,11 @@ type Binder interface {
 	Bind(id uint64) unsafe.Pointer
 }
 
+// Renumberer is a Binder for an encoding that another run has made. It translates each ID first.
+type Renumberer interface {
+	Renumber(id uint64) uint64
+}
+
 var errMalformed = errors.New("malformed message")
 
 // Codec encodes the values of one type. Its methods take a pointer to such a

@@ -219,6 +219,9 @@ func (r *flatReader) value(l *layout, p unsafe.Pointer) (ok bool) {
 			copy(memory(field, c.count), r.take(c.count))
 		case refPiece:
 			ref := Ref{ID: r.word()}
+			if stored, ok := r.bind.(Renumberer); ok {
+				ref.ID = stored.Renumber(ref.ID)
+			}
 			if r.bind != nil {
 				ref.Target = r.bind.Bind(ref.ID)
 			}

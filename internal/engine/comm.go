@@ -145,6 +145,9 @@ func (c *Comm) Close() {
 	c.state.Close()
 }
 
+// Closed reports whether this rank has closed c.
+func (c *Comm) Closed() bool { return locked(c, func() bool { return c.state.Closed() }) }
+
 // Collective runs a call to its end.
 func (c *Comm) Collective(ctx context.Context, call *Call) error {
 	if c == nil {

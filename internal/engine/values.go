@@ -21,3 +21,6 @@ func DecodeValue[T any](c *Comm, call string, from int, data []byte, v *T) error
 	}
 	return nil
 }
+
+// Bind implements codec.Binder, for the proxies inside a value.
+func (c *Comm) Bind(id uint64) unsafe.Pointer { return c.run.scheduler.Resolve(id) }

@@ -34,7 +34,8 @@ type Machine[K comparable, V any, E Epoch] struct {
 	routes  map[K]route
 	tickets uint64
 	// untracked is the latest ticket of a letter whose element has no route.
-	untracked uint64
+	untracked     uint64
+	lastForgotten uint64 // the latest ticket at the latest ForgetUnused
 	// dirty holds the ranks that have been sent letters since the latest flush.
 	dirty       map[int]struct{}
 	latestDirty int

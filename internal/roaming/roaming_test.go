@@ -113,7 +113,7 @@ func (h host) act(sender, self int) {
 	case what < 12:
 		m.Broadcast(e, sender, h.letter(sender, h.random.Perm(h.elements)...), byElement)
 	case what < 13:
-		m.Forget(e)
+		m.ForgetUnused(e)
 	default:
 		m.Send(e, []int{to, self}[what%2], MigrateTo-h.random.IntN(len(h.machines)), nil, byElement)
 	}
@@ -193,7 +193,10 @@ func TestASenderLearnsWhereAnElementIsAndForgetsOnRequest(t *testing.T) {
 		m.Send(e, 0, 0, w.letter(0, 0), false)
 		w.run()
 		require.Equal(t, last, m.routes[0].rank)
-		m.Forget(e)
+		m.ForgetUnused(e)
+		w.run()
+		require.NotEmpty(t, m.routes)
+		m.ForgetUnused(e)
 		w.run()
 		require.Empty(t, m.routes)
 	}

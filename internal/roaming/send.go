@@ -1,5 +1,10 @@
 package roaming
 
+import (
+	"maps"
+	"math"
+)
+
 // A rank sends all its letters for one element to the same first stop, which keeps them in
 // order. It changes that route only when it knows that all of them have been delivered: by a
 // hint about the latest, or by a flush.
@@ -48,11 +53,17 @@ func (m *Machine[K, V, E]) Broadcast(epoch E, method int, payload []byte, byElem
 	m.enqueue(errand[K, E]{kind: sendBroadcast, epoch: epoch, byElement: byElement, letter: Letter{Method: method, Payload: payload}})
 }
 
-// Forget drops all cached locations.
-func (m *Machine[K, V, E]) Forget(epoch E) {
+// ForgetUnused drops the cached locations that have not been used since its last call.
+func (m *Machine[K, V, E]) ForgetUnused(epoch E) {
+	m.forget(epoch, m.lastForgotten)
+	m.lastForgotten = m.tickets
+}
+
+// forget drops the routes whose latest tickets go up to the given one.
+func (m *Machine[K, V, E]) forget(epoch E, ticket uint64) {
 	if !m.forgetting {
 		m.forgetting = true
-		m.enqueue(errand[K, E]{kind: forgetRoutes, epoch: epoch})
+		m.enqueue(errand[K, E]{kind: forgetRoutes, epoch: epoch, letter: Letter{Ticket: ticket}})
 	}
 }
 
@@ -84,7 +95,7 @@ func (m *Machine[K, V, E]) onHint(epoch E, key K, rank int, ticket uint64) {
 	if known && r.ticket == ticket {
 		m.routes[key] = route{rank, ticket}
 	} else if !known && m.routesFull() {
-		m.Forget(epoch)
+		m.forget(epoch, math.MaxUint64)
 	}
 }
 
@@ -123,7 +134,8 @@ func (m *Machine[K, V, E]) run(e *errand[K, E]) (done bool) {
 		m.elementSent = false
 		m.tell(e.epoch, e.rank, Message[K]{Kind: cleared})
 	default:
-		m.routes, m.forgetting = map[K]route{}, false
+		maps.DeleteFunc(m.routes, func(_ K, r route) bool { return r.ticket <= e.letter.Ticket })
+		m.forgetting = false
 	}
 	return true
 }

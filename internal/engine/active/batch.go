@@ -33,11 +33,15 @@ func (o *Object) Gather(ctx context.Context, call string, flush progress.Handler
 	if err != nil {
 		return nil, err
 	}
-	if u := (unflushed{ep, flush}); !slices.Contains(s.unflushed, u) {
-		ep.node.Begin()
-		s.unflushed = append(s.unflushed, u)
+	if !slices.Contains(s.unflushed, unflushed{ep, flush}) {
+		ep.deferWork(flush)
 	}
 	return ep, nil
+}
+
+func (ep *Epoch) deferWork(work progress.Handler) {
+	ep.node.Begin()
+	ep.scheduler.unflushed = append(ep.scheduler.unflushed, unflushed{ep, work})
 }
 
 // CheckRank refuses a rank that is not the group's. It needs no lock.
@@ -114,7 +118,8 @@ func (s *Scheduler) flushDue() bool { return len(s.unflushed) > 0 && !s.network.
 func (s *Scheduler) flush() {
 	for left := len(s.unflushed); left > 0; left-- {
 		u := s.unflushed[0]
-		s.unflushed, s.server.method = slices.Delete(s.unflushed, 0, 1), nil
+		s.unflushed[0] = unflushed{}
+		s.unflushed, s.server.method = s.unflushed[1:], nil
 		_, _ = s.loop.RunHandler(u.epoch.handlerScope(), u.flush, nil) // PostBatch reports to the epoch
 		u.epoch.visited = false
 		u.epoch.end()

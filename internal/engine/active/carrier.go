@@ -1,7 +1,9 @@
 package active
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -19,9 +21,6 @@ import (
 func (o *Object) Admit(ctx context.Context, call string) (*Epoch, error) {
 	o.scheduler.loop.Lock()
 	ep, err := o.enter(ctx, call)
-	if err == nil && o.mixed {
-		err = o.refuseAnyUnlike(ep, call)
-	}
 	o.scheduler.loop.Unlock()
 	return ep, fault.AsError(err)
 }
@@ -94,6 +93,12 @@ func (o *Object) AwaitRoom(ctx context.Context, call string, rank, size int) err
 	}
 	return nil
 }
+
+// Abandon frees, on this rank alone, an object that all ranks have failed to complete.
+func (o *Object) Abandon() { o.retire() }
+
+// Tracing reports whether the Run is traced. It needs no lock.
+func (o *Object) Tracing() bool { return o.traced }
 
 // Trace records a span that ends now, if the Run is traced.
 func (o *Object) Trace(name, detail string, began time.Time) {
@@ -175,11 +180,15 @@ func (ep *Epoch) Park(unmet func() *fault.Error, drop progress.Handler) *Parking
 	return p
 }
 
-func (p *Parking) evict() {
-	ep := p.epoch.carrying()
-	ep.node.Begin()
-	ep.scheduler.unflushed = append(ep.scheduler.unflushed, unflushed{ep, p.drop})
+// Defer has work run like a handler when the rank is next idle, and before the epoch ends. It
+// must be comparable.
+func (ep *Epoch) Defer(work progress.Handler) {
+	ep.scheduler.loop.Lock()
+	defer ep.scheduler.loop.Unlock()
+	ep.carrying().deferWork(work)
 }
+
+func (p *Parking) evict() { p.epoch.carrying().deferWork(p.drop) }
 
 // Leave undoes Park.
 func (p *Parking) Leave() {
@@ -222,12 +231,18 @@ func (s *Scheduler) carries(m *inbox.Message) bool {
 	return o != nil && o.carrier
 }
 
-// refuseAnyUnlike fails an epoch unless all ranks have the same methods: a carrier's messages
-// may go to any of them.
-func (o *Object) refuseAnyUnlike(ep *Epoch, call string) *fault.Error {
-	method := slices.IndexFunc(o.methods, func(m Method) bool { return len(m.unlike) > 0 })
-	if method < 0 {
-		return nil
+// unlikeCarriers returns the error of ranks whose methods differ: a carrier's messages may go to any.
+func (o *Object) unlikeCarriers(call string, all []catalogue) error {
+	members := o.team.Members()
+	for i, other := range all {
+		for _, name := range slices.Concat(slices.Sorted(maps.Keys(all[0])), slices.Sorted(maps.Keys(other))) {
+			a, inFirst := all[0][name]
+			if b, inOther := other[name]; a != b || inFirst != inOther {
+				ranks := []int{members[0], members[i]}
+				return fault.New(fault.ErrMismatch, call, ranks, "%s disagree on %s of collection %q: rank %d has %s, rank %d has %s",
+					fault.Ranks(ranks), name, o.name, ranks[0], cmp.Or(a.Against(b), "none"), ranks[1], cmp.Or(b.Against(a), "none"))
+			}
+		}
 	}
-	return o.refuseUnlike(ep, call, method, func(int) bool { return true })
+	return nil
 }

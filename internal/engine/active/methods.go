@@ -39,6 +39,9 @@ func (o *Object) compareMethods(ctx context.Context, label *plan.Label, renumber
 	if err != nil {
 		return err
 	}
+	if o.carrier {
+		return o.unlikeCarriers(label.Call, all)
+	}
 	o.merge(all, renumber)
 	return o.channel.Barrier(ctx, label) // so that no message comes before the merge
 }

@@ -51,6 +51,7 @@ type Scheduler struct {
 	holds      int
 	calls      calls
 	unflushed  []unflushed
+	parked     map[*Parking]struct{}
 
 	reductions      []*reduction // unfinished
 	results         fifo.Queue[*reduction]
