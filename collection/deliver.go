@@ -98,6 +98,9 @@ func (n *node[I, E]) Pack(epoch *active.Epoch, s *roaming.Slot[I, resident[E]], 
 	if ok && !n.call(epoch, s, func() string { return "BeforeMove" }, hooked.BeforeMove) {
 		return nil, false
 	}
+	if cargo == nil {
+		cargo, n.cargo = n.cargo, nil
+	}
 	const spare = 1 << 10 // for the baggage, and for what Tell appends
 	size, _ := n.codecs.element.Size(unsafe.Pointer(r.element))
 	cargo, _ = n.codecs.baggage.Append(slices.Grow(cargo, size+spare), unsafe.Pointer(&baggage{r.seconds, r.notes})) // its types cannot fail

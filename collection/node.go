@@ -28,7 +28,7 @@ import (
 const nameLimit = 1024
 
 // node is one rank's part of a collection. To the engine it is an object whose methods are the
-// element's handlers, and then three of the collection's own.
+// element's handlers, and then four of the collection's own.
 type node[I comparable, E any] struct {
 	settings
 	name        string
@@ -48,8 +48,10 @@ type node[I comparable, E any] struct {
 	mu      sync.Mutex
 	machine *roaming.Machine[I, resident[E], *active.Epoch]
 	reductions[I]
-	// encoded and address are the message and the index being sent.
-	encoded, address []byte
+	lanes map[int]*lane
+	// encoded and head are the parts of the message being sent.
+	encoded, head []byte
+	cargo         []byte // for the next, if nobody has it
 	// crowded are the ranks that the call in progress should wait for.
 	crowded []int
 
@@ -66,6 +68,7 @@ const (
 	commandMethod  = iota // letters that have no handler
 	protocolMethod        // a roaming.Message
 	tallyMethod           // a bulletin
+	bundleMethod
 )
 
 func (n *node[I, E]) own(method int) int { return len(n.methods.All) + method }
@@ -126,7 +129,8 @@ func open[I comparable, E any](ctx context.Context, c *runtime.Comm, call, name 
 	methods = append(methods,
 		active.Method{Name: "index", Message: wire.ElementOf(codec.Describe(reflect.TypeFor[I]())), Handler: receiver(n.receive)},
 		active.Method{Name: "element", Message: wire.ElementOf(codec.Describe(reflect.TypeFor[E]())), Handler: receiver(n.take)},
-		active.Method{Name: "reduction", Handler: receiver(n.read)})
+		active.Method{Name: "reduction", Handler: receiver(n.read)},
+		active.Method{Name: "bundle", Handler: receiver(n.unbundle)})
 	return n, n.core().NewObject(ctx, active.Group{
 		Call: call, Name: name, Type: typeName[I, E](), Methods: methods, Carrier: true, Invalid: n.check(),
 		Adopt: func(o *active.Object) unsafe.Pointer {

@@ -11,6 +11,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/method"
 	"github.com/tutti/tutti/internal/roaming"
+	"github.com/tutti/tutti/internal/transport"
 )
 
 // Send has element to handle msg with h, under the epoch of ctx, as objgroup.Send does for an
@@ -100,6 +101,9 @@ func (n *node[I, E]) post(epoch *active.Epoch, sender *visit[I, E], to *I, metho
 		sender.slot.Value.count(n.indexer.hash(*to), len(payload))
 	}
 	crowded, n.crowded = n.crowded, nil
+	for _, rank := range crowded { // the caller waits instead
+		n.closeLane(rank)
+	}
 	return letterHeader + len(payload), crowded, nil
 }
 
@@ -133,20 +137,19 @@ func (n *node[I, E]) Home(i I) int { return int(n.indexer.hash(i) % uint64(n.ran
 
 // Post implements roaming.Host.
 func (n *node[I, E]) Post(epoch *active.Epoch, rank int, to I, l roaming.Letter) {
-	n.address = n.appendIndex(appendHeader(n.address[:0], &l), &to)
+	n.head = n.appendIndex(appendHeader(n.head[:0], &l), &to)
 	method := l.Method
 	if method < 0 {
 		method = n.own(commandMethod)
 	}
-	fill := func(frame []byte) { copy(frame[copy(frame, n.address):], l.Payload) }
-	if n.object.Carry(epoch, rank, method, len(n.address)+len(l.Payload), fill, nil) && len(n.crowded) == 0 {
+	if n.carry(epoch, rank, method, n.head, l.Payload) && len(n.crowded) == 0 {
 		n.crowded = []int{rank}
 	}
 }
 
 // Broadcast implements roaming.Host.
 func (n *node[I, E]) Broadcast(epoch *active.Epoch, l roaming.Letter) {
-	n.crowded = n.object.CarryToAll(epoch, l.Method, append(appendHeader(nil, &l), l.Payload...))
+	n.crowded = n.carryToAll(epoch, l.Method, append(appendHeader(nil, &l), l.Payload...))
 }
 
 // receive takes a letter at its first stop, or a broadcast.
@@ -169,13 +172,21 @@ func (n *node[I, E]) receive(ctx context.Context, data []byte) (err error) {
 
 // Tell implements roaming.Host. The message and its length follow the cargo, which may be long.
 func (n *node[I, E]) Tell(epoch *active.Epoch, rank int, m *roaming.Message[I], cargo []byte) {
-	data, _ := n.codecs.protocol.Append(cargo, unsafe.Pointer(m)) // a flat type cannot fail
-	data = binary.LittleEndian.AppendUint64(data, uint64(len(cargo)))
-	n.carry(epoch, rank, protocolMethod, data)
-}
-
-func (n *node[I, E]) carry(epoch *active.Epoch, rank, method int, data []byte) {
-	n.object.Carry(epoch, rank, n.own(method), len(data), nil, data)
+	n.head, _ = n.codecs.protocol.Append(n.head[:0], unsafe.Pointer(m)) // a flat type cannot fail
+	n.head = binary.LittleEndian.AppendUint64(n.head, uint64(len(cargo)))
+	if len(cargo) > transport.MaxPayload { // it is worth handing over
+		n.closeLane(rank)
+		cargo = append(cargo, n.head...)
+		n.object.Carry(epoch, rank, n.own(protocolMethod), len(cargo), nil, cargo)
+	} else {
+		n.carry(epoch, rank, n.own(protocolMethod), cargo, n.head)
+		if cargo != nil {
+			n.cargo = cargo[:0]
+		}
+	}
+	if cap(n.head) > keptEncoding {
+		n.head = nil
+	}
 }
 
 // take is the receiver of Tell.

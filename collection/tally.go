@@ -129,10 +129,10 @@ func (n *node[I, E]) announce(epoch *active.Epoch, rank int, b *bulletin[I]) {
 	data, _ := n.codecs.bulletin.Append(nil, unsafe.Pointer(b)) // a flat type cannot fail
 	if rank == everyRank {
 		n.bulletins += uint64(n.ranks)
-		n.object.CarryToAll(epoch, n.own(tallyMethod), data)
+		n.carryToAll(epoch, n.own(tallyMethod), data)
 	} else {
 		n.bulletins++
-		n.carry(epoch, rank, tallyMethod, data)
+		n.carry(epoch, rank, n.own(tallyMethod), data, nil)
 	}
 }
 

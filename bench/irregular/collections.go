@@ -53,16 +53,19 @@ func hops(ctx context.Context, c *runtime.Comm) ([]contender, error) {
 func migrations(ctx context.Context, c *runtime.Comm) (all []contender, err error) {
 	const length = 1 << 20
 	buffer := make([]float64, length)
-	all = []contender{{name: "Send", per: 2, call: func() (err error) {
-		for turn := 0; turn < 2 && err == nil; turn++ {
-			if turn == c.Rank() {
-				err = runtime.Send(ctx, c, 1-turn, 0, buffer)
-			} else {
-				_, err = runtime.Recv(ctx, c, turn, 0, buffer)
+	by := func(name string, dst func() []float64) contender {
+		return contender{name: name, per: 2, call: func() (err error) {
+			for turn := 0; turn < 2 && err == nil; turn++ {
+				if turn == c.Rank() {
+					err = runtime.Send(ctx, c, 1-turn, 0, buffer)
+				} else {
+					buffer, _, err = runtime.RecvAppend(ctx, c, turn, 0, dst())
+				}
 			}
-		}
-		return err
-	}}}
+			return err
+		}}
+	}
+	all = []contender{by("Send", func() []float64 { return buffer[:0] }), by("Send, into new memory", func() []float64 { return nil })}
 	for _, count := range []int{1, 128} {
 		local := map[int]*player{}
 		for i := range count * (1 - c.Rank()) {

@@ -115,6 +115,9 @@ func (c *Codec) Append(buf []byte, p unsafe.Pointer) ([]byte, error) {
 		s := *(*string)(p)
 		return append(binary.NativeEndian.AppendUint64(buf, uint64(len(s))), s...), nil
 	}
+	if c.rawSize >= 0 {
+		return append(buf, memory(p, c.rawSize)...), nil
+	}
 	if c.root.flat != nil {
 		return c.root.flat.append(buf, p), nil
 	}
@@ -163,6 +166,9 @@ func (c *Codec) DecodeFirst(data []byte, p unsafe.Pointer, bind Binder) (rest []
 			*(*string)(p) = string(text[:n])
 			return text[n:], nil
 		}
+	}
+	if uint(c.rawSize) <= uint(len(data)) {
+		return data[copy(memory(p, c.rawSize), data):], nil
 	}
 	r := flatReader{data: data, spare: len(data) - c.root.least, bind: bind}
 	if r.spare >= 0 && c.root.flat == nil {

@@ -1,7 +1,7 @@
 package roaming
 
 // cargoLimit is the size from which a message takes no more elements.
-const cargoLimit = 96 << 10
+const cargoLimit = 60 << 10
 
 // wish is the latest method, of those that this package knows, that an element has yet to follow.
 type wish[E Epoch] struct {

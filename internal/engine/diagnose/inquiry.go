@@ -151,6 +151,8 @@ func (q *Inquiry) Look(now time.Duration, waits []Wait) (do Actions) {
 			if w.Age >= ProbeAfter*q.Stretch || w.Age >= q.WarnAfter {
 				q.judge(now, i, w, &do)
 			}
+		} else if f := q.followed[w.Serial]; f != nil { // it may become active again, and has been logged once
+			f.look = q.looks
 		}
 	}
 	q.due = min(q.due, now+q.interval(youngest))
