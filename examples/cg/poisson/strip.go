@@ -78,20 +78,15 @@ func (s *strip) multiply(ctx context.Context, dst, v *mat.VecDense) error {
 // exchangeHalos swaps edge rows with both neighbours. Even ranks begin with the one
 // below and odd ranks with the one above, so that all pairs swap at once.
 func (s *strip) exchangeHalos(ctx context.Context, v *mat.VecDense) error {
-	rank := s.comm.Rank()
-	sides := [2]struct {
-		peer       int
-		edge, halo []float64
-	}{
-		{rank + 1, s.row(v, s.rows-1), s.below},
-		{rank - 1, s.row(v, 0), s.above},
-	}
-	for turn := range sides {
-		side := sides[(rank+turn)%2]
-		if side.peer < 0 || side.peer == s.comm.Size() {
-			continue
+	for turn := range 2 {
+		peer, edge, halo := s.comm.Rank()+1, s.row(v, s.rows-1), s.below
+		if (s.comm.Rank()+turn)%2 == 1 {
+			peer, edge, halo = s.comm.Rank()-1, s.row(v, 0), s.above
 		}
-		if _, err := runtime.SendRecv(ctx, s.comm, side.peer, haloTag, side.edge, side.peer, haloTag, side.halo); err != nil {
+		if peer < 0 || peer == s.comm.Size() {
+			peer = runtime.NoRank
+		}
+		if _, err := runtime.SendRecv(ctx, s.comm, peer, haloTag, edge, peer, haloTag, halo); err != nil {
 			return err
 		}
 	}

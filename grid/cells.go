@@ -1,0 +1,88 @@
+package grid
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/blocks"
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/typed"
+)
+
+// cells is the memory of a box.
+type cells[T any] struct {
+	box  blocks.Box
+	data []T
+	view *datahandler.View[T]
+}
+
+// newCells uses the start of data, which is long enough.
+func newCells[T any](data []T, box blocks.Box, layout datahandler.Layout) cells[T] {
+	data = data[:box.Len()]
+	view, err := datahandler.NewView(data, layout, box.Shape()...)
+	if err != nil {
+		panic(err) // New has checked the shape
+	}
+	return cells[T]{box, data, view}
+}
+
+// part returns the view of a box that lies within c's.
+func (c *cells[T]) part(b blocks.Box) *datahandler.View[T] {
+	view := c.view
+	for axis, origin := range c.box.Lo {
+		view = view.Sub(axis, b.Lo[axis]-origin, b.Hi[axis]-origin)
+	}
+	return view
+}
+
+// bytes returns the memory of the cells, which have no pointers.
+func (c *cells[T]) bytes() []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(c.data))), len(c.data)*int(unsafe.Sizeof(c.data[0])))
+}
+
+// message presents boxes as one message, which the engine packs straight into its frames.
+func (c *cells[T]) message(boxes []blocks.Box) engine.Memory {
+	if len(boxes) == 1 {
+		return typed.Memory[T](c.part(boxes[0]))
+	}
+	m, n := new(chain), 0
+	for _, b := range boxes {
+		n += b.Len()
+		m.parts, m.ends = append(m.parts, typed.Memory[T](c.part(b))), append(m.ends, n)
+	}
+	m.size = int(unsafe.Sizeof(c.data[0]))
+	return engine.Memory{Len: n, Scattered: m}
+}
+
+// chain is containers one after the other. Unlike the parts of a datahandler.Concat they may
+// overlap, as a face and an edge do that go to one peer.
+type chain struct {
+	parts []engine.Memory
+	ends  []int // ends[i] is the number of elements in parts[:i+1]
+	size  int   // of an element
+}
+
+// locate returns the part that holds element i, and the element's number there.
+func (c *chain) locate(i int) (part *engine.Memory, within int) {
+	k, _ := slices.BinarySearch(c.ends, i+1)
+	return &c.parts[k], i - c.ends[k] + c.parts[k].Len
+}
+
+func (c *chain) Run(i int) (unsafe.Pointer, int) {
+	part, within := c.locate(i)
+	return part.Run(within, part.Len-within, c.size)
+}
+
+func (c *chain) Pack(dst unsafe.Pointer, i, n int) { c.each(dst, i, n, (*engine.Memory).Read) }
+
+func (c *chain) Unpack(src unsafe.Pointer, i, n int) { c.each(src, i, n, (*engine.Memory).Write) }
+
+func (c *chain) each(buf unsafe.Pointer, i, n int, move func(m *engine.Memory, buf unsafe.Pointer, i, n, size int, stream bool)) {
+	for done := 0; done < n; {
+		part, within := c.locate(i + done)
+		length := min(n-done, part.Len-within)
+		move(part, unsafe.Add(buf, done*c.size), within, length, c.size, false)
+		done += length
+	}
+}
