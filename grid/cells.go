@@ -41,18 +41,26 @@ func (c *cells[T]) bytes() []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(c.data))), len(c.data)*int(unsafe.Sizeof(c.data[0])))
 }
 
-// message presents boxes as one message, which the engine packs straight into its frames.
-func (c *cells[T]) message(boxes []blocks.Box) engine.Memory {
-	if len(boxes) == 1 {
-		return typed.Memory[T](c.part(boxes[0]))
-	}
-	m, n := new(chain), 0
+// longBox is the bytes from which a box gains more by travelling alone than a message costs.
+// If it lies in one run, MPI can then send it from where it lies.
+const longBox = 16 << 10
+
+// messages presents boxes as few messages, which the engine packs straight into its frames.
+// How they are grouped depends only on their sizes, so both ends agree.
+func (c *cells[T]) messages(boxes []blocks.Box) (list []engine.Memory) {
+	short, n := &chain{size: int(unsafe.Sizeof(c.data[0]))}, 0
 	for _, b := range boxes {
-		n += b.Len()
-		m.parts, m.ends = append(m.parts, typed.Memory[T](c.part(b))), append(m.ends, n)
+		if m := typed.Memory[T](c.part(b)); m.Len*short.size >= longBox || len(boxes) == 1 {
+			list = append(list, m)
+		} else {
+			n += m.Len
+			short.parts, short.ends = append(short.parts, m), append(short.ends, n)
+		}
 	}
-	m.size = int(unsafe.Sizeof(c.data[0]))
-	return engine.Memory{Len: n, Scattered: m}
+	if n > 0 {
+		list = append(list, engine.Memory{Len: n, Scattered: short})
+	}
+	return list
 }
 
 // chain is containers one after the other. Unlike the parts of a datahandler.Concat they may

@@ -34,15 +34,18 @@ func (a *Array[T]) plan(h blocks.Halo) {
 	hosts := a.halos.Hosts()
 	host := hosts[a.halos.Rank()]
 	for _, s := range h.Swaps {
-		t := engine.Transfer{Type: element.Of[T](), Sends: s.Out != nil, To: s.To, Receives: s.In != nil, From: s.From}
-		if t.Sends {
-			t.Src = a.message(s.Out)
+		out, in := a.messages(s.Out), a.messages(s.In)
+		for i := range max(len(out), len(in)) {
+			t := engine.Transfer{Type: element.Of[T](), Sends: i < len(out), To: s.To, Receives: i < len(in), From: s.From}
+			if t.Sends {
+				t.Src = out[i]
+			}
+			if t.Receives {
+				t.Dst = in[i]
+			}
+			a.swaps = append(a.swaps, t)
+			a.distant = a.distant || t.Sends && hosts[t.To] != host || t.Receives && hosts[t.From] != host
 		}
-		if t.Receives {
-			t.Dst = a.message(s.In)
-		}
-		a.swaps = append(a.swaps, t)
-		a.distant = a.distant || t.Sends && hosts[t.To] != host || t.Receives && hosts[t.From] != host
 	}
 }
 
@@ -72,22 +75,19 @@ func (a *Array[T]) StartExchange(ctx context.Context) *runtime.Request {
 	if err := a.begin(ctx, "grid.StartExchange"); err != nil {
 		return (*runtime.Request)(request.Failed(err))
 	}
-	// The transfers start here, since a goroutine might not run until the program waits.
-	under, ran := start(ctx, a.halos, a.swaps), false
-	a.busy.Store(true)
+	// The transfers start on this goroutine, since another might not run until the program waits.
+	started := make(chan transfers, 1)
 	r := a.halos.Go(ctx, func(ctx context.Context, _ *runtime.Comm) error {
-		ran = true
+		under := <-started
 		defer a.busy.Store(false)
 		defer context.AfterFunc(ctx, under.cancel)()
 		return under.wait()
 	})
 	select {
-	case <-r.Done():
-		if !ran { // Go has refused
-			under.cancel()
-			a.busy.Store(false)
-		}
+	case <-r.Done(): // Go has refused, as it does in a handler
 	default:
+		a.busy.Store(true)
+		started <- start(ctx, a.halos, a.swaps)
 	}
 	return r
 }

@@ -12,7 +12,9 @@ import (
 
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/grid"
+	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/ranktest"
+	"github.com/tutti/tutti/objgroup"
 	"github.com/tutti/tutti/runtime"
 )
 
@@ -131,6 +133,24 @@ func TestAnExchangeAfterACancelledOneIsFresh(t *testing.T) {
 		return err
 	})
 	assert.Equal(t, []error{nil, nil}, errs)
+}
+
+type holder struct{ array *grid.Array[int32] }
+
+func (h *holder) Start(ctx context.Context, _ int) error { return h.array.StartExchange(ctx).Wait() }
+
+func TestAHandlerIsRefusedAndLeavesNothingUnderWay(t *testing.T) {
+	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		a, err := grid.New[int32](ctx, c, []int{4}, grid.Halo(1))
+		require.NoError(t, err)
+		group, err := objgroup.New(ctx, c, "holder", &holder{a})
+		require.NoError(t, err)
+		assert.ErrorContains(t, c.Epoch(ctx, func(ctx context.Context) error {
+			return objgroup.Send(ctx, group, c.Rank(), (*holder).Start, 0)
+		}), "a handler may not")
+		assert.Zero(t, (*engine.Comm)(c).Stats().Requests)
+		return nil
+	})
 }
 
 func TestExchangeAndElemDoNotAllocate(t *testing.T) {

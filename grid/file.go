@@ -64,15 +64,16 @@ func (f *fileCall[T]) eachChunk(ctx context.Context, fortran, saving bool, visit
 	chunks := blocks.NewChunks(a.division.Shape, fortran, max(chunkBytes/size, 1), f.comm.Size())
 	var buffer []T
 	for round := range chunks.Rounds() {
-		var list []engine.Transfer
+		var in, out []engine.Transfer
 		add := func(peer int, sends bool, from *cells[T], b blocks.Box) {
 			t := engine.Transfer{Call: f.call, Type: element.Of[T]()}
 			if memory := typed.Memory[T](from.part(b).As(layout)); sends {
 				t.Sends, t.To, t.Src = true, peer, memory
+				out = append(out, t)
 			} else {
 				t.Receives, t.From, t.Dst = true, peer, memory
+				in = append(in, t)
 			}
-			list = append(list, t)
 		}
 		var chunk cells[T]
 		box, before, ok := chunks.Of(f.comm.Rank(), round)
@@ -90,8 +91,9 @@ func (f *fileCall[T]) eachChunk(ctx context.Context, fortran, saving bool, visit
 				}
 			}
 		}
-		err := visit(chunk.bytes(), int64(before)*int64(size), func() error { return start(ctx, f.comm, list).wait() })
-		if err != nil {
+		// Receives come first, or what the rank sends itself would be copied to wait for them.
+		trade := func() error { return start(ctx, f.comm, append(in, out...)).wait() }
+		if err := visit(chunk.bytes(), int64(before)*int64(size), trade); err != nil {
 			return err
 		}
 	}

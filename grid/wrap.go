@@ -2,6 +2,7 @@ package grid
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/tutti/tutti/internal/blocks"
 )
@@ -71,12 +72,15 @@ func copyRuns[T any](data []T, loops []loop, runs []blocks.Run) {
 	}
 }
 
-// copyEnds copies the first cell of two runs, at each step of a loop.
+// copyEnds copies the first cell of two runs, at each step of a loop. Every step misses the
+// cache, and with the bounds checked once, more of them are under way together.
 func copyEnds[T any](data []T, l loop, a, b blocks.Run) {
-	for at, end := 0, (l.n-1)*l.stride; ; at += l.stride {
-		data[at+a.Dst], data[at+b.Dst] = data[at+a.Src], data[at+b.Src]
-		if at == end {
-			return
-		}
+	end := (l.n - 1) * l.stride
+	first := func(at int) unsafe.Pointer { return unsafe.Pointer(&data[at : at+end+1 : len(data)][0]) }
+	dstA, srcA, dstB, srcB := first(a.Dst), first(a.Src), first(b.Dst), first(b.Src)
+	step := l.stride * int(unsafe.Sizeof(data[0]))
+	for at, n := 0, l.n; n > 0; at, n = at+step, n-1 {
+		*(*T)(unsafe.Add(dstA, at)) = *(*T)(unsafe.Add(srcA, at))
+		*(*T)(unsafe.Add(dstB, at)) = *(*T)(unsafe.Add(srcB, at))
 	}
 }

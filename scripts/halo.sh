@@ -17,7 +17,9 @@ for library; do
   mpich4 | intel) headers=$(pkg-config --variable=includedir mpich) ;;
   *) headers=$prefix/$library/include ;;
   esac
+  bind=(-bind-to core)
+  [[ $library != openmpi* ]] || bind=(--bind-to core)
   # It links to nothing: its calls go to the library that the job has loaded.
   "${CC:-cc}" -O2 -shared -fPIC -Wno-stringop-overflow -I "$headers" -o "$work/rival.so" bench/internal/halo/c/halo.c
-  scripts/mpirun.sh "$library" -n 2 -bind-to core "$work/halo" -rival "$work/rival.so"
+  scripts/mpirun.sh "$library" -n 2 "${bind[@]}" "$work/halo" -rival "$work/rival.so"
 done

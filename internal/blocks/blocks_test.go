@@ -47,7 +47,7 @@ func TestNoDivisionCutsLess(t *testing.T) {
 	}
 }
 
-func TestEachPeerGetsOneMessage(t *testing.T) {
+func TestEachPeerIsInOneSwap(t *testing.T) {
 	for ranks, peers := range map[int]int{1: 0, 2: 1, 8: 7, 27: 26, 32768: 26} {
 		h := Divide([]int{256, 256, 256}, ranks).Halo(ranks/2, 1, []bool{true, true, true})
 		assert.Len(t, h.Swaps, peers)

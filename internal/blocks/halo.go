@@ -23,7 +23,8 @@ type Wrap struct {
 // Run copies N cells along an axis.
 type Run struct{ Dst, Src, N int }
 
-// Swap is one message out and one in. Either may have no boxes. To and From lie at opposite
+// Swap is what goes to one rank and comes from another. Either may be nothing.
+// To and From lie at opposite
 // offsets from the rank, and all ranks list their swaps in the same order of offsets, so
 // they may also be made one at a time. A halo that reaches round to the rank's own block
 // gives a swap with itself.
@@ -71,7 +72,7 @@ func (d Division) given(axis, part, width int, periodic bool) (pieces []piece) {
 	return pieces
 }
 
-// Halo plans a rank's exchange. Each peer gets one message, with all its faces, edges and
+// Halo plans a rank's exchange. Each peer is in one swap, with all its faces, edges and
 // corners. Wrapped axes travel whole, which makes for few boxes with long rows.
 func (d Division) Halo(rank, width int, periodic []bool) (h Halo) {
 	at, filled := d.position(rank), d.Block(rank)

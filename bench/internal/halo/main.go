@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math/rand/v2"
 	"slices"
 	"time"
 	"unsafe"
@@ -37,7 +38,7 @@ type contender func(calls int) (float64, error)
 
 func main() {
 	path := flag.String("rival", "", "c/halo.c, compiled as a shared library")
-	rounds := flag.Int("rounds", 11, "turns of each contender")
+	rounds := flag.Int("rounds", 15, "turns of each contender")
 	flag.Parse()
 	mpi.RequestSingleThread()
 	err := runtime.Run(context.Background(), func(ctx context.Context, world *runtime.Comm) error {
@@ -52,7 +53,7 @@ func main() {
 		if err := race(ctx, world, r, 64, 50, *rounds); err != nil {
 			return err
 		}
-		return race(ctx, world, r, 256, 3, *rounds)
+		return race(ctx, world, r, 256, 5, *rounds)
 	})
 	if err != nil {
 		log.Fatal(err)
@@ -106,9 +107,9 @@ func race(ctx context.Context, world *runtime.Comm, r *rival, n, calls, rounds i
 		})
 	}
 	seconds := make([]float64, len(contenders)*rounds)
+	order := rand.New(rand.NewPCG(1, 1)) // the same on all ranks
 	for round := range rounds {
-		for turn := range contenders {
-			i := (turn + round) % len(contenders)
+		for _, i := range order.Perm(len(contenders)) {
 			if err := collective.Barrier(ctx, world); err != nil {
 				return err
 			}
