@@ -43,7 +43,7 @@ func (c *cells[T]) bytes() []byte {
 
 // longBox is the bytes from which a box gains more by travelling alone than a message costs.
 // If it lies in one run, MPI can then send it from where it lies.
-const longBox = 16 << 10
+const longBox = 64 << 10
 
 // messages presents boxes as few messages, which the engine packs straight into its frames.
 // How they are grouped depends only on their sizes, so both ends agree.
