@@ -51,6 +51,7 @@ type Scheduler struct {
 	holds      int
 	calls      calls
 	unflushed  []unflushed
+	parked     map[*Parking]struct{}
 
 	reductions      []*reduction // unfinished
 	results         fifo.Queue[*reduction]
@@ -92,6 +93,7 @@ func (s *Scheduler) End() {
 		o.destroyed = true
 	}
 	clear(s.objects)
+	s.root.held.Wait()
 	if !s.loop.Handling() { // on a goroutine that has outlived the Run
 		s.inbox.Clear()
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/tutti/tutti/internal/engine/held"
 	"github.com/tutti/tutti/internal/engine/p2p"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/fault"
@@ -13,7 +14,8 @@ import (
 
 // Request is a background function or a non-blocking transfer.
 type Request struct {
-	set *Set
+	set  *Set
+	held held.Buffers
 	// transfer is nil for a background function, and for a transfer that never began.
 	transfer *transfer
 	// function is a background function's context, and under that of the one which started it.
@@ -57,16 +59,24 @@ func (r *Request) end(err error) *Request {
 	}
 	r.function.release()
 	r.under.release()
-	if r.done != nil {
-		close(r.done)
+	if r.held.Offer(r.received(), r.done); r.done != nil {
 		r.settled.Store(true)
 	}
 	return r
 }
 
+// received returns how many elements of dst an ended request has filled.
+func (r *Request) received() int {
+	if r.transfer == nil || r.err != nil {
+		return 0
+	}
+	return r.transfer.Status().Count
+}
+
 func (r *Request) channel() <-chan struct{} {
 	if r.done == nil {
 		if r.done = make(chan struct{}); r.ended() {
+			r.held.Collect()
 			close(r.done)
 			r.settled.Store(true)
 		}
@@ -122,6 +132,7 @@ func (r *Request) Test() (done bool, err error) {
 	if !r.ended() {
 		return false, nil
 	}
+	r.held.Collect()
 	delete(s.uncollected, r)
 	return true, r.err
 }
@@ -198,6 +209,7 @@ func (r *Request) await() {
 			s.loop.Wait(x.ctx, &x.Operation, x.Entry())
 		}
 		x.Linger()
+		r.held.Collect()
 		return
 	}
 	if r.ended() {
