@@ -32,8 +32,11 @@ func exchanges(shape []int, width int, periodic ...int) ranktest.Main {
 			} else {
 				err = a.StartExchange(ctx).Wait()
 			}
-			if at := wrong(a, width, shape, round+1, periodic...); err != nil || at != nil {
-				return fmt.Errorf("shape %v, width %d, periodic %v, %d ranks, round %d, cell %v: %w", shape, width, periodic, c.Size(), round, at, err)
+			if err != nil {
+				return err
+			}
+			if at := wrong(a, width, shape, round+1, periodic...); at != nil {
+				return fmt.Errorf("shape %v, width %d, periodic %v, %d ranks, round %d: cell %v is wrong", shape, width, periodic, c.Size(), round, at)
 			}
 		}
 		return a.Close()

@@ -46,7 +46,7 @@ func TypeOf[T any]() (Type, error) {
 
 // parseType reads a description such as "<f8".
 func parseType(descr string) (Type, error) {
-	if len(descr) >= 3 && strings.Contains("<>=|", descr[:1]) && kindNames[descr[1]] != "" {
+	if len(descr) >= 3 && strings.ContainsAny(descr[:1], "<>=|") && kindNames[descr[1]] != "" {
 		if size, err := strconv.ParseUint(descr[2:], 10, 8); err == nil && size > 0 {
 			return Type{descr[1], int(size), descr[0] == '>' || descr[0] != '<' && nativeIsBig}, nil
 		}
