@@ -1,4 +1,4 @@
-// Command tutti starts jobs, measures collectives and describes the machine.
+// Command tutti starts jobs, measures collectives, replays loads and describes the machine.
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tutti/tutti/balance/replay"
 	"github.com/tutti/tutti/bench"
 )
 
@@ -24,7 +25,7 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(runCommand(), infoCommand(), statusCommand())
+	root.AddCommand(runCommand(), infoCommand(), statusCommand(), replay.Command())
 	root.AddCommand(bench.Commands()...)
 
 	err := root.Execute()

@@ -22,8 +22,12 @@ var ErrOverflow = errors.New("the loads add up to more than a float64 holds")
 // IsAmount reports whether x can be a load or a number of bytes: finite, and not negative.
 func IsAmount(x float64) bool { return 0 <= x && x <= math.MaxFloat64 }
 
-// Goal returns the load that no rank need be brought below. No placement can beat
-// bound, which is the greatest load that cannot be split.
+// Bound returns a load that some rank must bear, given each rank's pinned load and the largest movable task.
+func Bound(pinned []float64, largest float64) float64 {
+	return max(slices.Max(pinned), slices.Min(pinned)+largest)
+}
+
+// Goal returns the load that no rank need be brought below, if some rank must bear bound.
 func Goal(mean, bound float64) float64 { return max(mean*(1+tolerance), bound) }
 
 // Worthwhile reports whether a change in the heaviest rank's load justifies moves.
@@ -65,12 +69,14 @@ func newState(ranks int, tasks []Task, floor float64) *state {
 		task int
 	}
 	loads, movable := make([]float64, ranks), make([]entry, 0, len(tasks))
+	largest := 0.0
 	for i, t := range tasks {
 		s.to[i] = t.Rank
 		loads[t.Rank] += t.Load
 		s.mean += t.Load / float64(ranks)
 		if t.movable() {
 			movable = append(movable, entry{t.Load, i})
+			largest = max(largest, t.Load)
 		} else {
 			s.pinned[t.Rank] += t.Load
 		}
@@ -80,11 +86,7 @@ func newState(ranks int, tasks []Task, floor float64) *state {
 	for i, e := range movable {
 		s.order[i] = e.task
 	}
-	bound := max(floor, slices.Max(s.pinned))
-	if len(movable) > 0 {
-		bound = max(bound, movable[0].load+slices.Min(s.pinned))
-	}
-	s.loads, s.goal = newRanking(loads), Goal(s.mean, bound)
+	s.loads, s.goal = newRanking(loads), Goal(s.mean, max(floor, Bound(s.pinned, largest)))
 	return s
 }
 

@@ -1,80 +1,30 @@
 package chart
 
 import (
-	"bytes"
-	"fmt"
 	"image/color"
 	"math"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/plotutil"
-	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
-	_ "gonum.org/v1/plot/vg/vgimg" // registers PNG
-	_ "gonum.org/v1/plot/vg/vgsvg" // registers SVG
 
 	"github.com/tutti/tutti/bench/internal/result"
-	"github.com/tutti/tutti/internal/stored"
+	"github.com/tutti/tutti/internal/picture"
 )
 
-const (
-	panelWidth, panelHeight = 19 * vg.Centimeter, 10 * vg.Centimeter
-	margin                  = 3 * vg.Millimeter
-)
-
-// palette is Okabe and Ito's, which colour-blind readers can tell apart.
-var palette = []color.NRGBA{
-	{0, 114, 178, 255}, {213, 94, 0, 255}, {0, 158, 115, 255}, {204, 121, 167, 255},
-	{230, 159, 0, 255}, {86, 180, 233, 255}, {0, 0, 0, 255}, {128, 128, 128, 255},
-}
-
-// Format returns "svg" or "png", as the file's name says.
-func Format(path string) (string, error) {
-	format := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))
-	if format != "svg" && format != "png" {
-		return "", fmt.Errorf("%s: a picture's name must end in .svg or .png", path)
-	}
-	return format, nil
-}
+const margin = picture.Margin
 
 // Save draws the metric against size, in one panel for each case.
 func Save(path string, m *Metric, sources []Source, o Options) error {
-	format, err := Format(path)
-	if err != nil {
-		return err
-	}
 	all, err := panels(m, sources, o)
 	if err != nil {
 		return err
 	}
-	columns := min(len(all), 2)
-	tiles := draw.Tiles{
-		Cols: columns, Rows: (len(all) + columns - 1) / columns,
-		PadX: 2 * margin, PadY: 2 * margin, PadTop: margin, PadBottom: margin, PadLeft: margin, PadRight: margin,
-	}
-	picture, err := draw.NewFormattedCanvas(vg.Length(tiles.Cols)*panelWidth, vg.Length(tiles.Rows)*panelHeight, format)
-	if err != nil {
-		return err
-	}
-	canvas := draw.New(picture)
-	canvas.SetColor(color.White)
-	canvas.Fill(canvas.Path())
 	var labels []string
-	for i, p := range all {
-		if err := p.draw(tiles.At(canvas, i%columns, i/columns), m, &labels); err != nil {
-			return err
-		}
-	}
-	var out bytes.Buffer
-	if _, err := picture.WriteTo(&out); err != nil {
-		return err
-	}
-	return stored.Replace(path, out.Bytes())
+	return picture.Save(path, len(all), func(i int, canvas draw.Canvas) error { return all[i].draw(canvas, m, &labels) })
 }
 
 // draw puts the legend beside the curves. A label keeps its place in labels, and
@@ -122,7 +72,7 @@ func (c curve) add(figure *plot.Plot, legend *plot.Legend, style int) error {
 	if err != nil {
 		return err
 	}
-	ink := palette[style%len(palette)]
+	ink := picture.Ink(style)
 	line.Color, line.Width = ink, 1.3
 	marks.Color, marks.Shape = ink, plotutil.Shape(style)
 	if c.rival {

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tutti/tutti/bench/internal/chart"
 	"github.com/tutti/tutti/bench/internal/subject"
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/explain"
 	"github.com/tutti/tutti/internal/model"
+	"github.com/tutti/tutti/internal/picture"
 	"github.com/tutti/tutti/internal/stored"
 )
 
@@ -67,7 +67,7 @@ func (f *explainFlags) run(cmd *cobra.Command, name string, known catalogue) err
 	if f.out == "" {
 		return explain.Text(cmd.OutOrStdout(), a, p)
 	}
-	format, err := chart.Format(f.out)
+	format, err := picture.Format(f.out)
 	if err != nil {
 		return err
 	}

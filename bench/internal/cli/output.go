@@ -16,6 +16,7 @@ import (
 	"github.com/tutti/tutti/bench/internal/report"
 	"github.com/tutti/tutti/bench/internal/result"
 	"github.com/tutti/tutti/bench/internal/subject"
+	"github.com/tutti/tutti/internal/picture"
 )
 
 // outputs are the files that a command writes its result to.
@@ -36,7 +37,7 @@ func (o *outputs) validate() error {
 	if o.plot == "" {
 		return nil
 	}
-	_, err := chart.Format(o.plot)
+	_, err := picture.Format(o.plot)
 	return err
 }
 
