@@ -17,7 +17,7 @@ import (
 const (
 	// Iterations is the usual limit.
 	Iterations = 24
-	// patience is how many iterations in a row may fail to lighten the heaviest rank.
+	// patience is how many iterations in a row may neither lighten the heaviest rank nor cut the excess by a twentieth.
 	patience = 4
 	// radix is the factor by which a round multiplies the ranks that a rumour has reached.
 	radix = 4
@@ -53,8 +53,9 @@ type Result struct {
 
 // survey is what all ranks know in an iteration.
 type survey struct {
-	size, iteration      int
+	size                 int
 	mean, goal, heaviest float64
+	excess               float64 // the load above the goal, of all ranks
 }
 
 // Run balances a job of size ranks, of which it drives the given ones, and sets their To.
@@ -74,15 +75,20 @@ func Run(net Network, size int, ranks []*Rank, iterations int) (result Result, e
 	}
 	s := survey{size: size, mean: result.Total / float64(size), heaviest: result.Before}
 	s.goal = placement.Goal(s.mean, bound)
-	for idle := 0; s.iteration < iterations && idle < patience && s.heaviest > s.goal; s.iteration++ {
+	s.excess = result.Total
+	for idle := 0; iterations > 0 && idle < patience && s.heaviest > s.goal; iterations-- {
 		if err := iterate(net, ranks, s); err != nil {
 			return result, err
 		}
-		previous := s.heaviest
+		previous := s
 		if s.heaviest, err = heaviest(net, ranks); err != nil {
 			return result, err
 		}
-		if idle++; s.heaviest < previous {
+		if s.excess, err = excess(net, ranks, s.goal); err != nil {
+			return result, err
+		}
+		idle++
+		if s.heaviest < previous.heaviest || s.excess < 0.95*previous.excess {
 			idle = 0
 		}
 	}
@@ -99,6 +105,14 @@ func heaviest(net Network, ranks []*Rank) (float64, error) {
 		most = max(most, r.load())
 	}
 	return net.Max(most)
+}
+
+func excess(net Network, ranks []*Rank, goal float64) (float64, error) {
+	total := 0.0
+	for _, r := range ranks {
+		total += max(r.load()-goal, 0)
+	}
+	return net.Sum(total)
 }
 
 func iterate(net Network, ranks []*Rank, s survey) error {

@@ -9,19 +9,43 @@ const (
 	// A task is put back in the queue at most so often, and tries so many of its
 	// partners' ranks. That keeps the time linear when a task has very many partners.
 	maxLooks, maxTargets = 8, 8
+	// slack is the factor of traffic that a slightly better balance is worth.
+	slack = 1.1
 )
 
 // Nearby is Refine that keeps tasks near those they talk to, and on their hosts. hosts
 // has a host for each rank, numbered from 0.
 func Nearby(hosts []int, tasks []Task, edges []Edge) []int {
 	s := newState(len(hosts), tasks, 0)
-	before := slices.Max(s.loads.value)
+	before := s.heaviest()
 	s.traffic = newTraffic(hosts, len(tasks), edges)
 	s.grow(hosts)
 	if slices.Max(hosts) > 0 {
 		s.grow(make([]int, len(hosts)))
 	}
-	return s.finish(before)
+	s.finish(before)
+
+	// With few tasks on a rank there is little to choose, and the search may stall early.
+	plain := s.unmoved()
+	plain.finish(before)
+	if s.losesTo(plain) {
+		return plain.to
+	}
+	return s.to
+}
+
+// losesTo reports whether a placement that ignored traffic is better all the same.
+func (s *state) losesTo(plain *state) bool {
+	own, other := max(s.heaviest(), s.goal), max(plain.heaviest(), s.goal)
+	ownCost, ownEmigrants := s.traffic.cost(s.tasks, s.to)
+	cost, emigrants := s.traffic.cost(s.tasks, plain.to)
+	switch {
+	case Worthwhile(own, other):
+		return true
+	case other < own:
+		return cost <= slack*ownCost && emigrants <= slack*ownEmigrants
+	}
+	return other == own && cost < ownCost && emigrants <= ownEmigrants
 }
 
 // grower moves tasks off overloaded ranks, those first whose traffic gains most. A task

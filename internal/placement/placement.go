@@ -63,16 +63,14 @@ type state struct {
 }
 
 func newState(ranks int, tasks []Task, floor float64) *state {
-	s := &state{tasks: tasks, to: make([]int, len(tasks)), pinned: make([]float64, ranks)}
+	s := &state{tasks: tasks, pinned: make([]float64, ranks)}
 	type entry struct {
 		load float64
 		task int
 	}
-	loads, movable := make([]float64, ranks), make([]entry, 0, len(tasks))
+	movable := make([]entry, 0, len(tasks))
 	largest := 0.0
 	for i, t := range tasks {
-		s.to[i] = t.Rank
-		loads[t.Rank] += t.Load
 		s.mean += t.Load / float64(ranks)
 		if t.movable() {
 			movable = append(movable, entry{t.Load, i})
@@ -86,9 +84,30 @@ func newState(ranks int, tasks []Task, floor float64) *state {
 	for i, e := range movable {
 		s.order[i] = e.task
 	}
-	s.loads, s.goal = newRanking(loads), Goal(s.mean, max(floor, Bound(s.pinned, largest)))
+	s.goal = Goal(s.mean, max(floor, Bound(s.pinned, largest)))
+	s.reset()
 	return s
 }
+
+// reset puts every task where it started.
+func (s *state) reset() {
+	loads := make([]float64, len(s.pinned))
+	s.to = make([]int, len(s.tasks))
+	for i, t := range s.tasks {
+		s.to[i] = t.Rank
+		loads[t.Rank] += t.Load
+	}
+	s.loads = newRanking(loads)
+}
+
+// unmoved returns a state for the same tasks, where they started, in which only loads count.
+func (s state) unmoved() *state {
+	s.traffic = nil
+	s.reset()
+	return &s
+}
+
+func (s *state) heaviest() float64 { return slices.Max(s.loads.value) }
 
 func (s *state) load(rank int) float64 { return s.loads.value[rank] }
 

@@ -6,22 +6,19 @@ import "slices"
 // for the sake of balance, and leaves the heaviest rank no heavier.
 func Refine(ranks int, tasks []Task, floor float64) []int {
 	s := newState(ranks, tasks, floor)
-	return s.finish(slices.Max(s.loads.value))
+	s.finish(s.heaviest())
+	return s.to
 }
 
 // finish does what is left to do, and undoes everything unless that beats the given load.
-func (s *state) finish(before float64) []int {
+func (s *state) finish(before float64) {
 	s.shed()
 	s.polish()
-	heaviest := slices.Max(s.loads.value)
-	if heaviest < before {
-		s.retreat(max(heaviest, s.goal))
-		return s.to
+	if s.heaviest() < before {
+		s.retreat(max(s.heaviest(), s.goal))
+	} else {
+		s.reset()
 	}
-	for i, t := range s.tasks {
-		s.to[i] = t.Rank
-	}
-	return s.to
 }
 
 // shed settles the tasks, heaviest first, since those do most for one move. A task
@@ -52,7 +49,12 @@ func (s *state) shed() {
 // retreat takes back the moves that the heaviest rank's load does not depend on.
 func (s *state) retreat(limit float64) {
 	for _, task := range slices.Backward(s.order) {
-		if t := s.tasks[task]; s.to[task] != t.Rank && s.load(t.Rank)+t.Load <= limit {
+		t := s.tasks[task]
+		if s.to[task] == t.Rank || s.load(t.Rank)+t.Load > limit {
+			continue
+		}
+		// Traffic may weigh more than the move that is saved.
+		if s.traffic == nil || 2*s.traffic.saving(s.to, task, t.Rank) >= -s.traffic.usual {
 			s.move(task, t.Rank)
 		}
 	}

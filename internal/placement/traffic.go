@@ -65,6 +65,19 @@ func (g *traffic) saving(placed []int, task, to int) (saved float64) {
 	return saved
 }
 
+// cost returns the weighted bytes of a placement, and how many tasks it takes off their hosts.
+func (g *traffic) cost(tasks []Task, placed []int) (bytes, emigrants float64) {
+	for task, rank := range placed {
+		for _, l := range g.links(task) {
+			bytes += l.bytes * g.distance(rank, placed[l.task])
+		}
+		if g.hosts[rank] != g.hosts[tasks[task].Rank] {
+			emigrants++
+		}
+	}
+	return bytes, emigrants
+}
+
 // price states a move's cost in moves: parting a usual task from all its partners
 // counts as one more, and so does leaving the host.
 func (g *traffic) price(placed []int, task, to int) (price float64) {
