@@ -9,8 +9,6 @@
 package gossip
 
 import (
-	"slices"
-
 	"github.com/tutti/tutti/internal/placement"
 )
 
@@ -157,9 +155,9 @@ func Simulate(size int, tasks []placement.Task, iterations int) ([]int, Result) 
 	}
 	result, _ := Run(simulated{}, size, ranks, iterations) // only a network can fail
 	to := make([]int, len(tasks))
-	for i, t := range slices.Backward(tasks) {
-		own[t.Rank] = own[t.Rank][1:]
-		to[i] = ranks[t.Rank].To[len(own[t.Rank])]
+	for i, t := range tasks {
+		placed := ranks[t.Rank].To
+		to[i], ranks[t.Rank].To = placed[0], placed[1:]
 	}
 	return to, result
 }

@@ -116,10 +116,11 @@ func (r *Rank) volunteer() []Parcel {
 	if load >= r.survey.mean || r.random.Float64()*float64(r.survey.size) > wanted {
 		return nil
 	}
-	for _, chosen := range r.sample(r.rumours, 1) {
-		return []Parcel{{chosen.Rank, []Note{{Rank: r.rank, Load: load}}}}
+	chosen := r.sample(r.rumours, 1)
+	if len(chosen) == 0 {
+		return nil
 	}
-	return nil
+	return []Parcel{{chosen[0].Rank, []Note{{Rank: r.rank, Load: load}}}}
 }
 
 func (r *Rank) enlist(in []Parcel) {

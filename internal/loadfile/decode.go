@@ -24,6 +24,13 @@ type limits struct {
 
 var usualLimits = limits{expanded: 256 << 20, value: 4 << 20, depth: 100, records: 1 << 24}
 
+// forSize lowers the limits for a small file. vt's files expand by a factor of some tens.
+func (l limits) forSize(bytes int64) limits {
+	const anyway, factor = 8 << 20, 1000
+	l.expanded = int(min(int64(l.expanded), anyway+factor*min(bytes, int64(l.expanded))))
+	return l
+}
+
 type entity struct {
 	Type       string
 	ID         *uint64
@@ -52,7 +59,6 @@ func (e entity) key() (k key, ok bool) {
 type task struct {
 	key    key
 	time   float64
-	home   int
 	pinned bool
 }
 
@@ -65,13 +71,17 @@ type phase struct {
 	id    int
 	tasks []task
 	edges []edge
+	named int // the highest rank that it names as a home
 }
 
 type metadata struct {
 	Type       string
 	Rank       *int
-	SharedNode *struct{ ID int } `json:"shared_node"`
-	Phases     struct {
+	SharedNode *struct {
+		ID, Size int
+		Hosts    int `json:"num_nodes"`
+	} `json:"shared_node"`
+	Phases struct {
 		// vt leaves out a phase that repeats the one before it.
 		Repeated struct {
 			List  []int
@@ -243,7 +253,8 @@ func (d *decoder) task(p *phase) error {
 	case !placement.IsAmount(*t.Time):
 		return invalid("task %d has the time %v", k.id, *t.Time)
 	}
-	p.tasks = append(p.tasks, task{k, *t.Time, t.Entity.Home, t.Entity.Migratable != nil && !*t.Entity.Migratable})
+	p.named = max(p.named, t.Entity.Home)
+	p.tasks = append(p.tasks, task{k, *t.Time, t.Entity.Migratable != nil && !*t.Entity.Migratable})
 	return d.limits.checkRecords(len(p.tasks) + len(p.edges))
 }
 
@@ -264,6 +275,7 @@ func (d *decoder) edge(p *phase) error {
 	if !sender || !receiver {
 		return invalid("an end of a communication has neither an id nor a seq_id")
 	}
+	p.named = max(p.named, e.From.Home, e.To.Home)
 	if e.From.Type != "node" && e.To.Type != "node" {
 		p.edges = append(p.edges, edge{from, to, e.Bytes, e.Messages})
 	}

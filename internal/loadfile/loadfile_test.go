@@ -107,12 +107,34 @@ func TestRanksAreChecked(t *testing.T) {
 		"rank 2 is missing: testdata/sample.2.json": sample[:2],
 		"are both of rank 0":                        {sample[0], sample[0]},
 		"data.3.json is from another":               append(store(t, empty, empty, empty, empty)[3:], sample...),
-		"data.1.json":                               store(t, `{"phases":[{"id":0,"tasks":[{"entity":{"id":1,"home":1},"time":1}]}]}`),
 		"absent.0.json":                             {"absent.0.json"},
 	} {
 		_, err := Read(paths, First)
 		assert.ErrorContains(t, err, says)
 	}
+}
+
+func TestVTsLastRankIsMissed(t *testing.T) {
+	for _, text := range []string{
+		`{"phases":[{"id":0,"tasks":[{"entity":{"id":1,"home":1},"time":1}]}]}`,
+		`{"phases":[{"id":0,"communications":[{"from":{"id":1},"to":{"id":2,"home":1}}]}]}`,
+		`{"phases":[{"id":0}],"metadata":{"shared_node":{"size":2,"num_nodes":1}}}`,
+		`{"phases":[{"id":0}],"metadata":{"shared_node":{"size":1,"num_nodes":2}}}`,
+	} {
+		_, err := Read(store(t, text), First)
+		assert.Regexp(t, `rank 1 is missing: .*data\.1\.json`, err, text)
+	}
+}
+
+func TestBombIsRefused(t *testing.T) {
+	filler := `"` + strings.Repeat("0", 1<<20) + `",`
+	var bomb bytes.Buffer
+	w := brotli.NewWriterLevel(&bomb, 3)
+	_, err := w.Write([]byte(`{"x":[` + strings.Repeat(filler, 12)))
+	require.NoError(t, err)
+	require.NoError(t, w.Close())
+	_, err = Read(store(t, bomb.String()), First)
+	assert.ErrorContains(t, err, "data.0.json: it expands to over")
 }
 
 func TestEveryTruncationIsNoticed(t *testing.T) {

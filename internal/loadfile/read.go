@@ -60,8 +60,11 @@ func readFile(path string, phase int) (rankFile, error) {
 		return rankFile{}, err
 	}
 	defer in.Close()
-	f := rankFile{path: path, rank: -1}
-	if f.file, err = decode(in, phase, usualLimits); err != nil {
+	f, l := rankFile{path: path, rank: -1}, usualLimits
+	if info, err := in.Stat(); err == nil && info.Mode().IsRegular() {
+		l = l.forSize(info.Size())
+	}
+	if f.file, err = decode(in, phase, l); err != nil {
 		return f, fmt.Errorf("%s: %w", path, err)
 	}
 	if f.phase == nil {
@@ -92,9 +95,13 @@ func List(phases []int) string {
 }
 
 // checkRanks requires one file for each rank. vt does not record how many there are,
-// so the lack of the last shows only if a task has its home there.
+// so the lack of the last shows only if a task has its home there, or a host is short of ranks.
 func checkRanks(files []rankFile) error {
+	onHost := map[int]int{}
 	for rank, f := range files {
+		if node := f.metadata.SharedNode; node != nil {
+			onHost[node.ID]++
+		}
 		if f.rank < rank {
 			return fmt.Errorf("%s and %s are both of rank %d", files[rank-1].path, f.path, f.rank)
 		}
@@ -103,8 +110,8 @@ func checkRanks(files []rankFile) error {
 		}
 	}
 	for _, f := range files {
-		ranks := f.metadata.Attributes.Ranks
-		if ranks > len(files) || slices.ContainsFunc(f.phase.tasks, func(t task) bool { return t.home >= len(files) }) {
+		ranks, node := f.metadata.Attributes.Ranks, f.metadata.SharedNode
+		if ranks > len(files) || f.phase.named >= len(files) || node != nil && (onHost[node.ID] < node.Size || len(onHost) < node.Hosts) {
 			return missing(len(files), f)
 		}
 		if ranks > 0 && ranks < len(files) {
