@@ -55,8 +55,11 @@ type Object struct {
 	name      string
 	methods   []Method
 	// owner is the typed group, which Resolve hands back to its package.
-	owner     unsafe.Pointer
-	destroyed bool
+	owner           unsafe.Pointer
+	destroyed       bool
+	carrier, traced bool
+	// title is the type and the name.
+	title string
 	// mixed says that the ranks' methods differ.
 	mixed bool
 	tree
@@ -66,7 +69,11 @@ type Object struct {
 // the object's type.
 type Group struct {
 	Name, Type string
-	Methods    []Method
+	// Call names the program's, unless that is objgroup.New.
+	Call    string
+	Methods []Method
+	// Carrier makes the object one; see [Object.Carry].
+	Carrier bool
 	// Invalid, unless nil, is what is wrong with the arguments.
 	Invalid error
 	// Adopt is otherwise called before any message can be handled.
@@ -78,7 +85,7 @@ type Group struct {
 
 // NewObject is collective.
 func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) error {
-	label, c := &plan.Label{Call: "objgroup.New", Arguments: fmt.Sprintf("%q, %s", g.Name, g.Type)}, ch.Comm()
+	label, c := &plan.Label{Call: cmp.Or(g.Call, "objgroup.New"), Arguments: fmt.Sprintf("%q, %s", g.Name, g.Type)}, ch.Comm()
 	s.loop.Lock()
 	var err *fault.Error
 	if ctx != nil { // otherwise the barrier refuses it, for all ranks to hear
@@ -93,7 +100,7 @@ func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) er
 		return ch.Run(ctx, &coll.Call{Spec: plan.Spec{Label: label}, Invalid: g.Invalid})
 	}
 	// A rank that leaves the barrier first may send at once.
-	o := &Object{scheduler: s, channel: ch, programs: ch.Programs(), team: c.Team(), id: c.NextChild(), name: g.Name, methods: g.Methods}
+	o := &Object{scheduler: s, channel: ch, programs: ch.Programs(), team: c.Team(), id: c.NextChild(), name: g.Name, methods: g.Methods, carrier: g.Carrier, traced: s.loop.Tracing(), title: g.Type + " " + strconv.Quote(g.Name)}
 	o.owner, s.objects[o.id] = g.Adopt(o), o
 	if !c.IsWorld() {
 		groupsOf(c)[o] = struct{}{}
