@@ -21,6 +21,9 @@ func TestTenThousandTasksOnSixteenRanks(t *testing.T) {
 		"narrow":      func(r *rand.Rand) float64 { return 0.5 + r.Float64() },
 		"exponential": (*rand.Rand).ExpFloat64,
 	} {
+		if ranktest.Race && name != "uniform" {
+			continue
+		}
 		for seed := range ranktest.Size(10, 2, 1) {
 			random := rand.New(rand.NewPCG(uint64(seed), 0))
 			starts, tasks, largest := random.Perm(ranks)[:busy], make([]placement.Task, count), 0.0

@@ -138,7 +138,7 @@ func decode(r io.Reader, want int, l limits) (file, error) {
 		_, _ = in.Discard(3)
 	}
 	start, err := in.Peek(in.Size())
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return file{}, err
 	}
 	if len(start) == 0 {
@@ -189,7 +189,7 @@ func (d *decoder) file(want int) (f file, err error) {
 	}
 	if _, err := d.token(); err == nil {
 		return f, invalid("there is more after its end")
-	} else if err != io.EOF {
+	} else if !errors.Is(err, io.EOF) {
 		return f, err
 	}
 	switch m := f.metadata; {

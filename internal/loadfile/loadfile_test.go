@@ -127,6 +127,9 @@ func TestVTsLastRankIsMissed(t *testing.T) {
 }
 
 func TestBombIsRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it expands megabytes")
+	}
 	filler := `"` + strings.Repeat("0", 1<<20) + `",`
 	var bomb bytes.Buffer
 	w := brotli.NewWriterLevel(&bomb, 3)
