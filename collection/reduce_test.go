@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/big"
 	"math/rand/v2"
 	"testing"
 
@@ -34,16 +35,13 @@ func TestAReductionsBitsDependOnTheContributionsAlone(t *testing.T) {
 		return want
 	}
 	sum := make([]float64, 3)
-	ranktest.Run(t, 1, func(ctx context.Context, c *runtime.Comm) (err error) {
-		for k := 0; k < len(sum) && err == nil; k++ {
-			var terms []float64
-			for i := range count {
-				terms = append(terms, contribution(i)[k])
-			}
-			sum[k], err = collective.Total(ctx, c, terms)
+	for k := range sum {
+		exact := new(big.Float).SetPrec(256)
+		for i := range count {
+			exact.Add(exact, big.NewFloat(contribution(i)[k]))
 		}
-		return err
-	})
+		sum[k], _ = exact.Float64()
+	}
 	require.InDelta(t, 4.5, sum[1], 0)
 	ops := []collective.Op{collective.Sum, collective.Sum, collective.Max, collective.Min, collective.Prod, collective.Func(weighted)}
 	algorithms := []collective.Algorithm{collective.Rabenseifner, collective.Ring, collective.RecursiveDoubling, nil, nil, nil}

@@ -133,6 +133,12 @@ func sendAndReceive(r *rig) {
 	_, err = runtime.Recv(r.ctx, r.world, previous, 2, onHost)
 	r.ok(cmp.Or(err, <-sent))
 	require.Equal(r.T, ramp(previous, 3, 0)[1:], onHost)
+
+	again := upload(r, make([]int32, length))
+	r.ok(runtime.WaitAll(runtime.StartRecvData(r.ctx, r.world, previous, 3, again), runtime.StartSendData(r.ctx, r.world, next, 3, src)))
+	require.True(r.T, slices.Equal(ramp(previous, length, 0), download(r, again)))
+	r.ok(again.Free())
+	ranktest.RequireError(r.T, runtime.StartRecvData(r.ctx, r.world, previous, 3, again).Wait(), runtime.ErrArgument, "has been freed")
 }
 
 func subgroups(r *rig) {

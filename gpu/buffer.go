@@ -206,6 +206,19 @@ func (b *Buffer[T]) copy(call string, host []T, up bool) error {
 	return nil
 }
 
+// Err implements engine.Extent.
+func (v *view) Err() error {
+	switch a := v.allocation; {
+	case a.device.closed.Load():
+		return errClosed
+	case a.freed.Load():
+		return errFreed
+	case a.failure.Load() != nil:
+		return *a.failure.Load()
+	}
+	return nil
+}
+
 func (b *Buffer[T]) note(err error) {
 	if err != nil {
 		b.view.allocation.failure.CompareAndSwap(nil, &err)

@@ -125,7 +125,7 @@ type transfers []*runtime.Request
 
 func start(ctx context.Context, c *runtime.Comm, list []engine.Transfer) transfers {
 	under := make(transfers, len(list))
-	for i, t := range list { // a copy, since under the race detector Start redirects its Dst
+	for i, t := range list {
 		under[i] = (*runtime.Request)(core(c).Start(ctx, &t))
 	}
 	return under

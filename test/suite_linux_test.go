@@ -14,15 +14,19 @@ import (
 	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
+func testBinary(t *testing.T, pkg string) string {
+	binary := filepath.Join(t.TempDir(), "suite.test")
+	out, err := exec.Command("go", "test", "-c", "-race="+strconv.FormatBool(racing()), "-o", binary, pkg).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return binary
+}
+
 // TestSuiteOfTests runs a test binary with a Run in each test, some of which fail
 // as their tests expect.
 func TestSuiteOfTests(t *testing.T) {
 	t.Parallel()
 	const size = 3
-	binary := filepath.Join(t.TempDir(), "suite.test")
-	build := exec.Command("go", "test", "-c", "-race="+strconv.FormatBool(racing()), "-o", binary, "./testdata/suite")
-	out, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	binary := testBinary(t, "./testdata/suite")
 
 	each(t, slices.Concat(debian, newer[:3]), func(t *testing.T, l launcher) {
 		assert.Equal(t, size, strings.Count(start(t, l.onlyMPI(), size, binary).succeeds(), "PASS"))

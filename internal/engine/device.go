@@ -30,7 +30,11 @@ type Device interface {
 }
 
 // Extent is a run of elements in a device's memory.
-type Extent interface{ Device() Device }
+type Extent interface {
+	Device() Device
+	// Err returns why it cannot be used, or why a copy from or to the host has failed.
+	Err() error
+}
 
 // Resident is a container that lies wholly in device memory.
 type Resident struct {
@@ -44,6 +48,18 @@ func Extents(m *Memory) []Extent {
 		return r.Extents
 	}
 	return nil
+}
+
+// verifier returns the Verify of a transfer that copies device memory through its container.
+func (c *Comm) verifier(call string, extents []Extent) func() error {
+	return func() error {
+		for _, extent := range extents {
+			if err := extent.Err(); err != nil {
+				return c.BadArgument(call, err)
+			}
+		}
+		return nil
+	}
 }
 
 // Announcement is a call that a device runs.

@@ -34,6 +34,8 @@ type Transfer struct {
 	Probe, Immediate bool
 	// Exactly refuses a message that is shorter than Dst.
 	Exactly bool
+	// Verify, unless nil, says whether the containers are sound, before a request and after it.
+	Verify func() error
 	// Grow, unless nil, stands in for Dst. It is called under the lock with the message's count.
 	Grow func(count int) memory.Memory
 }

@@ -36,7 +36,8 @@ type transfer struct {
 	p2p.Operation
 	request *Request
 	ctx     context.Context
-	stop    func() bool // stops following ctx
+	verify  func() error // or nil
+	stop    func() bool  // stops following ctx
 }
 
 // Failed returns a request that has ended with an error, and belongs to no Run.
@@ -93,7 +94,11 @@ func (x *transfer) Finished() {
 	s.transfers--
 	s.loop.Unlist(x.Entry())
 	delete(s.watched, x)
-	x.request.end(fault.AsError(x.Err()))
+	err := fault.AsError(x.Err())
+	if err == nil && x.verify != nil {
+		err = x.verify()
+	}
+	x.request.end(err)
 }
 
 // Done returns a channel that is closed when the request has ended. It makes progress, for
