@@ -69,6 +69,8 @@ var scenarios = map[string]scenario{
 	"no-pulls":   forbiddenPulls,
 	"late":       inRun(lateSender),
 	"straggler":  inRun(straggler),
+	"checkpoint": keepSaving,
+	"full-disk":  fullDisk,
 }
 
 // own is this process's rank, known before Run.
