@@ -39,6 +39,9 @@ func TestCheckpointSurvivesKills(t *testing.T) {
 		}
 		require.NotZero(t, j.wait())
 		require.Eventually(t, func() bool { return len(j.processes()) == 0 }, hangLimit, time.Millisecond)
+		if trial == *kills {
+			break
+		}
 		for _, match := range j.await(report, 1) {
 			saved = max(saved, number(t, match[1]))
 		}
