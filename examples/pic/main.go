@@ -38,7 +38,7 @@ func main() {
 	flag.IntVar(&s.Side, "side", 16, "columns and rows of cells")
 	flag.IntVar(&s.Particles, "particles", 50000, "number of particles")
 	flag.IntVar(&s.steps, "steps", 100, "the step at which to stop")
-	flag.IntVar(&s.balanceEvery, "balance", 10, "steps between calls of Balance, or 0 for none")
+	flag.IntVar(&s.balanceEvery, "balance", 5, "steps between calls of Balance, or 0 for none")
 	flag.BoolVar(&s.crowd, "crowd", false, "start with every cell on rank 0, instead of in strips")
 	flag.StringVar(&s.checkpoint, "checkpoint", "", "folder to save in, and to restart from if it has a checkpoint")
 	flag.IntVar(&s.saveEvery, "save", 25, "steps between checkpoints")
