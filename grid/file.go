@@ -2,15 +2,13 @@ package grid
 
 import (
 	"context"
-	"errors"
-	"syscall"
+	"fmt"
 
-	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/agree"
 	"github.com/tutti/tutti/internal/blocks"
 	"github.com/tutti/tutti/internal/element"
 	"github.com/tutti/tutti/internal/engine"
-	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/npy"
 	"github.com/tutti/tutti/internal/typed"
 	"github.com/tutti/tutti/runtime"
@@ -43,7 +41,7 @@ func (a *Array[T]) onFile(ctx context.Context, call, path string, f func(*fileCa
 	}
 	// The error goes round Go, which would replace it on the slower ranks with news of this one.
 	refusal := a.files.Go(ctx, func(ctx context.Context, c *runtime.Comm) error {
-		if err = compare(ctx, c, call, path); err == nil {
+		if err = agree.OnCall(ctx, c, call, path); err == nil {
 			err = f(&fileCall[T]{a, c, call, path, npy.Header{Type: t, Shape: a.division.Shape}}, ctx)
 		}
 		return nil
@@ -102,42 +100,8 @@ func (f *fileCall[T]) eachChunk(ctx context.Context, fortran, saving bool, visit
 
 // agree returns, on all ranks, the error of the lowest rank that has one.
 func (f *fileCall[T]) agree(ctx context.Context, own error) error {
-	first := []int{f.comm.Size()}
 	if own != nil {
-		first[0] = f.comm.Rank()
+		own = fmt.Errorf("%s: %w", f.path, own)
 	}
-	if err := collective.Allreduce(ctx, f.comm, first, first, collective.Min); err != nil || first[0] == f.comm.Size() {
-		return err
-	}
-	var text string
-	about := make([]int, 2) // the rank in the world, and the system's number for the error
-	if f.comm.Rank() == first[0] {
-		errno, _ := errors.AsType[syscall.Errno](own)
-		refusal, _ := errors.AsType[*fault.Error](core(f.comm).BadArgument(f.call, own))
-		text, about[0], about[1] = own.Error(), refusal.Ranks[0], int(errno)
-	}
-	if err := collective.Broadcast(ctx, f.comm, about, first[0]); err != nil {
-		return err
-	}
-	text, err := f.share(ctx, text, first[0])
-	if err != nil {
-		return err
-	}
-	failure := fault.BadArgument(f.call, about[0], "%s: %s", f.path, text)
-	if about[1] != 0 {
-		return failure.Also(syscall.Errno(about[1]))
-	}
-	return failure
-}
-
-// share returns the root's text on all ranks.
-func (f *fileCall[T]) share(ctx context.Context, text string, root int) (string, error) {
-	length := []int{len(text)}
-	if err := collective.Broadcast(ctx, f.comm, length, root); err != nil {
-		return "", err
-	}
-	shared := make([]byte, length[0])
-	copy(shared, text)
-	err := collective.Broadcast(ctx, f.comm, shared, root)
-	return string(shared), err
+	return agree.OnError(ctx, f.comm, f.call, own)
 }

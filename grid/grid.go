@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/agree"
 	"github.com/tutti/tutti/internal/blocks"
 	"github.com/tutti/tutti/internal/element"
 	"github.com/tutti/tutti/internal/engine"
@@ -39,7 +40,7 @@ func New[T any](ctx context.Context, c *runtime.Comm, shape []int, opts ...Optio
 		return nil, engine.NilComm(call)
 	}
 	s, layout := newSpec(shape, opts), element.Of[T]()
-	if err := compare(ctx, c, call, s.describe(layout)); err != nil {
+	if err := agree.OnCall(ctx, c, call, s.describe(layout)); err != nil {
 		return nil, err
 	}
 	division, err := s.divide(layout, c.Size())
@@ -65,11 +66,6 @@ func New[T any](ctx context.Context, c *runtime.Comm, shape []int, opts ...Optio
 }
 
 func core(c *runtime.Comm) *engine.Comm { return (*engine.Comm)(c) }
-
-// compare fails with ErrMismatch unless all ranks make one call with the same arguments.
-func compare(ctx context.Context, c *runtime.Comm, call, arguments string) error {
-	return core(c).Barrier(ctx, &engine.Label{Call: call, Arguments: arguments})
-}
 
 // Bounds returns this rank's block in global coordinates: from lo up to, but not including,
 // hi. The block is empty if they are equal on any axis.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/tutti/tutti/internal/agree"
 	"github.com/tutti/tutti/internal/npy"
 )
 
@@ -31,7 +32,7 @@ func (f *fileCall[T]) load(ctx context.Context) error {
 	if err := f.agree(ctx, err); err != nil {
 		return err
 	}
-	if err := compare(ctx, f.comm, f.call, fmt.Sprintf("a file with Fortran order %t", header.Fortran)); err != nil {
+	if err := agree.OnCall(ctx, f.comm, f.call, fmt.Sprintf("a file with Fortran order %t", header.Fortran)); err != nil {
 		return err
 	}
 	return f.eachChunk(ctx, header.Fortran, false, func(chunk []byte, offset int64, trade func() error) error {

@@ -9,6 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/internal/stored"
 )
 
 // Save writes the array, without its halo, as one .npy file whose bytes do not depend on the
@@ -32,8 +35,8 @@ func (f *fileCall[T]) save(ctx context.Context) error {
 	if err := f.agree(ctx, failure); err != nil {
 		return err
 	}
-	name, err := f.share(ctx, d.name, 0)
-	if err != nil {
+	name := d.name
+	if err := collective.BroadcastValue(ctx, f.comm, &name, 0); err != nil {
 		return err
 	}
 	if err := f.write(ctx, name, int64(len(header))); err != nil {
@@ -132,10 +135,7 @@ func (d *draft) commit() error {
 	}
 	d.name = ""
 	// Not every system syncs folders. Without it, a crash still leaves one whole file or the other.
-	if folder, err := os.Open(filepath.Dir(d.target)); err == nil {
-		_ = folder.Sync()
-		folder.Close()
-	}
+	_ = stored.SyncFolder(filepath.Dir(d.target))
 	return nil
 }
 

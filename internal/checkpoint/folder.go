@@ -9,9 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strconv"
-	"syscall"
 
 	"github.com/tutti/tutti/internal/stored"
 )
@@ -85,7 +83,7 @@ func (f folder) commit(m *manifest) error {
 	file, err := os.OpenFile(draft, os.O_WRONLY, 0)
 	if err == nil {
 		_, err = file.Write(data)
-		err = cmp.Or(err, file.Sync(), file.Close(), syncFolder(f.path(m.Generation)), syncFolder(f.path()))
+		err = cmp.Or(err, file.Sync(), file.Close(), stored.SyncFolder(f.path(m.Generation)), stored.SyncFolder(f.path()))
 	}
 	if err == nil {
 		err = os.Rename(draft, f.manifest())
@@ -95,7 +93,7 @@ func (f folder) commit(m *manifest) error {
 	} else if err != nil {
 		return err
 	}
-	return syncFolder(f.path())
+	return stored.SyncFolder(f.path())
 }
 
 // sweep removes the generations that are not current. What it cannot remove is left for the next.
@@ -133,7 +131,7 @@ func (f folder) obsolete(generation string) bool {
 	if errors.Is(err, fs.ErrNotExist) {
 		return f.unfinished(generation)
 	}
-	return err == nil && m.Generation != generation && syncFolder(f.path()) == nil
+	return err == nil && m.Generation != generation && stored.SyncFolder(f.path()) == nil
 }
 
 func (f folder) generations() []string { return names(f.path(), fs.ModeDir, generationName) }
@@ -162,20 +160,5 @@ func makeFolders(dir string) error {
 	if err := makeFolders(parent); err != nil {
 		return err
 	}
-	return cmp.Or(os.MkdirAll(dir, 0o777), syncFolder(parent))
-}
-
-// syncFolder puts a folder's names on disk, where the system can.
-func syncFolder(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	file, err := os.Open(dir)
-	if err == nil {
-		err = cmp.Or(file.Sync(), file.Close())
-	}
-	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) || errors.Is(err, fs.ErrPermission) {
-		return nil
-	}
-	return err
+	return cmp.Or(os.MkdirAll(dir, 0o777), stored.SyncFolder(parent))
 }
