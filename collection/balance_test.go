@@ -82,3 +82,14 @@ func TestLoadIsTheTimeInHandlersAndIsWrittenAndTraced(t *testing.T) {
 		require.Contains(t, string(spans), `"name":"`+name+`"`)
 	}
 }
+
+func TestRanksMustBalanceTheSameCollection(t *testing.T) {
+	errs, _ := ranktest.Errors(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		twins := [2]cells{spread[cell](t, ctx, c, 2, inTurn), spread[cell](t, ctx, c, 2, inTurn)}
+		_, err := twins[c.Rank()].Balance(ctx)
+		return err
+	})
+	for _, err := range errs {
+		ranktest.RequireError(t, err, runtime.ErrMismatch, `collection.Balance("cells"`)
+	}
+}

@@ -141,7 +141,7 @@ func TestAFailedEpochNamesTheElementAndLosesNone(t *testing.T) {
 		says string
 	}{
 		{func(ctx context.Context, p cells) error { return collection.Send(ctx, p, 77, (*cell).Note, 0) }, runtime.ErrArgument, `element 77 of collection "cells", which does not exist`},
-		{func(ctx context.Context, p cells) error { return collection.Send(ctx, p, 4, (*cell).Note, -1) }, errPlanted, `handler cell.Note of collection "cells" failed for element 4`},
+		{func(ctx context.Context, p cells) error { return collection.Send(ctx, p, 4, (*cell).Note, -1) }, runtime.ErrPeerFailed, `handler cell.Note of collection "cells" failed for element 4`},
 		{func(ctx context.Context, p cells) error { return collection.Broadcast(ctx, p, (*cell).Note, -2) }, runtime.ErrPeerFailed, "planted panic"},
 		{func(ctx context.Context, p cells) error { return p.Insert(ctx, 0, new(cell)) }, runtime.ErrArgument, "element 0"},
 	}

@@ -225,6 +225,9 @@ func (n *node[I, E]) settle(ctx context.Context, call string) error {
 	if _, err := n.object.Admit(ctx, call); err != nil && ctx != nil && ctx.Err() == nil {
 		return err
 	}
+	if err := agree.OnCall(ctx, n.comm, call, fmt.Sprintf("%q, number %x", n.name, n.object.ID())); err != nil {
+		return err
+	}
 	for underWay := []uint64{1}; underWay[0] != 0; {
 		if err := n.comm.Epoch(ctx, func(context.Context) error { return nil }); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -275,7 +276,7 @@ func (c *Comm) Groups() map[uint64]string { return c.run.scheduler.Groups() }
 // NewObject is active.Scheduler.NewObject.
 func (c *Comm) NewObject(ctx context.Context, g active.Group) error {
 	if c == nil {
-		return NilComm("objgroup.New")
+		return NilComm(cmp.Or(g.Call, "objgroup.New"))
 	}
 	return c.run.scheduler.NewObject(ctx, c.channel, g)
 }
