@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,12 +13,18 @@ import (
 
 	"github.com/tutti/tutti/collection"
 	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/internal/launch"
 	"github.com/tutti/tutti/internal/ranktest"
 	"github.com/tutti/tutti/runtime"
 	"github.com/tutti/tutti/tuttitest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if launch.Launched() { // a process stays in touch with its job
+		os.Exit(m.Run())
+	}
+	goleak.VerifyTestMain(m)
+}
 
 var errPlanted = errors.New("planted failure")
 

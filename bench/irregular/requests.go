@@ -39,7 +39,7 @@ func roundTrips(ctx context.Context, c *runtime.Comm) ([]contender, error) {
 				select {
 				case <-r.Done():
 					return
-				default:
+				default: //nolint:staticcheck // spinning is what is timed
 				}
 			}
 		}),

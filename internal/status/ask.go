@@ -39,11 +39,12 @@ func Ask(pids []int, patience time.Duration) ([]Process, []error) {
 			p, err := ask(name, patience)
 			lock.Lock()
 			defer lock.Unlock()
-			if errors.Is(err, os.ErrDeadlineExceeded) {
+			switch {
+			case errors.Is(err, os.ErrDeadlineExceeded):
 				errs = append(errs, fmt.Errorf("process %d has not answered in %v: it may be stopped, or in an op that does not return", pid, patience))
-			} else if err != nil {
+			case err != nil:
 				errs = append(errs, fmt.Errorf("process %d: %w", pid, err))
-			} else {
+			default:
 				processes = append(processes, p)
 			}
 		})
