@@ -203,6 +203,23 @@ func TestAnElementThatCannotBeEncodedStays(t *testing.T) {
 	})
 }
 
+func TestWhatWaitsBehindABroadcastHasALimit(t *testing.T) {
+	t.Setenv("TUTTI_QUEUE_LIMIT", "1MiB")
+	ranktest.Run(t, 1, func(ctx context.Context, c *runtime.Comm) error {
+		p, sent := spread[cell](t, ctx, c, 1, inTurn), 2
+		require.NoError(t, c.Epoch(ctx, func(ctx context.Context) error {
+			err := errors.Join(collection.Send(ctx, p, 0, (*cell).Note, 0), collection.Broadcast(ctx, p, (*cell).Note, 0))
+			for ; err == nil; sent++ {
+				err = collection.Send(ctx, p, 0, (*cell).Note, 0)
+			}
+			ranktest.RequireError(t, err, runtime.ErrArgument, "TUTTI_QUEUE_LIMIT")
+			return nil
+		}))
+		require.Len(t, everyElement(t, ctx, p, 1)[0].Element.Notes, sent-1)
+		return nil
+	})
+}
+
 func TestNewRefusesWhatCannotWork(t *testing.T) {
 	type rooted struct{ Done chan int }
 	type spot struct {

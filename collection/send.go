@@ -65,9 +65,9 @@ func (n *node[I, E]) send(ctx context.Context, call string, to *I, method int, c
 	if sender == nil {
 		sender, _ = ctx.Value(visitKey[I, E]{}).(*visit[I, E])
 	}
-	size, crowded, err := n.post(epoch, sender, to, method, c, msg)
+	size, crowded, err := n.post(epoch, call, sender, to, method, c, msg)
 	if err != nil {
-		return n.refuse(call, err)
+		return err
 	}
 	for _, rank := range crowded {
 		if err := n.object.AwaitRoom(ctx, call, rank, size); err != nil {
@@ -80,12 +80,17 @@ func (n *node[I, E]) send(ctx context.Context, call string, to *I, method int, c
 // keptEncoding is the longest message whose memory is used again.
 const keptEncoding = 1 << 20
 
-func (n *node[I, E]) post(epoch *active.Epoch, sender *visit[I, E], to *I, method int, c *codec.Codec, msg unsafe.Pointer) (size int, crowded []int, err error) {
+func (n *node[I, E]) post(epoch *active.Epoch, call string, sender *visit[I, E], to *I, method int, c *codec.Codec, msg unsafe.Pointer) (size int, crowded []int, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	payload := n.encoded[:0]
 	if c != nil {
 		if payload, err = c.Append(payload, msg); err != nil {
+			return 0, nil, n.refuse(call, err)
+		}
+	}
+	if backlog := n.machine.Backlog(); backlog > 0 {
+		if err := n.object.CheckBacklog(call, backlog+len(payload)); err != nil {
 			return 0, nil, err
 		}
 	}

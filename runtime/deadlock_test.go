@@ -146,6 +146,32 @@ func TestADeadlockIsAnErrorByWarnAfter(t *testing.T) {
 	}
 }
 
+func TestAWaitForARankThatHasReturnedNamesWhatItSent(t *testing.T) {
+	_, _, err := onFakeClock(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		if c.Rank() == 1 {
+			return runtime.Send(ctx, c, 0, 5, []int{1})
+		}
+		return recv(ctx, c, 1, 6)
+	})
+	ranktest.RequireError(t, err, runtime.ErrDeadlock, "rank 1 returned", "with tag 6 at runtime/deadlock_test.go:", "(unreceived: tag 5 from rank 1)")
+}
+
+func TestRanksThatOnlyPollAreInNoCycle(t *testing.T) {
+	log, _, err := onFakeClock(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		listener := runtime.StartRecv(ctx, c, runtime.AnySource, 0, []int{0})
+		defer listener.Cancel()
+		for range 1000 {
+			time.Sleep(time.Millisecond)
+			if done, err := listener.Test(); done {
+				return err
+			}
+		}
+		return nil
+	})
+	require.NoError(t, err)
+	require.NotContains(t, log, "wait for each other")
+}
+
 func TestOnlyTheRanksOfADeadlockFailWhileOthersWaitOrCompute(t *testing.T) {
 	_, _, err := onFakeClock(t, 5, func(ctx context.Context, c *runtime.Comm) error {
 		switch c.Rank() {

@@ -42,6 +42,7 @@ type Machine[K comparable, V any, E Epoch] struct {
 	// What elements have sent since the latest flush for their sake.
 	elementSent, elementBroadcast bool
 	outbox                        fifo.Queue[errand[K, E]]
+	backlog                       int         // its bytes
 	flushes                       int         // that are unanswered
 	clearances                    map[int]int // that have come, by rank
 	forgetting                    bool        // an errand will drop the routes

@@ -3,6 +3,7 @@ package roaming
 import (
 	"maps"
 	"math"
+	"unsafe"
 )
 
 // A rank sends all its letters for one element to the same first stop, which keeps them in
@@ -38,6 +39,11 @@ type errand[K comparable, E Epoch] struct {
 	to        K
 	letter    Letter
 }
+
+func (e *errand[K, E]) size() int { return int(unsafe.Sizeof(*e)) + len(e.letter.Payload) }
+
+// Backlog returns the bytes that wait for their turn to be sent.
+func (m *Machine[K, V, E]) Backlog() int { return m.backlog }
 
 // Send sends a letter, whose payload it does not keep. byElement says that an element sends it.
 func (m *Machine[K, V, E]) Send(epoch E, to K, method int, payload []byte, byElement bool) {
@@ -101,6 +107,7 @@ func (m *Machine[K, V, E]) onHint(epoch E, key K, rank int, ticket uint64) {
 
 func (m *Machine[K, V, E]) enqueue(e errand[K, E]) {
 	e.epoch.Keep()
+	m.backlog += e.size()
 	m.outbox.Push(e)
 	m.pump()
 }
@@ -108,7 +115,9 @@ func (m *Machine[K, V, E]) enqueue(e errand[K, E]) {
 // pump runs errands until one has to wait.
 func (m *Machine[K, V, E]) pump() {
 	for m.flushes == 0 && m.outbox.Len() > 0 && m.run(m.outbox.Front()) {
-		m.outbox.Pop().epoch.Release()
+		e := m.outbox.Pop()
+		m.backlog -= e.size()
+		e.epoch.Release()
 	}
 }
 

@@ -94,6 +94,17 @@ func (o *Object) AwaitRoom(ctx context.Context, call string, rank, size int) err
 	return nil
 }
 
+// CheckBacklog refuses a call if the bytes that a carrier holds back would take the rank past its limit.
+func (o *Object) CheckBacklog(call string, bytes int) error {
+	s := o.scheduler
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if limit := s.network.Limit(); s.network.Held()+bytes > limit {
+		return fault.Full(call, s.rank, limit)
+	}
+	return nil
+}
+
 // Abandon frees, on this rank alone, an object that all ranks have failed to complete.
 func (o *Object) Abandon() { o.retire() }
 

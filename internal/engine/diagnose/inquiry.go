@@ -95,6 +95,8 @@ type Insist struct {
 type Fail struct {
 	Wait int
 	Err  *fault.Error
+	// Deserted says that the error is this rank's own, about ranks that have left.
+	Deserted bool
 }
 
 // Disagree reports that a rank made another call than the one that a wait is in.
@@ -226,16 +228,14 @@ func (q *Inquiry) judge(now time.Duration, i int, w *Wait, do *Actions) {
 	}
 	f.look = q.looks
 	verdicts := len(do.Fail) + len(do.Disagree)
-	if err := q.desertion(now, i, w, f, do); err != nil {
-		do.Fail = append(do.Fail, Fail{i, err})
-	}
+	q.desertion(now, i, w, f, do)
 	if w.Age >= q.WarnAfter && !f.warned && verdicts == len(do.Fail)+len(do.Disagree) {
 		f.warned, do.Warn = true, append(do.Warn, Warn{i, q.Blame(w)})
 	}
 }
 
-// desertion returns an error if the ranks that a wait needs will never make their call.
-func (q *Inquiry) desertion(now time.Duration, i int, w *Wait, f *followed, do *Actions) *fault.Error {
+// desertion fails a wait if the ranks that a wait needs will never make their call.
+func (q *Inquiry) desertion(now time.Duration, i int, w *Wait, f *followed, do *Actions) {
 	needs, anyOf := w.Needs, w.Kind == OnAnyMember
 	if anyOf {
 		needs = w.Comm.Members
@@ -254,7 +254,7 @@ func (q *Inquiry) desertion(now time.Duration, i int, w *Wait, f *followed, do *
 			failure, gone = q.Errors.Import(a.Failure).In(w.Call), append(gone, rank)
 		case a != nil && w.Collective != nil && contradicts(a, w.Collective):
 			do.Disagree = append(do.Disagree, Disagree{i, rank, a.Signature})
-			return nil
+			return
 		case a != nil && a.Gone != Present:
 			how, late, gone = a.Gone, late || a.Lingers, append(gone, rank)
 		default:
@@ -264,17 +264,16 @@ func (q *Inquiry) desertion(now time.Duration, i int, w *Wait, f *followed, do *
 			break
 		}
 	}
-	if len(gone) == 0 || anyOf && present > 0 {
-		return nil
-	}
-	if failure != nil {
-		return failure
-	}
-	if late { // only a Search can tell
+	switch {
+	case len(gone) == 0 || anyOf && present > 0:
+	case failure != nil:
+		do.Fail = append(do.Fail, Fail{Wait: i, Err: failure})
+	case late: // only a Search can tell
 		f.deserted = true
-		return nil
+	default:
+		err := fault.New(fault.ErrPeerFailed, w.Call, gone, "%s %s while rank %d waited on %s", fault.Ranks(gone), departures[how], q.Rank, w.Comm.Name)
+		do.Fail = append(do.Fail, Fail{i, err.Also(fault.ErrDeadlock), true})
 	}
-	return fault.New(fault.ErrPeerFailed, w.Call, gone, "%s %s while rank %d waited on %s", fault.Ranks(gone), departures[how], q.Rank, w.Comm.Name).Also(fault.ErrDeadlock)
 }
 
 // contradicts reports whether a rank has made another call, or has sent all that it
@@ -291,7 +290,7 @@ func (q *Inquiry) failFull(waits []Wait, do *Actions) {
 			for _, room := range waits[i].Rooms {
 				if limit, full := q.full[room.Rank]; full && waits[i].Passive == passive {
 					delete(q.full, room.Rank)
-					do.Fail = append(do.Fail, Fail{i, fault.Full(waits[i].Call, room.Rank, limit)})
+					do.Fail = append(do.Fail, Fail{Wait: i, Err: fault.Full(waits[i].Call, room.Rank, limit)})
 					break
 				}
 			}

@@ -130,14 +130,19 @@ func (b *Brief) String() string {
 	case b.For != nil:
 		text += " for " + fault.Ranks(b.For)
 	}
-	if b.Tag != "" {
-		text += " with tag " + b.Tag
+	return text + b.Particulars.String()
+}
+
+// String continues a sentence about the wait.
+func (p Particulars) String() (text string) {
+	if p.Tag != "" {
+		text += " with tag " + p.Tag
 	}
-	if b.Site != "" {
-		text += " at " + b.Site
+	if p.Site != "" {
+		text += " at " + p.Site
 	}
-	if b.Unreceived != "" {
-		text += " (unreceived: " + b.Unreceived + ")"
+	if p.Unreceived != "" {
+		text += " (unreceived: " + p.Unreceived + ")"
 	}
 	return text
 }

@@ -96,6 +96,9 @@ func (d *Desk) Look(now, quiet time.Duration) {
 		d.warn(&waits[warn.Wait], entries[warn.Wait].Particulars(), warn.Blamed)
 	}
 	for _, fail := range do.Fail {
+		if fail.Deserted && entries[fail.Wait].Listed() {
+			fail.Err.Detail += entries[fail.Wait].Particulars().String()
+		}
 		abandon(entries[fail.Wait], fail.Err)
 	}
 	for _, other := range do.Disagree {

@@ -32,6 +32,9 @@ type inbound struct {
 // SetLimit bounds the bytes that the rank keeps for later, cycle or not.
 func (n *Network) SetLimit(bytes int) { n.limit = bytes }
 
+// Limit returns that bound.
+func (n *Network) Limit() int { return n.limit }
+
 // Held returns the cost of the messages that the rank keeps for later.
 func (n *Network) Held() int { return n.held }
 

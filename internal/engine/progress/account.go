@@ -147,14 +147,14 @@ func (l *Loop) Waits(now time.Duration) (waits []diagnose.Wait, entries []*Entry
 	return waits, entries
 }
 
-// Still reports that no listed wait is about to end.
+// Still reports that some goroutine is waiting, not just polling, and that no listed wait is about to end.
 func (l *Loop) Still() bool {
 	for e := l.entries.Oldest(); e != nil; e = e.link.Newer() {
 		if e.over() || l.Interrupted(e.ctx) {
 			return false
 		}
 	}
-	return true
+	return l.waiters > 0
 }
 
 // Stamp grows whenever a call or a listed wait begins, such a wait ends, or a frame moves.
