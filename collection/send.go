@@ -9,6 +9,7 @@ import (
 
 	"github.com/tutti/tutti/internal/codec"
 	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/method"
 	"github.com/tutti/tutti/internal/roaming"
 	"github.com/tutti/tutti/internal/transport"
@@ -62,7 +63,7 @@ func (n *node[I, E]) send(ctx context.Context, call string, to *I, method int, c
 	if err != nil {
 		return err
 	}
-	if sender == nil {
+	if _, ofEngine := ctx.(*progress.Scope); sender == nil && !ofEngine {
 		sender, _ = ctx.Value(visitKey[I, E]{}).(*visit[I, E])
 	}
 	size, crowded, err := n.post(epoch, call, sender, to, method, c, msg)

@@ -68,10 +68,14 @@ func (s *Scheduler) Poll(ctx context.Context, c *comm.Comm) (handled int, err er
 	const call = "Poll"
 	s.loop.Lock()
 	defer s.loop.Unlock()
-	if err := s.inForeground(ctx, c, call); err != nil {
-		return 0, err
+	var ep *Epoch
+	if ctx != nil && s.loop.Usable() && s.backlogEntry.Listed() && !c.InBackground() {
+		ep = s.epochOf(ctx)
 	}
-	ep, before := s.epochOf(ctx), s.handled
+	if ep == nil {
+		return 0, s.inForeground(ctx, c, call)
+	}
+	before := s.handled
 	if s.loop.Poll(s.hasWork) && s.vacant() {
 		s.drain(ctx, c, call)
 		s.flushUnlessFull(ctx, c, call)

@@ -20,8 +20,9 @@ func (l *Loop) Poll(brought func() bool) bool {
 	}
 	if l.waiters > 0 || l.helpers > 0 || l.spins == 0 {
 		l.yield(true, 0)
+		return brought()
 	}
-	return brought()
+	return false
 }
 
 // Glance polls a task for about as long as a round trip within a host takes.
