@@ -39,8 +39,10 @@ func (p Proxy[I, E]) Save(ctx context.Context, dir string) error {
 	}
 	var invalid error
 	n.mu.Lock()
-	for t := range n.tallies {
-		invalid = fmt.Errorf("%s is under way, and would be lost", n.describe(t))
+	for t, open := range n.tallies {
+		if !open.epoch.Failed() {
+			invalid = fmt.Errorf("%s is under way, and would be lost", n.describe(t))
+		}
 	}
 	n.mu.Unlock()
 	if err := agree.OnError(ctx, n.comm, call, invalid); err != nil {

@@ -69,7 +69,7 @@ func (n *node[I, E]) begin(epoch *active.Epoch, place uint64, r *running[I], sta
 	r.start, r.epoch, r.own = start, epoch, n.partials[start.turn]
 	delete(n.partials, start.turn)
 	put(&n.started, start.stream, start.Number+1)
-	r.parking = epoch.Park(nil, new(n.asHandler(func() {
+	r.parking = n.object.Park(epoch, nil, new(n.asHandler(func() {
 		r.done = true
 		n.publish()
 	})))
@@ -169,10 +169,16 @@ func (n *node[I, E]) publish() {
 // if that is to be called.
 func (n *node[I, E]) resultFor(s *roaming.Slot[I, resident[E]], l *roaming.Letter) (message []byte, wanted bool) {
 	t, notes := turn{stream{l.Method, binary.LittleEndian.Uint64(l.Payload)}, binary.LittleEndian.Uint64(l.Payload[8:])}, s.Value.notes
-	if notes == nil || !slices.Contains(notes.Awaited, t) { // it was inserted later
+	if notes == nil { // it was inserted later
 		return nil, false
 	}
-	notes.Awaited = slices.DeleteFunc(notes.Awaited, func(awaited turn) bool { return awaited == t })
+	i := slices.IndexFunc(notes.Awaited, func(a turns) bool { return a.turn == t })
+	if i < 0 {
+		return nil, false
+	}
+	if notes.Awaited[i].Number++; notes.Awaited[i].Number == notes.Awaited[i].End {
+		notes.Awaited = slices.Delete(notes.Awaited, i, i+1)
+	}
 	s.Value.tidy()
 	message, whom := l.Payload[resultHeader:], l.Payload[resultHeader-1]
 	if whom != resultForOne {

@@ -19,10 +19,15 @@ type visit[I comparable, E any] struct {
 	slot *roaming.Slot[I, resident[E]]
 }
 
-type visitKey[I comparable, E any] struct{}
+type visitKey struct{}
+
+// visitor is a visit of any type.
+type visitor interface{ collection() peer }
+
+func (v *visit[I, E]) collection() peer { return v.node }
 
 func (v *visit[I, E]) Value(key any) any {
-	if key == (visitKey[I, E]{}) {
+	if key == (visitKey{}) {
 		return v
 	}
 	return v.Context.Value(key)
@@ -33,7 +38,7 @@ func (v *visit[I, E]) Value(key any) any {
 func Self[I comparable, E any](ctx context.Context) (p Proxy[I, E], i I) {
 	v, ok := ctx.(*visit[I, E])
 	if !ok && ctx != nil {
-		v, ok = ctx.Value(visitKey[I, E]{}).(*visit[I, E])
+		v, ok = ctx.Value(visitKey{}).(*visit[I, E])
 	}
 	if !ok {
 		return p, i
@@ -148,9 +153,12 @@ func (n *node[I, E]) Dropped(epoch *active.Epoch, s *roaming.Slot[I, resident[E]
 	n.withdraw(epoch, &s.Value)
 }
 
+// Hold implements roaming.Host.
+func (n *node[I, E]) Hold(epoch *active.Epoch, bytes int) { epoch.Hold(bytes) }
+
 // Park implements roaming.Host.
 func (n *node[I, E]) Park(epoch *active.Epoch, i I, drop func()) (leave func()) {
-	return epoch.Park(func() *fault.Error {
+	return n.object.Park(epoch, func() *fault.Error {
 		return n.failure(fault.ErrArgument, "a message came for element %v of collection %q, which does not exist", i, n.name)
 	}, new(n.asHandler(drop))).Leave
 }

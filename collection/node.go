@@ -30,6 +30,7 @@ const nameLimit = 1024
 // node is one rank's part of a collection. To the engine it is an object whose methods are the
 // element's handlers, and then four of the collection's own.
 type node[I comparable, E any] struct {
+	self peer // first, so that a node of another type can find it
 	settings
 	name        string
 	comm        *runtime.Comm
@@ -49,6 +50,8 @@ type node[I comparable, E any] struct {
 	machine *roaming.Machine[I, resident[E], *active.Epoch]
 	reductions[I]
 	lanes map[int]*lane
+	// receivers are the other collections that its elements have sent to.
+	receivers map[uint64]struct{}
 	// encoded and head are the parts of the message being sent.
 	encoded, head []byte
 	cargo         []byte // for the next, if nobody has it
@@ -85,9 +88,15 @@ type resident[E any] struct {
 // notes travel with an element.
 type notes struct {
 	// Awaited are the reductions that it has contributed to, and whose results it has yet to get.
-	Awaited []turn
+	Awaited []turns
 	// Traffic is what it has sent since the last Balance, by the hash of the receiver's index.
 	Traffic map[uint64]traffic
+}
+
+// turns are those of a stream from Number up to, but without, End.
+type turns struct {
+	turn
+	End uint64
 }
 
 type traffic struct{ Bytes, Messages float64 }
@@ -118,6 +127,7 @@ func (n *node[I, E]) failure(kind error, format string, args ...any) *fault.Erro
 func open[I comparable, E any](ctx context.Context, c *runtime.Comm, call, name string, elements int, opts []Option) (*node[I, E], error) {
 	n := &node[I, E]{settings: settings{}.with(opts), name: name, comm: c, rank: c.Rank(), ranks: c.Size(), methods: method.Of(reflect.TypeFor[E]()), began: time.Now()}
 	_, weighs := any(new(E)).(weighed)
+	n.self = n
 	n.timed, n.machine = !weighs, roaming.New(n, n.rank, n.ranks, elements)
 	if n.loads != "" {
 		n.recorder = rebalance.NewRecorder(n.loads)

@@ -193,10 +193,9 @@ func (n *node[I, E]) contribute(epoch *active.Epoch, call string, from I, t turn
 	}
 	notes := s.Value.note()
 	t.Number = n.started[t.stream]
-	for _, earlier := range notes.Awaited {
-		if earlier.stream == t.stream {
-			t.Number = max(t.Number, earlier.Number+1)
-		}
+	earlier := slices.IndexFunc(notes.Awaited, func(a turns) bool { return a.stream == t.stream })
+	if earlier >= 0 {
+		t.Number = max(t.Number, notes.Awaited[earlier].End)
 	}
 	entry := count[I]{turn: t, Spec: own.spec, Inputs: 1, Live: 1, Holder: n.rank, Target: from == own.spec.To}
 	sum := n.partials[t]
@@ -205,7 +204,12 @@ func (n *node[I, E]) contribute(epoch *active.Epoch, call string, from I, t turn
 		epoch.Fail(err)
 		return err.In(call)
 	}
-	if notes.Awaited = append(notes.Awaited, t); sum == nil {
+	if earlier >= 0 {
+		notes.Awaited[earlier].End = t.Number + 1
+	} else {
+		notes.Awaited = append(notes.Awaited, turns{t, t.Number + 1})
+	}
+	if sum == nil {
 		sum, entry.Ranks = new(*own), 1
 		put(&n.partials, t, sum)
 	}

@@ -63,10 +63,20 @@ func (n *node[I, E]) send(ctx context.Context, call string, to *I, method int, c
 	if err != nil {
 		return err
 	}
-	if _, ofEngine := ctx.(*progress.Scope); sender == nil && !ofEngine {
-		sender, _ = ctx.Value(visitKey[I, E]{}).(*visit[I, E])
+	byElement := sender != nil
+	if _, ofEngine := ctx.(*progress.Scope); !byElement && !ofEngine {
+		found := ctx.Value(visitKey{})
+		sender, _ = found.(*visit[I, E])
+		byElement = found != nil
+		if v, ok := found.(visitor); ok && sender == nil {
+			v.collection().noteReceiver(n)
+		}
 	}
-	size, crowded, err := n.post(epoch, call, sender, to, method, c, msg)
+	if sender != nil && sender.node != n {
+		sender.node.noteReceiver(n)
+		sender = nil
+	}
+	size, crowded, err := n.post(epoch, call, sender, byElement, to, method, c, msg)
 	if err != nil {
 		return err
 	}
@@ -81,7 +91,7 @@ func (n *node[I, E]) send(ctx context.Context, call string, to *I, method int, c
 // keptEncoding is the longest message whose memory is used again.
 const keptEncoding = 1 << 20
 
-func (n *node[I, E]) post(epoch *active.Epoch, call string, sender *visit[I, E], to *I, method int, c *codec.Codec, msg unsafe.Pointer) (size int, crowded []int, err error) {
+func (n *node[I, E]) post(epoch *active.Epoch, call string, sender *visit[I, E], byElement bool, to *I, method int, c *codec.Codec, msg unsafe.Pointer) (size int, crowded []int, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	payload := n.encoded[:0]
@@ -99,11 +109,11 @@ func (n *node[I, E]) post(epoch *active.Epoch, call string, sender *visit[I, E],
 		n.encoded = payload
 	}
 	if to == nil {
-		n.machine.Broadcast(epoch, method, slices.Clone(payload), sender != nil)
+		n.machine.Broadcast(epoch, method, slices.Clone(payload), byElement)
 	} else {
-		n.machine.Send(epoch, *to, method, payload, sender != nil)
+		n.machine.Send(epoch, *to, method, payload, byElement)
 	}
-	if n.traffic && to != nil && c != nil && sender != nil && sender.node == n && sender.slot.Here() {
+	if n.traffic && to != nil && c != nil && sender != nil && sender.slot.Here() {
 		sender.slot.Value.count(n.indexer.hash(*to), len(payload))
 	}
 	crowded, n.crowded = n.crowded, nil

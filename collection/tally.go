@@ -76,7 +76,16 @@ type count[I comparable] struct {
 
 type tally[I comparable] struct {
 	count[I]
+	epoch *active.Epoch
+	// parking is nil once its epoch has failed. The rest of that epoch's reports may still complete it.
 	parking *active.Parking
+}
+
+func (t *tally[I]) leave() {
+	if t.parking != nil {
+		t.parking.Leave()
+		t.parking = nil
+	}
 }
 
 func (n *node[I, E]) merge(epoch *active.Epoch, into *count[I], more count[I]) {
@@ -118,7 +127,9 @@ func (n *node[I, E]) withdraw(epoch *active.Epoch, gone *resident[E]) {
 	r := n.report(epoch)
 	if r.Elements--; gone.notes != nil {
 		for _, t := range gone.notes.Awaited {
-			n.enterCount(epoch, &r.Counts, count[I]{turn: t, Live: -1})
+			for ; t.Number < t.End; t.Number++ {
+				n.enterCount(epoch, &r.Counts, count[I]{turn: t.turn, Live: -1})
+			}
 		}
 	}
 }
@@ -163,6 +174,7 @@ func (n *node[I, E]) tallyUp(epoch *active.Epoch, r *report[I]) {
 	n.elements += r.Elements
 	var changed []stream
 	for _, c := range r.Counts {
+		n.breakIfStale(epoch, c.stream)
 		switch late := c.Number < n.opened[c.stream]; {
 		case c.Inputs == 0 && (late || n.broken[c.stream]):
 		case n.broken[c.stream]:
@@ -172,11 +184,6 @@ func (n *node[I, E]) tallyUp(epoch *active.Epoch, r *report[I]) {
 		default:
 			n.merge(epoch, &n.tallyOf(epoch, c.turn).count, c)
 			changed = append(changed, c.stream)
-		}
-	}
-	if epoch.Failed() {
-		for _, s := range changed {
-			n.breakStream(s)
 		}
 	}
 	if r.Elements < 0 {
@@ -191,34 +198,34 @@ func (n *node[I, E]) tallyUp(epoch *active.Epoch, r *report[I]) {
 
 func (n *node[I, E]) tallyOf(epoch *active.Epoch, t turn) *tally[I] {
 	if n.tallies[t] == nil {
-		own := &tally[I]{count: count[I]{turn: t}}
+		own := &tally[I]{count: count[I]{turn: t}, epoch: epoch}
 		put(&n.tallies, t, own)
 		// The message has no counts, since it is made without the node's lock.
-		own.parking = epoch.Park(func() *fault.Error {
+		own.parking = n.object.Park(epoch, func() *fault.Error {
 			return n.failure(fault.ErrMismatch, "some elements never contributed to %s", n.describe(t))
-		}, new(n.asHandler(func() {
-			if n.tallies[t] == own {
-				n.breakStream(t.stream)
-			}
-		})))
+		}, new(n.asHandler(own.leave)))
 	}
 	return n.tallies[t]
 }
 
-// breakStream gives up a stream on which only some elements have contributed: their next
-// contributions would meet others' earlier ones.
-func (n *node[I, E]) breakStream(s stream) {
+// breakIfStale gives up a stream on which only some elements contributed before an epoch failed:
+// their next contributions would meet others' earlier ones.
+func (n *node[I, E]) breakIfStale(epoch *active.Epoch, s stream) {
+	if t := n.tallies[turn{s, n.opened[s]}]; t == nil || !t.epoch.Failed() || epoch.Failed() {
+		return
+	}
 	put(&n.broken, s, true)
 	for t, open := range n.tallies {
 		if t.stream == s {
 			delete(n.tallies, t)
-			open.parking.Leave()
+			open.leave()
 		}
 	}
 }
 
 func (n *node[I, E]) startComplete(epoch *active.Epoch, s stream) {
 	for {
+		n.breakIfStale(epoch, s)
 		t := n.tallies[turn{s, n.opened[s]}]
 		if t == nil || t.Live != n.elements {
 			return
@@ -230,6 +237,6 @@ func (n *node[I, E]) startComplete(epoch *active.Epoch, s stream) {
 		put(&n.opened, s, t.Number+1)
 		n.announce(epoch, everyRank, &bulletin[I]{Kind: startBulletin, Start: t.count, Place: n.begun})
 		n.begun++
-		t.parking.Leave()
+		t.leave()
 	}
 }

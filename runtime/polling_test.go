@@ -116,6 +116,23 @@ func TestWaitAnyTakesRequestsInTheOrderInWhichTheyEnd(t *testing.T) {
 	require.NoError(t, err)
 }
 
+func TestWaitAnyOutlastsOneOfItsSenders(t *testing.T) {
+	_, _, err := onFakeClock(t, 3, func(ctx context.Context, c *runtime.Comm) error {
+		if c.Rank() == 1 {
+			return nil
+		} else if c.Rank() == 2 {
+			time.Sleep(3 * time.Second)
+			return runtime.Send(ctx, c, 0, 0, []int{1})
+		}
+		never := runtime.StartRecv(ctx, c, 1, 0, []int{0})
+		defer never.Cancel()
+		index, err := runtime.WaitAny(never, runtime.StartRecv(ctx, c, 2, 0, []int{0}))
+		require.Equal(t, 1, index)
+		return err
+	})
+	require.NoError(t, err)
+}
+
 func TestWaitAnyEndsInADeadlockAndWithItsJob(t *testing.T) {
 	waitAny := func(ctx context.Context, c *runtime.Comm) error {
 		_, err := runtime.WaitAny(runtime.StartRecv(ctx, c, 1-c.Rank(), 0, []int{0}), runtime.StartRecv(ctx, c, 1-c.Rank(), 1, []int{0}))

@@ -16,6 +16,9 @@ const parcelLimit = 256 << 10
 type detour[E Epoch] struct {
 	letters  []kept[E]
 	underWay int
+	// parked says that this is the home of an element that does not exist. A flush does not wait
+	// for its letters, since what follows may be what inserts it.
+	parked bool
 }
 
 type kept[E Epoch] struct {
@@ -41,7 +44,11 @@ func (m *Machine[K, V, E]) Receive(epoch E, to K, l *Letter) {
 	own.Payload, own.After = slices.Clone(l.Payload), m.seen[l.Origin]
 	epoch.Keep()
 	d.letters = append(d.letters, kept[E]{own, epoch})
-	if m.detoured[l.Origin]++; d.underWay == 0 {
+	m.host.Hold(epoch, own.size())
+	if !d.parked {
+		m.count(l.Origin, 1)
+	}
+	if d.underWay == 0 {
 		m.dispatch(to, d)
 	}
 }
@@ -50,7 +57,7 @@ func (m *Machine[K, V, E]) dispatch(to K, d *detour[E]) {
 	p, epoch := &Message[K]{Kind: parcel, Key: to, Rank: m.rank}, d.letters[0].epoch
 	for size := 0; d.underWay < len(d.letters) && d.letters[d.underWay].epoch == epoch && size < parcelLimit; d.underWay++ {
 		l := d.letters[d.underWay].Letter
-		p.Letters, size = append(p.Letters, l), size+len(l.Payload)+64
+		p.Letters, size = append(p.Letters, l), size+l.size()
 		if l.Method == Remove { // what follows must find that
 			size = parcelLimit
 		}
@@ -104,6 +111,7 @@ func (m *Machine[K, V, E]) deliver(epoch E, s *Slot[K, V], l *Letter) {
 }
 
 func (m *Machine[K, V, E]) onDelivered(key K) {
+	m.setParked(key, false)
 	d := m.detours[key]
 	done := d.letters[:d.underWay]
 	if d.letters, d.underWay = d.letters[d.underWay:], 0; len(d.letters) == 0 {
@@ -112,13 +120,33 @@ func (m *Machine[K, V, E]) onDelivered(key K) {
 		m.dispatch(key, d)
 	}
 	for _, l := range done {
-		if m.detoured[l.Origin]--; m.detoured[l.Origin] == 0 {
-			delete(m.detoured, l.Origin)
-			m.answerFlush(l.Origin)
-		}
+		m.count(l.Origin, -1)
+		m.host.Hold(l.epoch, -l.size())
 		l.epoch.Release()
 	}
 	clear(done)
+}
+
+func (l *Letter) size() int { return len(l.Payload) + 64 }
+
+func (m *Machine[K, V, E]) count(origin, letters int) {
+	if m.detoured[origin] += letters; m.detoured[origin] == 0 {
+		delete(m.detoured, origin)
+		m.answerFlush(origin)
+	}
+}
+
+func (m *Machine[K, V, E]) setParked(key K, parked bool) {
+	d, letters := m.detours[key], 1
+	if d.parked == parked {
+		return
+	}
+	if d.parked = parked; parked {
+		letters = -1
+	}
+	for _, l := range d.letters {
+		m.count(l.Origin, letters)
+	}
 }
 
 func (m *Machine[K, V, E]) onFlush(epoch E, origin int) {

@@ -29,6 +29,7 @@ func (m *Machine[K, V, E]) Insert(epoch E, key K, v V) bool {
 		return false
 	}
 	m.Place(key, v).unsettled = true
+	m.markDirty(m.host.Home(key)) // which may have letters parked
 	m.tell(epoch, m.host.Home(key), Message[K]{Kind: inserted, Keys: []K{key}})
 	return true
 }
@@ -36,6 +37,9 @@ func (m *Machine[K, V, E]) Insert(epoch E, key K, v V) bool {
 func (m *Machine[K, V, E]) park(epoch E, p *Message[K]) {
 	k := &parking[K, E]{epoch: epoch, parcel: p}
 	m.parked[p.Key] = append(m.parked[p.Key], k)
+	if p.Rank == m.rank {
+		m.setParked(p.Key, true)
+	}
 	k.leave = m.host.Park(epoch, p.Key, func() {
 		if m.unpark(k) {
 			m.tell(epoch, p.Rank, Message[K]{Kind: delivered, Key: p.Key})
@@ -86,6 +90,9 @@ func (m *Machine[K, V, E]) onInserted(epoch E, key K, rank int) {
 	}
 	m.tell(epoch, rank, Message[K]{Kind: settled, Keys: []K{key}})
 	for _, k := range m.parked[key] {
+		if k.parcel.Rank == m.rank {
+			m.setParked(key, false)
+		}
 		m.ship(k.epoch, rank, k.parcel, nil)
 		k.leave()
 	}

@@ -42,10 +42,11 @@ type Machine[K comparable, V any, E Epoch] struct {
 	// What elements have sent since the latest flush for their sake.
 	elementSent, elementBroadcast bool
 	outbox                        fifo.Queue[errand[K, E]]
-	backlog                       int         // its bytes
-	flushes                       int         // that are unanswered
-	clearances                    map[int]int // that have come, by rank
-	forgetting                    bool        // an errand will drop the routes
+	backlog                       int // its bytes
+	flushes                       int // that are unanswered
+	gates                         uint64
+	clearances                    map[int]uint64 // the latest from each rank
+	forgetting                    bool           // an errand will drop the routes
 
 	// As a letter's first stop.
 	detours  map[K]*detour[E]
@@ -67,7 +68,7 @@ type Machine[K comparable, V any, E Epoch] struct {
 	arriving    map[K][]Mark
 	wishes      map[K]wish[E]
 	departures  map[uint64]*departure[K, E]
-	boarding    map[gate[E]]*departure[K, E]
+	boarding    map[quay[E]]*departure[K, E]
 	moves       uint64
 }
 
@@ -76,11 +77,11 @@ func New[K comparable, V any, E Epoch](host Host[K, V, E], rank, ranks, elements
 	return &Machine[K, V, E]{
 		host: host, rank: rank, ranks: ranks, latestDirty: -1,
 		slots: make([]*Slot[K, V], 0, elements), byKey: make(map[K]*Slot[K, V], elements), directory: map[K]int32{},
-		routes: map[K]route{}, dirty: map[int]struct{}{}, clearances: map[int]int{},
+		routes: map[K]route{}, dirty: map[int]struct{}{}, clearances: map[int]uint64{},
 		detours: map[K]*detour[E]{}, detoured: map[int]int{}, flushing: map[int]E{},
 		parked: map[K][]*parking[K, E]{}, pointers: map[K]int{}, supplanted: map[K]bool{},
 		seen: map[int]uint64{}, invitations: map[invitation]uint64{}, arriving: map[K][]Mark{},
-		wishes: map[K]wish[E]{}, departures: map[uint64]*departure[K, E]{}, boarding: map[gate[E]]*departure[K, E]{},
+		wishes: map[K]wish[E]{}, departures: map[uint64]*departure[K, E]{}, boarding: map[quay[E]]*departure[K, E]{},
 	}
 }
 
@@ -115,7 +116,7 @@ func (m *Machine[K, V, E]) Traffic() (sent, taken uint64) { return m.sent, m.tak
 // Records counts what the machine keeps for letters and elements that are under way, and
 // how many locations it has cached.
 func (m *Machine[K, V, E]) Records() (transient, routes int) {
-	return m.outbox.Len() + m.flushes + len(m.clearances) + len(m.detours) + len(m.detoured) + len(m.flushing) + len(m.parked) + len(m.pointers) + len(m.supplanted) +
+	return m.outbox.Len() + m.flushes + len(m.detours) + len(m.detoured) + len(m.flushing) + len(m.parked) + len(m.pointers) + len(m.supplanted) +
 		len(m.waiting) + len(m.log) + len(m.invitations) + len(m.arriving) + len(m.wishes) + len(m.departures) + len(m.boarding), len(m.routes)
 }
 
@@ -145,7 +146,7 @@ func (m *Machine[K, V, E]) Take(epoch E, message *Message[K], cargo []byte) {
 		m.flushes--
 		m.pump()
 	case cleared:
-		m.clearances[from]++
+		m.clearances[from] = message.Number
 		m.pump()
 	case invite:
 		m.invitations[invitation{from, message.Number}] = m.logStart + uint64(len(m.log))

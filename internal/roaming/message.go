@@ -31,7 +31,7 @@ const (
 
 	flush   // asks to be told when all letters that came before have been delivered
 	flushed // answers it
-	cleared // all that the elements of a Gated move sent before they left has been delivered
+	cleared // all that was sent before gate Number has been delivered
 
 	invite // has the receiver keep broadcasts for the elements of move Number
 	ready  // answers it, with those Seen so far
@@ -47,15 +47,20 @@ const (
 
 // Message is what machines send each other, apart from letters on their first way.
 type Message[K comparable] struct {
-	Kind        Kind
-	Gated, Last bool
-	From, Rank  int
-	Number      uint64
-	Key         K
-	Keys        []K
-	Letters     []Letter
-	Seen        []Mark
+	Kind       Kind
+	Last       bool
+	From, Rank int
+	Number     uint64
+	Key        K
+	Keys       []K
+	Letters    []Letter
+	Seen       []Mark
+	Gates      []Gate
 }
+
+// Gate is what letters from the elements of a move must wait for, in their own machine if Machine
+// is zero, and otherwise in another collection's.
+type Gate struct{ Machine, Number uint64 }
 
 // Mark says how many broadcasts of one origin have been delivered.
 type Mark struct {
@@ -68,6 +73,7 @@ type Epoch interface {
 	comparable
 	Keep()
 	Release()
+	Failed() bool
 }
 
 // Host is a machine's rank.
@@ -90,6 +96,12 @@ type Host[K comparable, V any, E Epoch] interface {
 	Unpack(cargo []byte, v *V) (rest []byte)
 	// Dropped says that an element has been removed, or else was inserted although it existed.
 	Dropped(epoch E, s *Slot[K, V], duplicate bool)
+	// Gates has the machines of the other collections that elements have sent to Gate a move, and
+	// Await has one of those Await it.
+	Gates(epoch E, to int) []Gate
+	Await(epoch E, from int, g Gate)
+	// Hold adds to the bytes of the letters that the rank has yet to see delivered.
+	Hold(epoch E, bytes int)
 	// Park keeps an epoch open, until leave, for letters to an element that does not exist. If
 	// the epoch fails first, it calls drop, which leaves.
 	Park(epoch E, key K, drop func()) (leave func())

@@ -9,14 +9,14 @@ type wish[E Epoch] struct {
 	epoch  E
 }
 
-// gate is where elements board for a rank, under an epoch.
-type gate[E Epoch] struct {
+// quay is where elements board for a rank, under an epoch.
+type quay[E Epoch] struct {
 	rank  int
 	epoch E
 }
 
 type departure[K comparable, E Epoch] struct {
-	gate[E]
+	quay[E]
 	keys []K
 }
 
@@ -32,7 +32,7 @@ func (m *Machine[K, V, E]) Migrate(epoch E, s *Slot[K, V], rank int) {
 
 func (m *Machine[K, V, E]) wish(epoch E, s *Slot[K, V], method int) {
 	earlier, wished := m.wishes[s.Key]
-	if wished && earlier.method == Remove {
+	if wished && earlier.method == Remove || method == Remove && epoch.Failed() {
 		return
 	}
 	epoch.Keep()
@@ -53,11 +53,11 @@ func (m *Machine[K, V, E]) settle(s *Slot[K, V]) {
 
 func (m *Machine[K, V, E]) follow(s *Slot[K, V]) {
 	w := m.wishes[s.Key]
-	if to := (gate[E]{MigrateTo - w.method, w.epoch}); w.method != Remove && to.rank != m.rank {
+	if to := (quay[E]{MigrateTo - w.method, w.epoch}); w.method != Remove && to.rank != m.rank {
 		m.board(to, s.Key)
 		return
 	}
-	if delete(m.wishes, s.Key); w.method == Remove {
+	if delete(m.wishes, s.Key); w.method == Remove && !w.epoch.Failed() {
 		m.displace(s)
 		m.tell(w.epoch, m.host.Home(s.Key), Message[K]{Kind: removed, Keys: []K{s.Key}})
 		m.host.Dropped(w.epoch, s, false)
@@ -65,11 +65,11 @@ func (m *Machine[K, V, E]) follow(s *Slot[K, V]) {
 	w.epoch.Release()
 }
 
-func (m *Machine[K, V, E]) board(to gate[E], key K) {
+func (m *Machine[K, V, E]) board(to quay[E], key K) {
 	d := m.boarding[to]
 	if d == nil {
 		m.moves++
-		d = &departure[K, E]{gate: to}
+		d = &departure[K, E]{quay: to}
 		m.boarding[to], m.departures[m.moves] = d, d
 		to.epoch.Keep()
 		m.tell(to.epoch, to.rank, Message[K]{Kind: invite, Number: m.moves})
@@ -81,17 +81,17 @@ func (m *Machine[K, V, E]) board(to gate[E], key K) {
 func (m *Machine[K, V, E]) depart(number uint64) {
 	d := m.departures[number]
 	delete(m.departures, number)
-	delete(m.boarding, d.gate)
+	delete(m.boarding, d.quay)
 	marks := m.marks()
 	var keys []K
 	var cargo []byte
 	send := func(last bool) {
-		// What these elements send next must not pass what they have sent here.
-		gated := keys != nil && (m.elementSent || m.outbox.Len() > 0)
-		m.ship(d.epoch, d.rank, &Message[K]{Kind: move, Number: number, Keys: keys, Seen: marks, Gated: gated, Last: last}, cargo)
-		if keys, cargo = nil, nil; gated {
-			m.enqueue(errand[K, E]{kind: sendClearance, epoch: d.epoch, rank: d.rank})
+		message := &Message[K]{Kind: move, Number: number, Keys: keys, Seen: marks, Last: last}
+		loaded := cargo
+		if keys, cargo = nil, nil; message.Keys != nil {
+			message.Gates = append(m.host.Gates(d.epoch, d.rank), Gate{Number: m.Gate(d.epoch, d.rank)})
 		}
+		m.ship(d.epoch, d.rank, message, loaded)
 	}
 	for _, key := range d.keys {
 		s := m.byKey[key]
@@ -113,8 +113,12 @@ func (m *Machine[K, V, E]) depart(number uint64) {
 }
 
 func (m *Machine[K, V, E]) onMove(epoch E, message *Message[K], cargo []byte) {
-	if message.Gated {
-		m.enqueue(errand[K, E]{kind: awaitClearance, epoch: epoch, rank: message.From})
+	for _, g := range message.Gates {
+		if g.Machine != 0 {
+			m.host.Await(epoch, message.From, g)
+		} else if g.Number != 0 {
+			m.Await(epoch, message.From, g.Number)
+		}
 	}
 	values := make([]V, len(message.Keys))
 	for i, key := range message.Keys {

@@ -12,7 +12,9 @@ import (
 
 var seeds = flag.Int("seeds", 300, "how many random orders of delivery to try")
 
-type epoch struct{ kept int }
+type epoch struct{ kept, held int }
+
+func (*epoch) Failed() bool { return false }
 
 func (e *epoch) Keep()    { e.kept++ }
 func (e *epoch) Release() { e.kept-- }
@@ -82,6 +84,9 @@ func (h host) Unpack(cargo []byte, v *int) []byte {
 	return cargo[1+*v%2*cargoLimit:]
 }
 
+func (h host) Gates(*epoch, int) []Gate                            { return nil }
+func (h host) Await(*epoch, int, Gate)                             {}
+func (h host) Hold(e *epoch, bytes int)                            { e.held += bytes }
 func (h host) Arrived(*epoch, *Slot[int, int])                     {}
 func (h host) Dropped(_ *epoch, s *Slot[int, int], duplicate bool) { h.dropped[s.Key] = duplicate }
 

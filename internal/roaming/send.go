@@ -36,6 +36,7 @@ type errand[K comparable, E Epoch] struct {
 	epoch     E
 	byElement bool
 	rank      int
+	number    uint64 // of a gate, or of the latest ticket to forget
 	to        K
 	letter    Letter
 }
@@ -59,6 +60,22 @@ func (m *Machine[K, V, E]) Broadcast(epoch E, method int, payload []byte, byElem
 	m.enqueue(errand[K, E]{kind: sendBroadcast, epoch: epoch, byElement: byElement, letter: Letter{Method: method, Payload: payload}})
 }
 
+// Gate is for elements that leave for a rank: what they send there must not pass what they have
+// sent here. It returns the number that the rank must Await, or zero if there is no need.
+func (m *Machine[K, V, E]) Gate(epoch E, rank int) uint64 {
+	if !m.elementSent && m.outbox.Len() == 0 {
+		return 0
+	}
+	m.gates++
+	m.enqueue(errand[K, E]{kind: sendClearance, epoch: epoch, rank: rank, number: m.gates})
+	return m.gates
+}
+
+// Await holds back all that is sent from now on, until a rank's gate has opened.
+func (m *Machine[K, V, E]) Await(epoch E, rank int, number uint64) {
+	m.enqueue(errand[K, E]{kind: awaitClearance, epoch: epoch, rank: rank, number: number})
+}
+
 // ForgetUnused drops the cached locations that have not been used since its last call.
 func (m *Machine[K, V, E]) ForgetUnused(epoch E) {
 	m.forget(epoch, m.lastForgotten)
@@ -69,16 +86,14 @@ func (m *Machine[K, V, E]) ForgetUnused(epoch E) {
 func (m *Machine[K, V, E]) forget(epoch E, ticket uint64) {
 	if !m.forgetting {
 		m.forgetting = true
-		m.enqueue(errand[K, E]{kind: forgetRoutes, epoch: epoch, letter: Letter{Ticket: ticket}})
+		m.enqueue(errand[K, E]{kind: forgetRoutes, epoch: epoch, number: ticket})
 	}
 }
 
 func (m *Machine[K, V, E]) post(epoch E, to K, l Letter, byElement bool) {
 	r, known := m.routes[to]
-	if !known && m.untracked == 0 && m.byKey[to] != nil && !m.routesFull() {
-		r.rank = m.rank
-	} else if !known {
-		r.rank = m.host.Home(to)
+	if !known {
+		r.rank = m.firstStop(to)
 	}
 	m.tickets++
 	if r.ticket = m.tickets; known || !m.routesFull() {
@@ -86,12 +101,29 @@ func (m *Machine[K, V, E]) post(epoch E, to K, l Letter, byElement bool) {
 	} else {
 		m.untracked = m.tickets
 	}
-	if r.rank != m.latestDirty {
-		m.dirty[r.rank], m.latestDirty = struct{}{}, r.rank
-	}
+	m.markDirty(r.rank)
 	m.sent++
 	l.Origin, l.Ticket, m.elementSent = m.rank, m.tickets, m.elementSent || byElement
 	m.host.Post(epoch, r.rank, to, l)
+}
+
+// firstStop chooses a new route. It must be the home if letters may be under way without one.
+func (m *Machine[K, V, E]) firstStop(to K) int {
+	if m.untracked == 0 && !m.routesFull() {
+		if m.byKey[to] != nil && m.detours[to] == nil {
+			return m.rank
+		}
+		if rank, ok := m.directory[to]; ok && m.detours[to] == nil {
+			return int(rank)
+		}
+	}
+	return m.host.Home(to)
+}
+
+func (m *Machine[K, V, E]) markDirty(rank int) {
+	if rank != m.latestDirty {
+		m.dirty[rank], m.latestDirty = struct{}{}, rank
+	}
 }
 
 func (m *Machine[K, V, E]) routesFull() bool { return len(m.routes) >= spareRoutes+len(m.slots) }
@@ -126,12 +158,7 @@ func (m *Machine[K, V, E]) run(e *errand[K, E]) (done bool) {
 	case e.kind == sendLetter:
 		m.post(e.epoch, e.to, e.letter, e.byElement)
 	case e.kind == awaitClearance:
-		if m.clearances[e.rank] == 0 {
-			return false
-		}
-		if m.clearances[e.rank]--; m.clearances[e.rank] == 0 {
-			delete(m.clearances, e.rank)
-		}
+		return m.clearances[e.rank] >= e.number
 	case m.flush(e.epoch, e.kind == sendClearance && m.elementBroadcast):
 		return false
 	case e.kind == sendBroadcast:
@@ -141,9 +168,9 @@ func (m *Machine[K, V, E]) run(e *errand[K, E]) (done bool) {
 		m.host.Broadcast(e.epoch, e.letter)
 	case e.kind == sendClearance:
 		m.elementSent = false
-		m.tell(e.epoch, e.rank, Message[K]{Kind: cleared})
+		m.tell(e.epoch, e.rank, Message[K]{Kind: cleared, Number: e.number})
 	default:
-		maps.DeleteFunc(m.routes, func(_ K, r route) bool { return r.ticket <= e.letter.Ticket })
+		maps.DeleteFunc(m.routes, func(_ K, r route) bool { return r.ticket <= e.number })
 		m.forgetting = false
 	}
 	return true

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tutti/tutti/internal/engine/inbox"
 	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/team"
 	"github.com/tutti/tutti/internal/fault"
 )
 
@@ -151,6 +152,16 @@ func (ep *Epoch) Fail(err *fault.Error) {
 // FailJob is for a carrier that has lost data.
 func (o *Object) FailJob(err *fault.Error) { o.scheduler.root.Fail(err) }
 
+// Hold adds to the bytes that the rank keeps for later. The epoch fails if that passes the limit.
+func (ep *Epoch) Hold(bytes int) {
+	s := ep.scheduler
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if s.network.Peer(s.rank).Hold(bytes); bytes > 0 && s.network.Held() > s.network.Limit() {
+		ep.fail(fault.Full("collection.Send", s.rank, s.network.Limit()), false)
+	}
+}
+
 // Keep holds the epoch open until Release, for work that only a message can set going.
 func (ep *Epoch) Keep() {
 	ep.scheduler.loop.Lock()
@@ -170,16 +181,17 @@ func (ep *Epoch) Release() {
 // Parking is kept work that depends on something which the program may never do.
 type Parking struct {
 	epoch *Epoch
-	// unmet, unless nil, is the error of an epoch that has nothing else left.
+	team  *team.Team // of the ranks that could do it
+	// unmet, unless nil, is the error of an epoch of them all that has nothing else left.
 	unmet func() *fault.Error
 	drop  progress.Handler
 }
 
 // Park is Keep until Leave. If the epoch fails first, it has drop run like a handler, which must
 // Leave unless that has happened meanwhile. unmet is called under the rank's lock.
-func (ep *Epoch) Park(unmet func() *fault.Error, drop progress.Handler) *Parking {
+func (o *Object) Park(ep *Epoch, unmet func() *fault.Error, drop progress.Handler) *Parking {
 	ep.Keep()
-	s, p := ep.scheduler, &Parking{ep, unmet, drop}
+	s, p := ep.scheduler, &Parking{ep, o.team, unmet, drop}
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	if s.parked == nil {
@@ -221,7 +233,7 @@ func (ep *Epoch) evictParked() {
 // unmet returns the error of some parked work of an epoch, or of any if that is nil.
 func (s *Scheduler) unmet(ep *Epoch) *fault.Error {
 	for p := range s.parked {
-		if p.unmet != nil && (ep == nil || p.epoch == ep) {
+		if p.unmet != nil && (ep == nil || p.epoch == ep && ep.encloses(p.team)) {
 			return p.unmet()
 		}
 	}

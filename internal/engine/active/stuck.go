@@ -7,6 +7,7 @@ import (
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine/comm"
 	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/team"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/kernel"
 )
@@ -64,15 +65,14 @@ func (s *Scheduler) insistOnRoom(reductions []*reduction) (lacking bool) {
 // members only.
 func (ep *Epoch) enclosedReductions() (enclosed []*reduction) {
 	for _, r := range ep.scheduler.reductions {
-		if r.epoch == ep && ep.encloses(r) {
+		if r.epoch == ep && ep.encloses(r.object.team) {
 			enclosed = append(enclosed, r)
 		}
 	}
 	return enclosed
 }
 
-func (ep *Epoch) encloses(r *reduction) bool {
-	t := r.object.team
+func (ep *Epoch) encloses(t *team.Team) bool {
 	return t == ep.channel.Comm().Team() && !ep.local || !slices.ContainsFunc(t.Members(), func(rank int) bool { return !ep.has(rank) })
 }
 

@@ -129,7 +129,7 @@ func (ep *Epoch) awaited(c *comm.Comm, until bool) (w diagnose.Wait, first *redu
 		}
 		about := o.Describe()
 		w.Others, w.Rooms = append(w.Others, about.Others...), append(w.Rooms, about.Rooms...)
-		if first == nil && (until || !ep.encloses(r)) {
+		if first == nil && (until || !ep.encloses(r.object.team)) {
 			first, about.Collective.Refused = r, r.refusedBefore
 			w.Comm, w.Collective, w.Needs = about.Comm, about.Collective, about.Needs
 		} else {

@@ -243,8 +243,9 @@ func (q *Inquiry) desertion(now time.Duration, i int, w *Wait, f *followed, do *
 	f.deserted = false
 	var gone []int
 	var failure *fault.Error
-	// late says that the call may yet come. A receive from any rank may get it from its own.
-	how, late, present := Present, anyOf || w.Comm.Stream, 0
+	// late says that the call may yet come. A receive from any rank may get it from its own, and an
+	// alternative may not be needed.
+	how, late, present := Present, anyOf || w.Comm.Stream || w.Alternative, 0
 	for _, rank := range needs {
 		if anyOf && rank == q.Rank && len(needs) > 1 {
 			continue

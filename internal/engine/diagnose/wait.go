@@ -58,6 +58,8 @@ type Wait struct {
 	Doubtful bool
 	// Passive says that no call waits: the work goes on by itself when it can.
 	Passive bool
+	// Alternative says that the program would do with another of its waits instead.
+	Alternative bool
 	// Closing says that it is for the end of the Run.
 	Closing bool
 	// WindingDown says that it is for the end of an epoch that has failed.

@@ -51,6 +51,9 @@ func (d *Desk) report(waits []diagnose.Wait, entries []*progress.Entry) *diagnos
 			r.Lower(diagnose.InDoubt, "is in Until, whose condition may come true by itself")
 		}
 	}
+	if d.Scheduler.Held() && len(r.Waits) == 1 { // otherwise the holder may be among those that wait
+		r.Lower(diagnose.Acting, "holds an epoch open")
+	}
 	if r.Waits == nil || !loop.Still() || !d.Scheduler.Still() ||
 		d.Requests.Waking() || d.Executor.Runnable() || network.Unsent() || network.Flying() {
 		r.Lower(diagnose.Moving, "is at work")
@@ -77,7 +80,7 @@ func (d *Desk) answerPoll(p *diagnose.Poll) *diagnose.Report {
 		reason += ", at " + f.Site
 	}
 	switch {
-	case f.State == census.Acting, f.State == census.Blocked && d.Scheduler.Held():
+	case f.State == census.Acting:
 		r.Lower(diagnose.Acting, reason)
 	case f.State == census.Blocked:
 		r.Lower(diagnose.InDoubt, reason)

@@ -52,6 +52,8 @@ const (
 	Foreground Confidence = iota
 	// Background does only while the program waits for a request.
 	Background
+	// Alternative is Background for one of several waits, of which the program needs any.
+	Alternative
 	// Always does.
 	Always
 )
@@ -136,7 +138,8 @@ func (l *Loop) Waits(now time.Duration) (waits []diagnose.Wait, entries []*Entry
 		}
 		w := e.subject.Describe()
 		w.Serial, w.Age = e.serial, now-e.since
-		w.Doubtful = w.Doubtful || e.confidence != Always && (e.calls != l.calls || e.confidence == Background && l.joining == 0)
+		w.Doubtful = w.Doubtful || e.confidence != Always && (e.calls != l.calls || e.confidence != Foreground && l.joining == 0)
+		w.Alternative = e.confidence == Alternative
 		waits, entries = append(waits, w), append(entries, e)
 	}
 	for _, s := range l.sleepers { // one that the listener naps for has yet to say where it waits

@@ -155,7 +155,7 @@ func TestTheAccountAgesAndDoubtsItsWaits(t *testing.T) {
 		defer r.Unlock()
 		calls := []*call{Foreground: {until: never}, Background: {until: never}, Always: {until: never}, {until: func() bool { return true }}}
 		for i, c := range calls {
-			r.List(t.Context(), &c.entry, c, min(Confidence(i), Always))
+			r.List(t.Context(), &c.entry, c, []Confidence{Foreground, Background, Always}[min(i, 2)])
 		}
 		at := func(now time.Duration) (lines []string) {
 			waits, _ := r.Waits(now)

@@ -83,8 +83,12 @@ func (s *Set) awaitAny(pending []*Request) {
 		return
 	}
 	var first *progress.Entry
+	confidence := progress.Alternative
+	if len(pending) == 1 {
+		confidence = progress.Background
+	}
 	for _, r := range pending {
-		first = cmp.Or(first, s.list(r))
+		first = cmp.Or(first, s.list(r, confidence))
 	}
 	s.join(pending, func() {
 		if !s.loop.AwaitListed(context.Background(), one, first) {
@@ -111,13 +115,13 @@ func (s *Set) join(requests []*Request, wait func()) {
 
 // list enters a transfer in the account of waits, as one that the program wants but may not be
 // held up by. It returns nil for a background function, which lists its own waits.
-func (s *Set) list(r *Request) *progress.Entry {
+func (s *Set) list(r *Request, confidence progress.Confidence) *progress.Entry {
 	x := r.transfer
 	if x == nil {
 		return nil
 	}
-	if !x.Entry().Listed() {
-		s.loop.List(x.ctx, x.Entry(), &x.Operation, progress.Background)
+	if !x.Ready() {
+		s.loop.List(x.ctx, x.Entry(), &x.Operation, confidence)
 	}
 	return x.Entry()
 }

@@ -130,7 +130,7 @@ func (r *Request) Test() (done bool, err error) {
 	defer s.loop.Unlock()
 	if !r.ended() {
 		if s.loop.Poll(r.ended); !r.ended() {
-			s.list(r)
+			s.list(r, progress.Background)
 			s.interrupt(r)
 		}
 	}
