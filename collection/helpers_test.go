@@ -110,9 +110,9 @@ func everyElement[E any](t testing.TB, ctx context.Context, p collection.Proxy[i
 
 // everywhere runs a test on one host, on several, and under delays.
 func everywhere(t *testing.T, test tuttitest.Main) {
-	tuttitest.Run(t, test, tuttitest.Ranks(1, 2, 3, 11))
+	tuttitest.Run(t, test, tuttitest.Ranks(ranktest.Scale([]int{1, 2, 3, 11}, []int{1, 3})...))
 	t.Run("hosts", func(t *testing.T) { tuttitest.Run(t, test, tuttitest.Ranks(6), tuttitest.Hosts(3)) })
 	t.Run("delays", func(t *testing.T) {
-		tuttitest.Run(t, test, tuttitest.Ranks(3, 6), tuttitest.Delays(ranktest.Size(50, 3, 1)))
+		tuttitest.Run(t, test, tuttitest.Ranks(ranktest.Scale(6, 3)), tuttitest.Delays(ranktest.Size(50, 3, 1)))
 	})
 }

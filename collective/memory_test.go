@@ -6,6 +6,7 @@ import (
 	"math"
 	goruntime "runtime"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 
@@ -32,7 +33,10 @@ func allocatedBy(t *testing.T, ctx context.Context, c *runtime.Comm, f func()) (
 	return after.Mallocs - before.Mallocs, after.TotalAlloc - before.TotalAlloc
 }
 
-func TestWarmCallsOnSlicesDoNotAllocate(t *testing.T) {
+// On a real clock, a rank that is descheduled for long would make the others probe, which allocates.
+func TestWarmCallsOnSlicesDoNotAllocate(t *testing.T) { synctest.Test(t, warmCallsDoNotAllocate) }
+
+func warmCallsDoNotAllocate(t *testing.T) {
 	const calls = 40
 	for _, ranks := range []int{2, 3} {
 		for _, n := range []int{1, 500, ranktest.Scale(20_000, 2000)} {
@@ -62,8 +66,7 @@ func TestWarmCallsOnSlicesDoNotAllocate(t *testing.T) {
 					all, names = append(all, tr.bound(ctx, c)), append(names, kind.String())
 				}
 				for i, call := range all {
-					// A rank that is descheduled for long makes the others probe, which
-					// allocates. So the best of a few tries counts.
+					// Pools fill in the first tries.
 					fewest := []uint64{math.MaxUint64}
 					for try := 0; try < 20 && fewest[0] > 0; try++ {
 						objects, _ := allocatedBy(t, ctx, c, func() {

@@ -44,16 +44,25 @@ func (m *Machine[K, V, E]) spread(epoch E, l *Letter) {
 	for i := range len(m.slots) { // handlers may add more, but none leaves
 		m.host.Deliver(epoch, m.slots[i], l)
 	}
+	for m.resume() { // what it does may put off something that is due already
+		continue
+	}
+}
+
+// resume does what is due, in the order put off, and reports whether there was any.
+func (m *Machine[K, V, E]) resume() (some bool) {
 	waiting := m.waiting
 	m.waiting = nil
 	for _, p := range waiting {
 		if m.has(p.marks) {
 			p.do()
 			p.epoch.Release()
+			some = true
 		} else {
 			m.waiting = append(m.waiting, p)
 		}
 	}
+	return some
 }
 
 func (m *Machine[K, V, E]) marks() []Mark {

@@ -153,7 +153,7 @@ func TestTheAccountAgesAndDoubtsItsWaits(t *testing.T) {
 	withRank(t, func(t *testing.T, r *rank) {
 		r.Lock()
 		defer r.Unlock()
-		calls := []*call{Foreground: {until: never}, Background: {until: never}, Always: {until: never}, {until: func() bool { return true }}}
+		calls := []*call{{until: never}, {until: never}, {until: never}, {until: func() bool { return true }}}
 		for i, c := range calls {
 			r.List(t.Context(), &c.entry, c, []Confidence{Foreground, Background, Always}[min(i, 2)])
 		}
@@ -170,7 +170,7 @@ func TestTheAccountAgesAndDoubtsItsWaits(t *testing.T) {
 		r.Unlock()
 		r.Enter()
 		r.Unlist(&calls[Background].entry)
-		calls[Always].entry.Renew()
+		calls[2].entry.Renew()
 		require.Equal(t, []string{"1 2s true", "3 0s false"}, at(3*time.Second))
 	})
 }
