@@ -11,11 +11,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/launch/control"
 	"github.com/tutti/tutti/internal/transport/shm"
-	"github.com/tutti/tutti/internal/tuning"
 )
 
 // Option adjusts a [Run].
@@ -91,36 +89,14 @@ func configure(opts []Option) (*config, error) {
 	if c.grace, err = control.ReadGrace(c.grace); err != nil {
 		return nil, err
 	}
-	if c.choice.Allreduce, err = allreduceNamed(os.Getenv("TUTTI_ALGO")); err != nil {
+	if c.choice, err = engine.ReadChoice(); err != nil {
 		return nil, err
-	}
-	if path := os.Getenv("TUTTI_TUNING"); path != "" {
-		if c.choice.Tuning, err = tuning.Load(path); err != nil {
-			return nil, fmt.Errorf("TUTTI_TUNING: %w", err)
-		}
 	}
 	return c, nil
 }
 
 func badSetting(cause error) error {
 	return &Error{Kind: ErrArgument, Call: "Run", Detail: "bad setting", Cause: cause}
-}
-
-func allreduceNamed(name string) (schedule.Algorithm, error) {
-	if name = strings.TrimSpace(name); name == "" {
-		return nil, nil
-	}
-	var valid []string
-	for _, a := range schedule.Builtin() {
-		if _, err := a.Schedule(schedule.Params{Collective: schedule.Allreduce, Size: 1}); err != nil {
-			continue
-		}
-		if strings.EqualFold(a.Name(), name) {
-			return a, nil
-		}
-		valid = append(valid, a.Name())
-	}
-	return nil, fmt.Errorf("TUTTI_ALGO is %q; the valid values are %s", name, strings.Join(valid, ", "))
 }
 
 // atLevel overrides the level of a handler, which slog has no means to do.

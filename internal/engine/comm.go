@@ -235,6 +235,13 @@ func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
 	}), nil
 }
 
+// Adopt opens a communicator of the given world ranks without a call on any other. Its
+// members have agreed on an identifier that no other adopted one has had.
+func (c *Comm) Adopt(id uint64, name string, members []int) *Comm {
+	e := c.engine
+	return locked(c, func() *Comm { return e.open(c.run, e.comms.Adopt(id, name, e.place.World.Sub(members)), nil) })
+}
+
 // CallID identifies the latest collective on c among all that are under way.
 func (c *Comm) CallID() uint64 {
 	return locked(c, func() uint64 { return wire.Mix(c.state.ID(), uint64(c.state.Calls())) })

@@ -57,6 +57,9 @@ type predefined struct {
 var handles = map[string]predefined{
 	"MPI_COMM_WORLD":       {"ompi_mpi_comm_world", 0x44000000, 0x101},
 	"MPI_COMM_NULL":        {"ompi_mpi_comm_null", 0x04000000, 0x100},
+	"MPI_COMM_SELF":        {"ompi_mpi_comm_self", 0x44000001, 0x102},
+	"MPI_DATATYPE_NULL":    {"ompi_mpi_datatype_null", 0x0c000000, 0x200},
+	"MPI_PACKED":           {"ompi_mpi_packed", 0x4c00010f, 0x207},
 	"MPI_ERRORS_RETURN":    {"ompi_mpi_errors_return", 0x54000001, 0x143},
 	"MPI_REQUEST_NULL":     {"ompi_request_null", 0x2c000000, 0x180},
 	"MPI_BYTE":             {"ompi_mpi_byte", 0x4c00010d, 0x247},

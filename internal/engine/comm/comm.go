@@ -67,6 +67,7 @@ const (
 	copiesOf
 	epochsOf
 	closingOf
+	adoptedOf
 )
 
 // ID is the same on all members.

@@ -82,6 +82,11 @@ func (t *Table) open(id uint64, name string, members *team.Team) *Comm {
 	return c
 }
 
+// Adopt opens a communicator that was made elsewhere, and so has no lineage.
+func (t *Table) Adopt(id uint64, name string, members *team.Team) *Comm {
+	return t.open(wire.Mix(wire.Mix(t.runs, adoptedOf), id), name, members)
+}
+
 // OpenStream opens a stream of reductions.
 func (t *Table) OpenStream(id uint64, name string, members *team.Team) *Comm {
 	c := t.open(id, name, members)

@@ -63,6 +63,9 @@ type Session struct {
 	Fail func(*fault.Error)
 	// Remote says that some peers cannot wake the rank.
 	Remote bool
+	// Meanwhile, unless nil, advances another library's transfers. A long wait keeps calling it,
+	// on its own goroutine and without the lock.
+	Meanwhile func()
 }
 
 // Loop is one rank's. It outlasts a Run.

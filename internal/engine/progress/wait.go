@@ -19,6 +19,8 @@ const (
 
 	yieldAfter = 20 * time.Microsecond
 	sleepAfter = time.Millisecond
+	// meanwhileAfter is when a wait begins to call Session.Meanwhile.
+	meanwhileAfter = 5 * time.Microsecond
 	// crowdedTurns is how often a wait yields a crowded core before it sleeps,
 	// however soon that is. A yield may come straight back although other ranks
 	// want the core: Linux can schedule each session as a group, and MPICH starts
@@ -215,6 +217,10 @@ func (l *Loop) waitLong(ctx context.Context, t Task, e *Entry, woken bool) (read
 		effort = Lazy
 		if quiet >= sleepAfter || now-swept > thoroughEvery || tired && l.stretch > 1 {
 			effort, swept = Thorough, now
+		}
+		if other := l.session.Meanwhile; other != nil && (tired || quiet >= meanwhileAfter) {
+			l.Unlocked(other)
+			tired = tired && l.machine.Crowded() // its transfers move only while it is called
 		}
 		if tired {
 			l.sleep(ctx, t, e, effort, l.nap(quiet, woken), woken)

@@ -1,0 +1,170 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+// Looks a call up in the tables, and hands it to Go if they say so.
+#include <time.h>
+
+#include "_cgo_export.h"
+
+struct tables tables;
+PER_THREAD handle being_freed;
+
+static unsigned hash(handle h, int bits) { return h * 0x9e3779b97f4a7c15u >> (64 - bits); }
+
+// The predefined datatypes without gaps. ops has a bit for each of tables.ops that is served.
+static struct datatype {
+	handle handle;
+	int size;
+	uint8_t element, ops;
+} datatypes[256];
+
+// find_datatype returns an entry of size 0 for any other.
+static struct datatype *find_datatype(handle h) {
+	uint8_t i = hash(h, 8);
+	while (datatypes[i].handle != h && datatypes[i].size) i++;
+	return &datatypes[i];
+}
+
+void add_datatype(handle h, int size, uint8_t element, uint8_t ops) { *find_datatype(h) = (struct datatype){h, size, element, ops}; }
+
+// A cache of Go's communicators. Threads race for its slots, but only one at a time uses a handle.
+enum { SLOT_BITS = 11, PROBES = 8 };
+static struct slot {
+	handle handle;
+	struct communicator comm;
+} slots[(1 << SLOT_BITS) + PROBES];
+
+static struct slot *find_slot(handle h) {
+	for (struct slot *s = &slots[hash(h, SLOT_BITS)], *end = s + PROBES; s < end; s++)
+		if (__atomic_load_n(&s->handle, __ATOMIC_ACQUIRE) == h) return s;
+	return NULL;
+}
+
+static __attribute__((noinline)) struct communicator adopt(handle h) {
+	struct communicator comm = {.refusal = WHY_COMMUNICATOR};
+	// An attribute's callback may make calls on a communicator that has been dropped.
+	if (!h || h == tables.null_comm || h == (being_freed & tables.mask)) return comm;
+	unsigned entered = enter_go();
+	tuttiAdopt(h, &comm);
+	leave_go(entered);
+	for (struct slot *s = &slots[hash(h, SLOT_BITS)], *end = s + PROBES; comm.adopted && s < end; s++)
+		if (__sync_bool_compare_and_swap(&s->handle, 0, h)) return s->comm = comm;
+	return comm;
+}
+
+int on_copy(handle comm, int key, void *extra, void *in, void *out, int *flag) { return *flag = 0; }
+
+int on_free(handle comm, int key, void *value, void *extra) {
+	if (!tables.on) return 0;
+	struct slot *s = find_slot(comm &= tables.mask);
+	if (s) __atomic_store_n(&s->handle, 0, __ATOMIC_RELEASE);
+	unsigned entered = enter_go();
+	tuttiDrop(comm);
+	leave_go(entered);
+	return 0;
+}
+
+int on_finalize(handle comm, int key, void *value, void *extra) {
+	tables.on = false;
+	unsigned entered = enter_go();
+	tuttiFinish();
+	leave_go(entered);
+	return 0;
+}
+
+static bool in_place(const struct buffer *b) { return (handle)b->at == tables.in_place; }
+
+static enum reason by_size(const struct call *c, int64_t bytes) {
+	return tables.sizes[c->function] >> (bytes ? 64 - __builtin_clzll(bytes) : 0) & 1 ? SERVED : WHY_SIZE;
+}
+
+static enum reason decide_reduction(struct call *c, struct verdict *v, const struct communicator *comm) {
+	const struct datatype *type = find_datatype(c->recv.datatype & tables.mask);
+	if (!type->ops) return WHY_DATATYPE;
+	int op = 0;
+	while (op < OPS && tables.ops[op] != (c->op & tables.mask)) op++;
+	if (!(type->ops >> op & 1)) return WHY_OP;
+
+	int64_t count = c->recv.count, bytes;
+	if (c->function == REDUCE_SCATTER) {
+		if (!c->counts && !c->large_counts) return WHY_ARGUMENT;
+		count = c->counts ? c->counts[0] : c->large_counts[0];
+		for (int i = 1; i < comm->size; i++)
+			if (count != (c->counts ? c->counts[i] : c->large_counts[i])) return WHY_UNEVEN;
+	}
+	if (count < 0 || __builtin_mul_overflow(count, type->size, &bytes)) return WHY_ARGUMENT;
+	if (by_size(c, bytes)) return WHY_SIZE;
+
+	v->in_place = in_place(&c->send);
+	bool receives = c->function == REDUCE ? comm->rank == c->root : c->function != EXSCAN || comm->rank > 0 || v->in_place;
+	if (!c->send.at || (receives ? !c->recv.at || in_place(&c->recv) : v->in_place)) return WHY_ARGUMENT;
+	if (!receives) c->recv.at = NULL;
+	if (v->in_place) c->send.at = NULL;
+	c->recv.datatype = 0;
+	v->count = count, v->element = type->element, v->op = op;
+	return SERVED;
+}
+
+// measure returns the bytes of one block of a buffer, or -1 if MPI is to refuse it.
+static int64_t measure(struct buffer *b) {
+	handle h = b->datatype &= tables.mask;
+	int64_t size = find_datatype(h)->size, bytes;
+	if (b->count < 0 || in_place(b)) return -1;
+	if (size) {
+		b->datatype = 0;
+		if (!b->at && b->count) return -1;
+	} else if (!h || h == tables.null_datatype || ((int (*)(handle, int64_t *))tables.type_size)(h, &size)) {
+		return -1;
+	}
+	return __builtin_mul_overflow(b->count, size, &bytes) ? -1 : bytes;
+}
+
+// Only the bytes are the same on all ranks of a call that moves data.
+static enum reason decide_movement(struct call *c, struct verdict *v, const struct communicator *comm) {
+	bool root = comm->rank == c->root;
+	bool sends = c->function != BCAST && (c->function != SCATTER || root), receives = c->function != GATHER || root;
+	if (sends && receives) {
+		if (c->function == SCATTER) receives = !in_place(&c->recv);
+		else sends = !in_place(&c->send);
+		v->in_place = !sends || !receives;
+	}
+	if (!sends) c->send = (struct buffer){0};
+	if (!receives) c->recv = (struct buffer){0};
+	v->count = measure(sends ? &c->send : &c->recv);
+	if (v->count < 0 || (sends && receives && measure(&c->recv) != v->count)) return WHY_ARGUMENT;
+	return by_size(c, v->count);
+}
+
+static enum reason decide(struct call *c, struct verdict *v) {
+	if (tables.refusal) return tables.refusal;
+	handle h = c->comm & tables.mask;
+	struct slot *s = h ? find_slot(h) : NULL;
+	struct communicator comm = s ? s->comm : adopt(h);
+	if (comm.refusal) return comm.refusal;
+	v->comm = comm.adopted;
+	if (c->root < 0 || c->root >= comm.size) return WHY_ARGUMENT;
+	if (c->function == BARRIER) return by_size(c, 0);
+	return c->function <= EXSCAN ? decide_reduction(c, v, &comm) : decide_movement(c, v, &comm);
+}
+
+static int64_t now(void) {
+	struct timespec t;
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec * 1000000000 + t.tv_nsec;
+}
+
+// serve returns false if the call must go to MPI. It is called only while tables.on.
+bool serve(struct call *c, struct verdict *v, int *code) {
+	if (tables.profiling) v->began = now();
+	if ((v->reason = decide(c, v))) return false;
+	unsigned entered = enter_go();
+	*code = tuttiServe(c, v);
+	leave_go(entered);
+	return true;
+}
+
+void note(const struct call *c, const struct verdict *v) {
+	int64_t took = now() - v->began;
+	unsigned entered = enter_go();
+	tuttiNote(c->function, v->reason, took);
+	leave_go(entered);
+}

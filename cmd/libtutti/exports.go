@@ -1,0 +1,126 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+package main
+
+// #cgo LDFLAGS: -ldl
+// #include "tutti.h"
+import "C"
+
+import (
+	"path/filepath"
+	"time"
+	"unsafe"
+
+	"github.com/tutti/tutti/internal/mpi"
+	"github.com/tutti/tutti/internal/preload"
+	"github.com/tutti/tutti/internal/preload/rules"
+)
+
+// These fail to compile if C's enums are not those of package rules.
+var (
+	_ [rules.Functions]bool    = [C.FUNCTIONS]bool{}
+	_ [rules.Communicator]bool = [C.WHY_COMMUNICATOR]bool{}
+	_ [len(rules.Ops)]bool     = [C.OPS]bool{}
+)
+
+// rank is set within MPI_Init.
+var rank *preload.Rank
+
+//export tuttiStart
+func tuttiStart(object C.uintptr_t, file *C.char) C.int {
+	path := C.GoString(file)
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	var code int32
+	rank, code = preload.Start(preload.Hooks{
+		Object: uintptr(object), File: filepath.Base(path),
+		Copy: uintptr(C.on_copy), Freed: uintptr(C.on_free), Finalizing: uintptr(C.on_finalize),
+	})
+	if rank != nil {
+		fillTables(&C.tables, rank.MPI)
+	}
+	return C.int(code)
+}
+
+func fillTables(t *C.struct_tables, g *mpi.Guest) {
+	handle := func(name string) C.handle {
+		h, _ := g.Handle(name) // every library has these
+		return C.handle(h)
+	}
+	t.mask, t.type_size = C.handle(g.HandleMask()), C.uintptr_t(g.Function("Type_size_x"))
+	t.in_place, t.null_comm, t.null_datatype = handle("MPI_IN_PLACE"), handle("MPI_COMM_NULL"), handle("MPI_DATATYPE_NULL")
+	for i, op := range rules.Ops {
+		t.ops[i] = handle(op.Name)
+	}
+	for f := range rules.Functions {
+		t.sizes[f] = C.uint64_t(rules.SizesOf(f, g.Version))
+	}
+	for _, d := range g.Datatypes() {
+		var ops C.uint8_t
+		for i, op := range rules.Ops {
+			if rules.Reduces(d.Class, op.Kernel) {
+				ops |= 1 << i
+			}
+		}
+		C.add_datatype(C.handle(d.Handle), C.int(d.Size), C.uint8_t(preload.ElementOf(d)), ops)
+	}
+	t.refusal, t.profiling, t.open_mpi, t.on = C.uint8_t(rank.Refusal), rank.Profile != nil, g.ABI == mpi.OpenMPI, true
+}
+
+//export tuttiAdopt
+func tuttiAdopt(comm C.handle, out *C.struct_communicator) {
+	if c := rank.Adopt(uintptr(comm)); c != nil {
+		out.adopted, out.rank, out.size, out.refusal = unsafe.Pointer(c), C.int(c.Rank), C.int(c.Size), C.uint8_t(c.Refusal)
+	}
+}
+
+//export tuttiDrop
+func tuttiDrop(comm C.handle) { rank.Drop(uintptr(comm)) }
+
+//export tuttiServe
+func tuttiServe(c *C.struct_call, v *C.struct_verdict) C.int {
+	f := rules.Function(c.function)
+	call := preload.Call{
+		Collective: f.Collective(), Element: preload.Element(v.element), InPlace: bool(v.in_place),
+		Root: int(c.root), Count: int(v.count), Send: bufferOf(&c.send), Recv: bufferOf(&c.recv),
+	}
+	if f <= rules.Exscan {
+		call.Op = rules.Ops[v.op].Kernel
+	}
+	return C.int((*preload.Comm)(v.comm).Serve(&call))
+}
+
+func bufferOf(b *C.struct_buffer) preload.Buffer {
+	if b.datatype == 0 {
+		return preload.Buffer{At: b.at}
+	}
+	return preload.Buffer{Datatype: uintptr(b.datatype), Address: uintptr(b.at), Count: int(b.count)}
+}
+
+//export tuttiNote
+func tuttiNote(function C.int, reason C.uint8_t, nanoseconds C.int64_t) {
+	rank.Profile.Note(rules.Function(function), rules.Reason(reason), time.Duration(nanoseconds))
+}
+
+//export tuttiFinish
+func tuttiFinish() {
+	if rank != nil {
+		rank.Finish()
+	}
+}
+
+// tuttiMakeRoom grows the stack on which Go runs the calling thread's calls to 1 MiB, for good.
+// A signal handler of the program's runs on whatever stack it interrupts.
+//
+//export tuttiMakeRoom
+func tuttiMakeRoom() { descend(9) }
+
+//go:noinline
+func descend(depth int) byte {
+	var frame [64 << 10]byte
+	if depth > 1 {
+		frame[depth] = descend(depth - 1)
+	}
+	return frame[depth/2]
+}

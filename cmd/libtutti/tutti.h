@@ -1,0 +1,89 @@
+// What the library's C files and its Go side share.
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(hidden)
+#define EXPORT __attribute__((visibility("default")))
+#define PER_THREAD __thread __attribute__((tls_model("initial-exec")))
+
+// A handle is a pointer or an int, by the ABI. Either takes one register or stack slot.
+typedef uintptr_t handle;
+
+// These follow package rules. The functions up to EXSCAN reduce.
+enum function { ALLREDUCE, REDUCE, REDUCE_SCATTER_BLOCK, REDUCE_SCATTER, SCAN, EXSCAN, BCAST, ALLGATHER, GATHER, SCATTER, ALLTOALL, BARRIER, FUNCTIONS };
+enum reason { SERVED, WHY_DATATYPE, WHY_OP, WHY_SIZE, WHY_UNEVEN, WHY_ARGUMENT, WHY_COMMUNICATOR };
+enum { OPS = 7 };
+
+struct buffer {
+	void *at;
+	int64_t count;
+	handle datatype; // decide clears it unless MPI must pack the buffer
+};
+
+// A call holds the program's arguments. A reduction's count and datatype are in recv.
+struct call {
+	enum function function;
+	int root;
+	struct buffer send, recv;
+	handle op, comm;
+	const int *counts; // those of MPI_Reduce_scatter
+	const int64_t *large_counts;
+};
+
+// A verdict holds what has been found out about a call.
+struct verdict {
+	void *comm;
+	int64_t count;
+	int64_t began; // only for the profile
+	uint8_t reason, element, op;
+	bool in_place;
+};
+
+struct communicator {
+	void *adopted;
+	int rank, size;
+	uint8_t refusal;
+};
+
+// Go fills the tables once, within MPI_Init.
+struct tables {
+	bool on, profiling, open_mpi;
+	uint8_t refusal;
+	handle mask, in_place, null_comm, null_datatype, ops[OPS];
+	uintptr_t type_size; // PMPI_Type_size_x
+	uint64_t sizes[FUNCTIONS];
+};
+extern struct tables tables;
+
+// decide.c
+void add_datatype(handle datatype, int size, uint8_t element, uint8_t ops);
+bool serve(struct call *c, struct verdict *v, int *code);
+void note(const struct call *c, const struct verdict *v);
+extern PER_THREAD handle being_freed;
+int on_copy(handle comm, int key, void *extra, void *in, void *out, int *flag);
+int on_free(handle comm, int key, void *value, void *extra);
+int on_finalize(handle comm, int key, void *value, void *extra);
+
+// lookup.c
+void *find_mpi(bool *found);
+void *find_next(const char *name);
+void *need_next(const char *name);
+const char *own_file(void);
+
+// NEXT is the function that the program would have called without this library.
+#define NEXT(name) ({ \
+	static void *cached; \
+	void *next = __atomic_load_n(&cached, __ATOMIC_RELAXED); \
+	if (!next) __atomic_store_n(&cached, next = need_next(#name), __ATOMIC_RELAXED); \
+	(__typeof__(&name))next; })
+
+// runtime.c
+int start(void);
+unsigned enter_go(void);
+void leave_go(unsigned entered);
+
+// fortran.c
+void bind_fortran(void *mpi);
+
+#pragma GCC visibility pop

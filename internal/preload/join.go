@@ -1,0 +1,117 @@
+package preload
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"os"
+	"slices"
+
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/team"
+	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/launch/control"
+	"github.com/tutti/tutti/internal/preload/procs"
+	"github.com/tutti/tutti/internal/preload/rules"
+	"github.com/tutti/tutti/internal/transport/shm"
+)
+
+// member is what each rank tells the others.
+type member struct {
+	Card  control.Card `json:"card"`
+	Reach string       `json:"reach"`
+	// Memory is the path of a file that the rank's host uses if it is the lowest there.
+	Memory  string `json:"memory"`
+	Version string `json:"version"` // of MPI, on which the rules depend
+	GPU     bool   `json:"gpu"`
+	// Invalid says what is wrong with its settings.
+	Invalid string `json:"invalid"`
+}
+
+// memberSize must be the same in every version.
+const memberSize = 1 << 10
+
+// never is how long a wait may last before it is searched for a deadlock. The engine sees
+// neither the program's threads nor its other MPI calls, so it cannot tell one.
+const never = math.MaxInt64 / 4
+
+// join starts an engine among the ranks of this host, or returns why all calls go to MPI.
+// It is collective.
+func (r *Rank) join() (rules.Reason, error) {
+	root := os.DirFS("/")
+	self := member{Card: control.NewCard(engine.Protocol), Reach: procs.Reach(root), Version: r.MPI.Version, GPU: procs.MayUseGPU(root)}
+	choice, err := engine.ReadChoice()
+	if err != nil {
+		self.Invalid = fmt.Sprintf("%.300v", err)
+	}
+	if file, err := control.NewMemory(); err == nil {
+		defer file.Close()
+		self.Memory = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd())
+	}
+	members, err := r.exchange(self)
+	if err != nil {
+		return 0, err
+	}
+	var neighbours []int
+	for rank, m := range members {
+		switch {
+		case m.GPU:
+			return rules.GPU, nil
+		case m.Card.OnlyMPI():
+			return rules.Hosts, nil
+		case m.Reach == self.Reach && m.Card.Host == self.Card.Host && m.Version == self.Version:
+			r.local[int32(rank)], neighbours = len(neighbours), append(neighbours, rank)
+		}
+	}
+	memory, failed := mapMemory(members[neighbours[0]].Memory, len(neighbours)), []byte{0}
+	if memory == nil {
+		failed[0] = 1
+	}
+	if failed, err = r.MPI.Private.Allgather(context.Background(), failed); err != nil || slices.Contains(failed, 1) {
+		return rules.NoMemory, err
+	}
+	place, hosts := r.local[int32(r.MPI.Private.Rank)], make([]int, len(neighbours))
+	r.engine = engine.New(engine.Placement{Rank: place, World: team.World(hosts), Local: shm.NewEndpoint(memory, place, len(hosts))})
+	_, r.host, err = r.engine.Begin(context.Background(), engine.Settings{
+		Choice: choice, Machines: hosts, Log: slog.New(slog.DiscardHandler), WarnAfter: never,
+		Program: context.Background(), Fail: func(err *fault.Error) { r.engine.Announce(err) }, Meanwhile: r.MPI.Progress,
+	})
+	return rules.Served, err
+}
+
+// exchange returns every rank's member, if their settings are valid and agree.
+func (r *Rank) exchange(self member) ([]member, error) {
+	block, _ := json.Marshal(self) // only strings and numbers
+	block = append(block, bytes.Repeat([]byte(" "), memberSize)...)[:memberSize]
+	all, err := r.MPI.Private.Allgather(context.Background(), block)
+	if err != nil {
+		return nil, err
+	}
+	members, cards := make([]member, r.MPI.Private.Size), make([]control.Card, r.MPI.Private.Size)
+	for rank := range members {
+		m := &members[rank]
+		if err := json.Unmarshal(all[rank*memberSize:][:memberSize], m); err != nil {
+			return nil, fmt.Errorf("rank %d has another version of the library, or overlong TUTTI_ variables: %w", rank, err)
+		}
+		if m.Invalid != "" {
+			return nil, errors.New(m.Invalid)
+		}
+		cards[rank] = m.Card
+	}
+	return members, control.Agree(cards)
+}
+
+// mapMemory returns nil if the file cannot be had.
+func mapMemory(path string, ranks int) *shm.Mapped {
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	memory, _ := shm.Map(file, ranks)
+	return memory
+}

@@ -1,0 +1,132 @@
+// Package preload runs the MPI collectives of a program in another language on the engine,
+// for cmd/libtutti. The engine's world is the ranks of one host.
+//
+// Everything here is called on the program's threads, from within its MPI calls.
+package preload
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/mpi"
+	"github.com/tutti/tutti/internal/preload/procs"
+	"github.com/tutti/tutti/internal/preload/profile"
+	"github.com/tutti/tutti/internal/preload/rules"
+)
+
+// Rank is the library's part in one process.
+type Rank struct {
+	MPI *mpi.Guest
+	// Profile is nil unless this rank is to print one.
+	Profile *profile.Profile
+	// Refusal, unless it is rules.Served, is why all calls go to MPI.
+	Refusal rules.Reason
+
+	engine *engine.Engine
+	host   *engine.Comm
+	// local has the place on this host of each world rank that is here.
+	local   map[int32]int
+	freed   mpi.Keyval
+	adopted atomic.Uint32
+	comms   sync.Map // handle to *Comm
+}
+
+// Hooks are what the layer of C symbols provides.
+type Hooks struct {
+	// Object is a handle from dlopen that reaches MPI, and File is the name of the preloaded file.
+	Object uintptr
+	File   string
+	// These are attribute callbacks. Copy copies nothing, Freed leads to Rank.Drop, and Finalizing to Rank.Finish.
+	Copy, Freed, Finalizing uintptr
+}
+
+// Start follows MPI_Init, and is collective. It returns nil if the library is to stay out of
+// the way, with an MPI error code if that is because of a failure.
+func Start(h Hooks) (r *Rank, code int32) {
+	g, err := mpi.Visit(h.Object)
+	if err != nil {
+		if profiling() {
+			fmt.Fprintf(os.Stderr, "tutti: all calls go to MPI: %v\n", err)
+		}
+		return nil, 0
+	}
+	r = &Rank{MPI: g, local: map[int32]int{}}
+	if err := r.start(h); err != nil {
+		return nil, r.raise(g.World(), fmt.Errorf("tutti: MPI_Init: %w", err))
+	}
+	return r, 0
+}
+
+func profiling() bool {
+	value := strings.ToLower(strings.TrimSpace(os.Getenv("TUTTI_PROFILE")))
+	return value != "" && value != "0" && value != "false" && value != "off" && value != "no"
+}
+
+func (r *Rank) start(h Hooks) error {
+	g := r.MPI
+	rank, size, err := g.Place(g.World())
+	if err != nil {
+		return err
+	}
+	if rank == 0 && profiling() {
+		r.Profile = new(profile.Profile)
+	}
+	switch {
+	case size == 1:
+		r.Refusal = rules.OneRank
+	case procs.SiblingLacks(os.DirFS("/"), h.File):
+		r.Refusal = rules.Partial
+	default:
+		if g.Private, err = g.Dup(g.World()); err != nil {
+			return err
+		}
+		if r.Refusal, err = r.join(); err != nil {
+			return err
+		}
+	}
+	if r.freed, err = g.NewKeyval(h.Copy, h.Freed); err != nil {
+		return err
+	}
+	// MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF, this first one last. So
+	// the program's own callbacks, which may make collective calls, come before Finish.
+	finalizing, err := g.NewKeyval(h.Copy, h.Finalizing)
+	if err != nil {
+		return err
+	}
+	self, err := g.Handle("MPI_COMM_SELF")
+	if err != nil {
+		return err
+	}
+	return g.Mark(self, finalizing)
+}
+
+// Finish waits for the host's other ranks, reports a disagreement that no call has, and prints the profile.
+func (r *Rank) Finish() {
+	if r.engine != nil {
+		err := r.engine.Finish()
+		if err != nil {
+			r.raise(r.MPI.World(), err)
+		}
+		_ = r.engine.End(err == nil) // only a transport between hosts can fail to close
+	}
+	if r.Profile != nil {
+		fmt.Fprintf(os.Stderr, "tutti: profile of rank 0, on %s\n%v", r.MPI.Version, r.Profile)
+	}
+}
+
+// raise gives err to a communicator's error handler, and returns its code.
+func (r *Rank) raise(comm uintptr, err error) int32 {
+	code := r.codeOf(err)
+	r.MPI.Raise(comm, code)
+	return code
+}
+
+// codeOf also prints err, since MPI's fatal handlers cut the text short or lose it.
+func (r *Rank) codeOf(err error) int32 {
+	fmt.Fprintln(os.Stderr, err)
+	return r.MPI.NewErrorCode(err.Error())
+}

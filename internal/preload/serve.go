@@ -1,0 +1,176 @@
+package preload
+
+import (
+	"context"
+	"slices"
+	"unsafe"
+
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/engine/coll"
+	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/mpi"
+	"github.com/tutti/tutti/internal/typed"
+)
+
+// Buffer is one of a call's two. Its address is the program's, and nil where it is not used.
+type Buffer struct {
+	At unsafe.Pointer
+	// Datatype, unless zero, is one that MPI must pack, and a block has Count of those.
+	// Address then stands for At, since it may be relative to MPI_BOTTOM.
+	Datatype, Address uintptr
+	Count             int
+}
+
+// Call is a collective that the rules have let through.
+type Call struct {
+	Collective schedule.Collective
+	Op         kernel.Op
+	Element    Element
+	// InPlace says that the program gave MPI_IN_PLACE for one buffer.
+	InPlace bool
+	Root    int
+	// Count is the number of elements in the vector, or in one rank's block.
+	Count      int
+	Send, Recv Buffer
+}
+
+// Element numbers the Go types that stand for MPI's. The zero value is a byte.
+type Element uint8
+
+var elements = [...]struct {
+	class mpi.Class
+	size  int
+	run   func(c *engine.Comm, kind schedule.Collective, op kernel.Op, root int, dst, src memory.Memory) error
+}{
+	{mpi.Unsigned, 1, run[uint8]}, {mpi.Unsigned, 2, run[uint16]}, {mpi.Unsigned, 4, run[uint32]}, {mpi.Unsigned, 8, run[uint64]},
+	{mpi.Signed, 1, run[int8]}, {mpi.Signed, 2, run[int16]}, {mpi.Signed, 4, run[int32]}, {mpi.Signed, 8, run[int64]},
+	{mpi.Real, 4, run[float32]}, {mpi.Real, 8, run[float64]}, {mpi.Complex, 8, run[complex64]}, {mpi.Complex, 16, run[complex128]},
+}
+
+// ElementOf returns the element in which a datatype is reduced.
+func ElementOf(d mpi.Datatype) Element {
+	for i, e := range elements {
+		if e.class == d.Class && e.size == d.Size {
+			return Element(i)
+		}
+	}
+	return 0
+}
+
+func run[T any](c *engine.Comm, kind schedule.Collective, op kernel.Op, root int, dst, src memory.Memory) error {
+	ctx, to, from := context.Background(), unsafe.Slice((*T)(dst.Base), dst.Len), unsafe.Slice((*T)(src.Base), src.Len)
+	if ran, err := coll.Repeat(ctx, c.Channel(), kind, op, root, to, from); ran {
+		return err
+	}
+	var call engine.Call
+	call.Collective, call.Root = kind, root
+	if kind != schedule.Barrier {
+		typed.Slices(&call, c, to, from, typed.Builtin(op))
+	}
+	return c.Collective(ctx, &call)
+}
+
+// progressEvery is how many calls may pass without advancing MPI's transfers, if none has to wait.
+const progressEvery = 64
+
+// Serve runs a call, and returns an MPI error code, which it has given to the error handler.
+func (c *Comm) Serve(call *Call) int32 {
+	if c.calls++; c.calls%progressEvery == 0 {
+		c.owner.MPI.Progress()
+	}
+	var err error
+	if call.Send.Datatype|call.Recv.Datatype != 0 {
+		err = c.servePacked(*call)
+	} else {
+		err = c.serve(call)
+	}
+	if err == nil {
+		return 0
+	}
+	if c.failure == 0 {
+		c.failure = c.owner.codeOf(err)
+	}
+	c.owner.MPI.Raise(c.handle, c.failure)
+	return c.failure
+}
+
+func (c *Comm) params(call *Call) schedule.Params {
+	return schedule.Params{Collective: call.Collective, Rank: c.Rank, Size: c.Size, Root: call.Root, Count: call.Count}
+}
+
+// serve turns MPI's conventions for plain buffers into the engine's.
+func (c *Comm) serve(call *Call) error {
+	kind, element := call.Collective, &elements[call.Element]
+	dst, src := memory.Memory{Base: call.Recv.At, Len: call.Count}, memory.Memory{Base: call.Send.At, Len: call.Count}
+	if kind != schedule.Allreduce {
+		src.Len, dst.Len = c.params(call).Lengths()
+	}
+	size := element.size
+	if call.InPlace {
+		whole := call.Recv.At
+		if kind == schedule.Scatter {
+			whole = call.Send.At
+		}
+		srcAt, dstAt, _ := c.params(call).InPlace()
+		src.Base, dst.Base = unsafe.Add(whole, srcAt*size), unsafe.Add(whole, dstAt*size)
+	} else if _, overlap := memory.Overlap(dst.Base, src.Base, dst.Len*size, src.Len*size); overlap {
+		// MPI forbids this, but often tolerates it, and the other ranks cannot know.
+		src.Base = memory.Start(slices.Clone(src.Bytes(src.Len * size)))
+	}
+	if kind == schedule.ExclusiveScan && c.Rank == 0 { // whose buffer MPI leaves alone
+		unwanted := mpi.Alloc(dst.Len * size)
+		defer mpi.Free(unwanted)
+		dst.Base = memory.Start(unwanted)
+	}
+	err := element.run(c.engine, kind, call.Op, call.Root, dst, src)
+	if err == nil && call.InPlace && kind == schedule.ReduceScatter && c.Rank > 0 {
+		memory.Move(call.Recv.At, dst.Base, dst.Len*size)
+	}
+	return err
+}
+
+// servePacked serves a call that only moves bytes, through packed copies of this rank's buffers.
+func (c *Comm) servePacked(call Call) error {
+	g, p := c.owner.MPI, c.params(&call)
+	srcLen, dstLen := p.Lengths()
+	if call.Send.Datatype != 0 {
+		packed := mpi.Alloc(srcLen)
+		defer mpi.Free(packed)
+		if err := c.convert(g.Pack, packed, call.Send, call.Count, 0, srcLen); err != nil {
+			return err
+		}
+		call.Send.At = memory.Start(packed)
+	}
+	if call.Recv.Datatype == 0 {
+		return c.serve(&call)
+	}
+	packed := mpi.Alloc(dstLen)
+	defer mpi.Free(packed)
+	call.Recv.At = memory.Start(packed)
+	// The input may lie in the receive buffer.
+	from, length, rootOfBroadcast := 0, 0, call.Collective == schedule.Broadcast && c.Rank == call.Root
+	if rootOfBroadcast {
+		length = dstLen
+	} else if call.InPlace {
+		from, _, _ = p.InPlace()
+		length = srcLen
+	}
+	if err := c.convert(g.Pack, packed, call.Recv, call.Count, from, from+length); err != nil {
+		return err
+	}
+	if err := c.serve(&call); err != nil || rootOfBroadcast {
+		return err
+	}
+	return c.convert(g.Unpack, packed, call.Recv, call.Count, 0, dstLen)
+}
+
+// convert packs or unpacks the blocks of b that lie between two offsets of packed.
+func (c *Comm) convert(do func([]byte, uintptr, int, uintptr) error, packed []byte, b Buffer, block, from, to int) error {
+	extent, err := c.owner.MPI.Extent(b.Datatype)
+	for at := from; at < to && err == nil; at += block {
+		err = do(packed[at:at+block], b.Address+uintptr(at/block*b.Count*extent), b.Count, b.Datatype)
+	}
+	return err
+}
