@@ -7,7 +7,6 @@ package main
 import "C"
 
 import (
-	"path/filepath"
 	"time"
 	"unsafe"
 
@@ -27,15 +26,11 @@ var (
 var rank *preload.Rank
 
 //export tuttiStart
-func tuttiStart(object C.uintptr_t, file *C.char) C.int {
-	path := C.GoString(file)
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
+func tuttiStart(object C.uintptr_t) C.int {
 	var code int32
 	rank, code = preload.Start(preload.Hooks{
-		Object: uintptr(object), File: filepath.Base(path),
-		Copy: uintptr(C.on_copy), Freed: uintptr(C.on_free), Finalizing: uintptr(C.on_finalize),
+		Object: uintptr(object),
+		Copy:   uintptr(C.on_copy), Freed: uintptr(C.on_free), Finalizing: uintptr(C.on_finalize),
 	})
 	if rank != nil {
 		fillTables(&C.tables, rank.MPI)

@@ -10,7 +10,7 @@
 
 #include "tutti.h"
 
-const char *own_file(void) {
+static const char *own_file(void) {
 	Dl_info info;
 	return dladdr(own_file, &info) ? info.dli_fname : "";
 }

@@ -123,6 +123,12 @@ static void start_go(void) {
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
+// Go reserves over a gigabyte of addresses, and ends the process if it cannot.
+static bool has_address_space(void) {
+	struct rlimit limit;
+	return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur >= (rlim_t)16 << 30;
+}
+
 // start follows a successful MPI_Init, in any binding, and returns an MPI error code.
 int start(void) {
 	static bool started;
@@ -131,11 +137,11 @@ int start(void) {
 	started = true;
 	void *mpi = find_mpi(&found);
 	int code = 0;
-	if (found) { // and not a serial stand-in
+	if (found && has_address_space()) { // a serial stand-in for MPI is not found
 		unsigned entered = mask_traps();
 		if (was_postponed) start_go();
 		enter_go();
-		code = tuttiStart((uintptr_t)mpi, (char *)own_file());
+		code = tuttiStart((uintptr_t)mpi);
 		leave_go(entered);
 		if (tables.open_mpi) bind_fortran(mpi);
 	}

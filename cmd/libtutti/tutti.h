@@ -69,7 +69,6 @@ int on_finalize(handle comm, int key, void *value, void *extra);
 void *find_mpi(bool *found);
 void *find_next(const char *name);
 void *need_next(const char *name);
-const char *own_file(void);
 
 // NEXT is the function that the program would have called without this library.
 #define NEXT(name) ({ \

@@ -85,3 +85,56 @@ func (g *Guest) Datatypes() (all []Datatype) {
 	}
 	return all
 }
+
+// Dense reports whether a datatype is known to lie in memory as MPI would pack it: it is a
+// predefined one without gaps, or made of such by MPI_Type_contiguous and MPI_Type_dup.
+func (g *Guest) Dense(datatype uintptr) bool {
+	switch g.combiner(datatype) {
+	case named:
+		size := new(int32)
+		extent, err := g.Extent(datatype)
+		return err == nil && g.do("Type_size", datatype, address(size)) == nil && int(*size) == extent
+	case dup, contiguous:
+		out := new(struct{ count, displacement, part uintptr })
+		integers := uintptr(g.combiner(datatype) - dup)
+		if g.do("Type_get_contents", datatype, integers, 0, 1, address(&out.count), address(&out.displacement), address(&out.part)) != nil {
+			return false
+		}
+		dense := g.Dense(out.part)
+		if !g.predefined(out.part) {
+			_ = g.do("Type_free", address(&out.part))
+		}
+		return dense
+	default:
+		return false
+	}
+}
+
+// predefined reports whether a datatype must not be freed.
+func (g *Guest) predefined(datatype uintptr) bool {
+	c, f90 := g.combiner(datatype), [...]int32{OpenMPI: 14, MPICH: 14, Standard: 12}[g.ABI]
+	return c == named || c >= f90 && c < f90+3 // the real, complex and integer of MPI_Type_create_f90_*
+}
+
+// MPI's combiners, counted from MPI_COMBINER_NAMED.
+const (
+	unknownCombiner = iota - 1
+	named
+	dup
+	contiguous
+)
+
+func (g *Guest) combiner(datatype uintptr) int32 {
+	out := new(struct {
+		integers, addresses, large, parts int64
+		combiner                          int32
+	})
+	name, args := "Type_get_envelope", []uintptr{datatype, address(&out.integers), address(&out.addresses)}
+	if g.pmpi[name+"_c"] != 0 { // the plain form refuses a type that has large counts
+		name, args = name+"_c", append(args, address(&out.large))
+	}
+	if g.do(name, append(args, address(&out.parts), address(&out.combiner))...) != nil || out.large > 0 {
+		return unknownCombiner
+	}
+	return out.combiner - [...]int32{OpenMPI: 0, MPICH: 1, Standard: 101}[g.ABI]
+}

@@ -27,8 +27,8 @@ type Guest struct {
 
 var guestCalls = []string{
 	"Comm_test_inter", "Comm_group", "Comm_rank", "Comm_size", "Group_translate_ranks", "Group_free", "Bcast",
-	"Comm_create_keyval", "Comm_set_attr", "Comm_call_errhandler", "Add_error_code", "Add_error_string",
-	"Type_size", "Type_size_x", "Type_get_extent", "Sendrecv", "Iprobe",
+	"Comm_create_keyval", "Comm_set_attr", "Comm_call_errhandler", "Add_error_class", "Add_error_code", "Add_error_string",
+	"Type_size", "Type_size_x", "Type_get_extent", "Type_get_envelope", "Type_get_contents", "Type_free", "Sendrecv", "Iprobe",
 }
 
 var mpichFamily = regexp.MustCompile(`MPICH|Intel|MVAPICH`)
@@ -48,6 +48,7 @@ func Visit(object uintptr) (*Guest, error) {
 			return nil, err
 		}
 	}
+	g.pmpi["Type_get_envelope_c"], _ = l.Symbol("PMPI_Type_get_envelope_c") // of MPI 4
 	g.iprobe = g.pmpi["Iprobe"]
 	g.packed, err = l.Handle("MPI_PACKED")
 	return g, err
@@ -118,12 +119,19 @@ func (g *Guest) Mark(comm uintptr, key Keyval) error {
 	return g.do("Comm_set_attr", comm, uintptr(key), 0)
 }
 
-// NewErrorCode returns a code of class MPI_ERR_OTHER, whose string is as much of text as every library keeps.
+// losesStrings matches the libraries that keep an added code's string only in an added class.
+var losesStrings = regexp.MustCompile(`^(MPICH [34]|MVAPICH)`)
+
+// NewErrorCode returns a code whose string is as much of text as every library keeps. Its class
+// is MPI_ERR_OTHER where that is possible.
 func (g *Guest) NewErrorCode(text string) int32 {
 	const longest = 254
 	class := int32(16)
 	if g.ABI == MPICH {
 		class = 15
+	}
+	if added := new(int32); losesStrings.MatchString(g.Version) && g.do("Add_error_class", address(added)) == nil {
+		class = *added
 	}
 	code, message := new(int32), append([]byte(text[:min(len(text), longest)]), 0)
 	defer runtime.KeepAlive(message)

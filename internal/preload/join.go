@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/engine/team"
@@ -50,7 +51,7 @@ func (r *Rank) join() (rules.Reason, error) {
 	}
 	if file, err := control.NewMemory(); err == nil {
 		defer file.Close()
-		self.Memory = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd())
+		self.Memory = procs.Descriptor(root, file.Fd())
 	}
 	members, err := r.exchange(self)
 	if err != nil {
@@ -107,6 +108,10 @@ func (r *Rank) exchange(self member) ([]member, error) {
 
 // mapMemory returns nil if the file cannot be had.
 func mapMemory(path string, ranks int) *shm.Mapped {
+	const mostPerRank = 64 << 20 // of the file, at the most ranks
+	if target, _ := os.Readlink(path); !strings.HasPrefix(target, "/memfd:tutti") || procs.LimitsFiles(os.DirFS("/"), uint64(ranks)*mostPerRank) {
+		return nil
+	}
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return nil

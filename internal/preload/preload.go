@@ -37,9 +37,8 @@ type Rank struct {
 
 // Hooks are what the layer of C symbols provides.
 type Hooks struct {
-	// Object is a handle from dlopen that reaches MPI, and File is the name of the preloaded file.
+	// Object is a handle from dlopen that reaches MPI.
 	Object uintptr
-	File   string
 	// These are attribute callbacks. Copy copies nothing, Freed leads to Rank.Drop, and Finalizing to Rank.Finish.
 	Copy, Freed, Finalizing uintptr
 }
@@ -78,7 +77,7 @@ func (r *Rank) start(h Hooks) error {
 	switch {
 	case size == 1:
 		r.Refusal = rules.OneRank
-	case procs.SiblingLacks(os.DirFS("/"), h.File):
+	case procs.SiblingLacks(os.DirFS("/"), h.Copy):
 		r.Refusal = rules.Partial
 	default:
 		if g.Private, err = g.Dup(g.World()); err != nil {

@@ -131,10 +131,18 @@ func (c *Comm) serve(call *Call) error {
 	return err
 }
 
+// worthAsking is the length from which a copy costs more than asking MPI how a datatype was made.
+const worthAsking = 8 << 10
+
 // servePacked serves a call that only moves bytes, through packed copies of this rank's buffers.
 func (c *Comm) servePacked(call Call) error {
 	g, p := c.owner.MPI, c.params(&call)
 	srcLen, dstLen := p.Lengths()
+	for _, b := range []*Buffer{&call.Send, &call.Recv} {
+		if b.Datatype != 0 && max(srcLen, dstLen) >= worthAsking && g.Dense(b.Datatype) {
+			b.At, b.Datatype = unsafe.Add(nil, b.Address), 0
+		}
+	}
 	if call.Send.Datatype != 0 {
 		packed := mpi.Alloc(srcLen)
 		defer mpi.Free(packed)

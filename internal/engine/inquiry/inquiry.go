@@ -89,6 +89,9 @@ func (d *Desk) Look(now, quiet time.Duration) {
 		return
 	}
 	do := q.Look(now, waits)
+	if d.Loop.Guest() { // a thread that the rank cannot see may yet make room
+		do.Insist = nil
+	}
 	for _, insist := range do.Insist {
 		d.Network.Insist(insist.Room, insist.Certain)
 	}

@@ -162,6 +162,9 @@ func (l *Loop) Rank() int { return l.rank }
 // Goroutines reports whether the ranks share a process.
 func (l *Loop) Goroutines() bool { return l.goroutines }
 
+// Guest reports whether the rank serves a program that also waits in another library.
+func (l *Loop) Guest() bool { return l.session.Meanwhile != nil }
+
 // Now reads the monotonic clock alone, at half the cost of time.Now.
 func (l *Loop) Now() time.Duration { return time.Since(l.origin) }
 

@@ -35,7 +35,7 @@ type sleeper struct {
 // nap returns how long to sleep. woken says that whatever ends the wait also ends the nap.
 func (l *Loop) nap(quiet time.Duration, woken bool) time.Duration {
 	quiet = max(quiet, sleepAfter*l.stretch)
-	if l.session.Remote || l.session.Meanwhile != nil {
+	if l.session.Remote || l.Guest() {
 		return min(quiet/16, longestRemoteNap)
 	}
 	nap := min(quiet, usualNap*l.stretch)

@@ -3,10 +3,12 @@
 package procs
 
 import (
+	"fmt"
 	"io/fs"
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -41,9 +43,21 @@ func parent(root fs.FS, pid string) string {
 	return ""
 }
 
+// fileAt returns the name of the file that this process has mapped at an address, or "".
+func fileAt(root fs.FS, address uintptr) string {
+	for line := range strings.Lines(read(root, "self", "maps")) {
+		var from, to uintptr
+		if _, err := fmt.Sscanf(line, "%x-%x", &from, &to); err == nil && from <= address && address < to {
+			return path.Base(strings.TrimSuffix(strings.TrimSpace(line), " (deleted)"))
+		}
+	}
+	return ""
+}
+
 // SiblingLacks reports whether a rank that the same launcher has started on this machine has
-// loaded MPI, but no file with the given name.
-func SiblingLacks(root fs.FS, library string) bool {
+// loaded MPI, but no file of the same name as the one that this process has at an address.
+func SiblingLacks(root fs.FS, address uintptr) bool {
+	library, job := fileAt(root, address), getenv(root, "self", "PMIX_NAMESPACE")
 	i := slices.IndexFunc(rankVariables, func(name string) bool { return getenv(root, "self", name) != "" })
 	if i < 0 {
 		return false
@@ -61,7 +75,7 @@ func SiblingLacks(root fs.FS, library string) bool {
 		}
 	}
 	return slices.ContainsFunc(children[launcher], func(rank string) bool {
-		if launcher == "" || getenv(root, rank, variable) == "" {
+		if launcher == "" || getenv(root, rank, variable) == "" || getenv(root, rank, "PMIX_NAMESPACE") != job {
 			return false
 		}
 		lacks := false
@@ -90,4 +104,22 @@ func MayUseGPU(root fs.FS) bool {
 func Reach(root fs.FS) string {
 	namespace, _ := fs.ReadLink(root, "proc/self/ns/pid")
 	return strings.TrimSpace(read(root, "sys", "kernel/random/boot_id")) + namespace
+}
+
+// Descriptor returns the path by which processes of the same Reach can open a file of this one's.
+func Descriptor(root fs.FS, fd uintptr) string {
+	pid, _ := fs.ReadLink(root, "proc/self")
+	return fmt.Sprintf("/proc/%s/fd/%d", pid, fd)
+}
+
+var fileLimit = regexp.MustCompile(`Max file size +(\d+)`)
+
+// LimitsFiles reports whether the process would be killed for making a file of the given size.
+func LimitsFiles(root fs.FS, size uint64) bool {
+	match := fileLimit.FindStringSubmatch(read(root, "self", "limits"))
+	if match == nil {
+		return false
+	}
+	limit, err := strconv.ParseUint(match[1], 10, 64)
+	return err != nil || limit < size
 }
