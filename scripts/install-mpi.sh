@@ -2,7 +2,7 @@
 # Installs what the tests in test/ run under, on Debian, as root.
 #
 #   install-mpi.sh debian   Open MPI 4.1, MPICH 4.0, Slurm, iproute2, qemu-user, NumPy,
-#                           and on x86-64 the emulated machine of rdma.sh
+#                           gfortran, HPC Challenge, mpi4py, and on x86-64 the emulated machine of rdma.sh
 #   install-mpi.sh conda    Open MPI 5, MPICH 5 and Intel MPI from conda-forge,
 #                           each in a prefix under $TUTTI_TEST_PREFIX (/opt/tutti)
 #   install-mpi.sh          both
@@ -17,7 +17,8 @@ install_debian() {
     rdma=(qemu-system-x86 linux-image-amd64 busybox-static kmod ibverbs-providers)
   fi
   for package in openmpi-bin libopenmpi-dev mpich libmpich-dev libpmix-dev \
-    slurm-wlm munge iproute2 qemu-user libc6-arm64-cross gcc pkgconf python3-numpy "${rdma[@]}"; do
+    slurm-wlm munge iproute2 qemu-user libc6-arm64-cross gcc pkgconf python3-numpy \
+    gfortran hpcc python3-mpi4py "${rdma[@]}"; do
     dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
   done
   ((${#missing[@]})) || return 0

@@ -24,7 +24,7 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(runCommand(), infoCommand(), statusCommand())
+	root.AddCommand(runCommand(), preloadCommand(), infoCommand(), statusCommand())
 	root.AddCommand(bench.Commands()...)
 
 	err := root.Execute()

@@ -83,4 +83,8 @@ func TestReleaseArchive(t *testing.T) {
 	unpacked := strings.TrimSuffix(archive, ".tar.gz")
 	assert.FileExists(t, filepath.Join(unpacked, "docs", "bench.md"))
 	works(t, filepath.Join(unpacked, "tutti"))
+	if runtime.GOOS == "linux" {
+		maps := run(t, dir, filepath.Join(unpacked, "tutti"), "preload", "--", "cat", "/proc/self/maps")
+		assert.Contains(t, maps, filepath.Join(unpacked, "libtutti.so"))
+	}
 }

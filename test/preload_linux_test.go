@@ -1,0 +1,265 @@
+package test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/internal/ranktest/suite"
+)
+
+// These tests run one at a time: ranks that spin in MPI crawl when they share a core.
+
+var (
+	everyMPI = slices.Concat(debian, newer)
+	builds   sync.Map // of func() error, by the file's name
+)
+
+// built returns a file beside the tutti command, which the first caller makes with the command.
+func built(t *testing.T, name string, command func(file string) *exec.Cmd) string {
+	t.Helper()
+	file := filepath.Join(filepath.Dir(tutti), name)
+	build, _ := builds.LoadOrStore(name, sync.OnceValue(func() error {
+		if out, err := command(file).CombinedOutput(); err != nil {
+			return fmt.Errorf("building %s: %w\n%s", name, err, out)
+		}
+		return nil
+	}))
+	require.NoError(t, build.(func() error)())
+	return file
+}
+
+func libtutti(t *testing.T) string {
+	t.Helper()
+	need(t, "a C compiler", "cc", "--version")
+	return built(t, "libtutti.so", func(file string) *exec.Cmd {
+		cmd := exec.Command("go", "build", "-buildmode=c-shared", "-ldflags=-w", "-o", file, "../cmd/libtutti")
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=1")
+		return cmd
+	})
+}
+
+// preloaded puts the library, and a profile, under a command.
+func preloaded(t *testing.T, command ...string) []string {
+	t.Helper()
+	return append([]string{"env", "LD_PRELOAD=" + libtutti(t), "TUTTI_PROFILE=1"}, command...)
+}
+
+// compiled builds the files of testdata/preload that match a pattern, for the launcher's library.
+func compiled(t *testing.T, l launcher, name, pattern string, flags ...string) string {
+	t.Helper()
+	l.prefix(t, 1) // needs the library
+	return built(t, name+"-"+l.library, func(file string) *exec.Cmd {
+		sources, _ := filepath.Glob(filepath.Join("testdata", "preload", pattern))
+		return exec.Command(script("mpicc.sh"), slices.Concat([]string{l.library, "-o", file}, flags, sources)...)
+	})
+}
+
+// inC returns the command that runs scenarios of the C program.
+func inC(t *testing.T, l launcher, scenarios ...string) []string {
+	t.Helper()
+	need(t, "a C compiler", "cc", "--version")
+	return append([]string{compiled(t, l, "c", "*.c", "-pthread")}, scenarios...)
+}
+
+// eachMPI runs a subtest for each library in turn, or in the quick set for one. Open MPI
+// yields a core that it shares, so it stays quick on a busy machine.
+func eachMPI(t *testing.T, libraries []launcher, test func(*testing.T, launcher)) {
+	for _, l := range suite.Pick(libraries, []launcher{openMPI}) {
+		t.Run(l.name, func(t *testing.T) { test(t, l.with("OMPI_MCA_mpi_yield_when_idle=1")) })
+	}
+}
+
+// profiled returns how often the profile in a job's output counts a call, and how many of those tutti served.
+func profiled(t *testing.T, output, call string) (calls, served int) {
+	t.Helper()
+	row := regexp.MustCompile(`(?m)^ *` + call + ` +(\d+) +(\d+)\b`).FindStringSubmatch(output)
+	require.NotNil(t, row, "no row for %s in:\n%s", call, output)
+	return number(t, row[1]), number(t, row[1]) - number(t, row[2])
+}
+
+func assertServed(t *testing.T, output string, calls ...string) {
+	t.Helper()
+	for _, call := range calls {
+		_, served := profiled(t, output, call)
+		assert.Positive(t, served, "%s always went to MPI:\n%s", call, output)
+	}
+}
+
+var servedCalls = []string{
+	"MPI_Allreduce", "MPI_Reduce", "MPI_Reduce_scatter_block", "MPI_Scan", "MPI_Exscan",
+	"MPI_Bcast", "MPI_Allgather", "MPI_Gather", "MPI_Scatter", "MPI_Alltoall", "MPI_Barrier",
+}
+
+func TestPreloadedCAgreesWithPlainLoops(t *testing.T) {
+	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
+		command := inC(t, l, "collectives", "subsets", "ops", "mixed", "unserved", "inter", "pending", "threads", "churn")
+		out := start(t, l.with(fmt.Sprint("ROUNDS=", suite.Pick(2200, 200))), 2, preloaded(t, command...)...).succeeds()
+		assertServed(t, out, servedCalls...)
+	})
+}
+
+func TestPreloadedOnMoreRanks(t *testing.T) {
+	suite.OnlyLong(t)
+	l := openMPI.with("ROUNDS=100")
+	command := preloaded(t, inC(t, l, "collectives", "subsets", "ops", "mixed", "inter", "pending", "threads", "churn")...)
+	t.Run("one host", func(t *testing.T) { assertServed(t, start(t, l, 3, command...).succeeds(), "MPI_Allreduce") })
+	t.Run("two hosts", func(t *testing.T) {
+		bringUp(t, "hosts.sh")
+		start(t, onHosts("2,2").with(l.env...), 4, command...).succeeds()
+	})
+}
+
+func TestPreloadedFortranAgreesWithPlainLoops(t *testing.T) {
+	need(t, "gfortran, which scripts/install-mpi.sh installs", "gfortran", "--version")
+	// The standard ABI has no Fortran bindings.
+	libraries := slices.DeleteFunc(slices.Clone(everyMPI), func(l launcher) bool { return l.library == "abi" })
+	eachMPI(t, libraries, func(t *testing.T, l launcher) {
+		for _, binding := range suite.Pick([]string{"HEADER", "MODULE"}, []string{"MODULE"}) {
+			program := compiled(t, l, binding, "*.F90", "-D"+binding, "-fallow-argument-mismatch", "-w")
+			out := start(t, l, 2, preloaded(t, program)...).succeeds()
+			assertServed(t, out, servedCalls...)
+			calls, _ := profiled(t, out, "MPI_Scan")
+			assert.Equal(t, 2, calls, "%s", out)
+		}
+	})
+}
+
+func TestPreloadLeavesTheProcessAsItWas(t *testing.T) {
+	state := regexp.MustCompile(`state: .*`)
+	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
+		run := func(command []string) string {
+			j := start(t, l, 2, command...)
+			require.Equal(t, 7, j.wait(), "%s", j)
+			return j.String()
+		}
+		command := inC(t, l, "state", "errors", "signals", "exit7")
+		plain, ours := run(command), run(preloaded(t, command...))
+		require.Contains(t, plain, "state: signal 11")
+		assert.Equal(t, state.FindAllString(plain, -1), state.FindAllString(ours, -1))
+		assertServed(t, ours, "MPI_Allreduce")
+	})
+}
+
+func TestPreloadedMismatchReachesTheErrorHandler(t *testing.T) {
+	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
+		out := start(t, l, 2, preloaded(t, inC(t, l, "mismatch", "fatal")...)...).failsInMPI()
+		for rank := range 2 {
+			for _, kind := range []string{"op", "count", "collective"} {
+				assert.Regexp(t, fmt.Sprintf(`rank %d handled %s: .*tutti: .*rank`, rank, kind), out)
+			}
+		}
+		assert.NotContains(t, out, " got ")
+	})
+}
+
+// failsInMPI returns the output of a job that MPI aborts, which may leave MPI's files behind.
+func (j *job) failsInMPI() string {
+	j.t.Helper()
+	require.NotZero(j.t, j.wait(), "%s", j)
+	require.NotContains(j.t, j.String(), "WRONG")
+	return j.String()
+}
+
+func TestPreloadProfileCountsWhatWentToMPI(t *testing.T) {
+	suite.OnlyLong(t)
+	command := preloaded(t, inC(t, openMPI, "once", "unserved")...)
+	out := start(t, openMPI, 2, command...).succeeds()
+	calls, served := profiled(t, out, "MPI_Allreduce")
+	assert.Equal(t, []int{3, 1}, []int{calls, served}, "%s", out)
+
+	quiet := slices.DeleteFunc(command, func(word string) bool { return word == "TUTTI_PROFILE=1" })
+	assert.NotContains(t, start(t, openMPI, 2, quiet...).succeeds(), "MPI_")
+}
+
+func TestPreloadOnSomeRanksOnly(t *testing.T) {
+	suite.OnlyLong(t)
+	eachMPI(t, debian, func(t *testing.T, l launcher) {
+		const onRank0 = `[ "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" != 0 ] || export LD_PRELOAD="$0"; exec "$@"`
+		j := start(t, l, 2, append([]string{"sh", "-c", onRank0, libtutti(t)}, inC(t, l, "once")...)...)
+		if j.wait() == 0 {
+			j.succeeds()
+		} else {
+			assert.Contains(t, j.failsInMPI(), "tutti: ")
+		}
+	})
+}
+
+func TestPreloadGoesUnnoticedWithoutMPI(t *testing.T) {
+	const look = `grep -E '^(Threads|Sig(Blk|Ign|Cgt))' /proc/self/status; ls /proc/self/fd
+		(echo forked) | cat; yes | head -1; echo "${PIPESTATUS[@]}"; env | grep -v LD_PRELOAD | cksum; exit 3`
+	run := func(library string) string {
+		cmd := exec.Command("bash", "-c", look)
+		cmd.Env = append(os.Environ(), "TUTTI_PROFILE=1", "LD_PRELOAD="+library)
+		out, err := cmd.CombinedOutput()
+		require.EqualError(t, err, "exit status 3", "%s", out)
+		return string(out)
+	}
+	assert.Equal(t, run(""), run(libtutti(t)))
+}
+
+func TestPreloadedMPI4Py(t *testing.T) {
+	suite.OnlyLong(t)
+	need(t, "mpi4py, which scripts/install-mpi.sh installs", python, "-c", "import mpi4py, numpy")
+	out := start(t, openMPI, 2, preloaded(t, python, filepath.Join("testdata", "preload", "collectives.py"))...).succeeds()
+	assertServed(t, out, "MPI_Allreduce", "MPI_Bcast", "MPI_Barrier")
+}
+
+func TestPreloadedHPCChallengePassesItsChecks(t *testing.T) {
+	suite.OnlyLong(t)
+	need(t, "hpcc, which scripts/install-mpi.sh installs", "sh", "-c", "command -v hpcc")
+	input, err := os.ReadFile(filepath.Join("testdata", "preload", "hpccinf.txt"))
+	require.NoError(t, err)
+	folder := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "hpccinf.txt"), input, 0o600))
+
+	j := start(t, openMPI.with("OMPI_MCA_mpi_yield_when_idle=1"), 2, append([]string{"env", "-C", folder}, preloaded(t, "hpcc")...)...)
+	require.Zero(t, j.wait(), "%s", j)
+	assertServed(t, j.String(), "MPI_Allreduce", "MPI_Bcast", "MPI_Alltoall")
+	report, err := os.ReadFile(filepath.Join(folder, "hpccoutf.txt"))
+	require.NoError(t, err)
+	assert.Subset(t, strings.Fields(string(report)), []string{"Success=1", "PTRANS_residual=0", "MPIRandomAccess_Errors=0", "PASSED"})
+	assert.NotContains(t, string(report), "FAILED")
+	assert.Regexp(t, `MPIFFT_maxErr=[\d.]+e-1\d`, string(report))
+}
+
+func TestPreloadCommand(t *testing.T) {
+	run := func(command string, args ...string) (string, error) {
+		cmd := exec.Command(command, append([]string{"preload", "--"}, args...)...)
+		cmd.Env = append(os.Environ(), "LD_PRELOAD=libm.so.6")
+		out, err := cmd.CombinedOutput()
+		return string(out), err
+	}
+	library := libtutti(t)
+	link := filepath.Join(t.TempDir(), "tutti")
+	require.NoError(t, os.Symlink(tutti, link))
+	out, err := run(link, "sh", "-c", `echo "$LD_PRELOAD"; exit 3`)
+	require.EqualError(t, err, "exit status 3")
+	assert.Equal(t, "libm.so.6:"+library+"\n", out)
+
+	out, err = run(tutti, "no-such-program")
+	require.Error(t, err)
+	assert.Contains(t, out, "no-such-program")
+
+	// The loader splits LD_PRELOAD at spaces, and would run the program without the library.
+	moved := filepath.Join(filepath.Dir(tutti), "two words")
+	require.NoError(t, os.Mkdir(moved, 0o700))
+	defer os.RemoveAll(moved)
+	require.NoError(t, os.Link(tutti, filepath.Join(moved, "tutti")))
+	out, err = run(filepath.Join(moved, "tutti"), "true")
+	require.Error(t, err)
+	assert.Contains(t, out, "go build -buildmode=c-shared")
+	require.NoError(t, os.Link(library, filepath.Join(moved, "libtutti.so")))
+	out, err = run(filepath.Join(moved, "tutti"), "true")
+	require.Error(t, err)
+	assert.Contains(t, out, "space")
+}

@@ -1,0 +1,96 @@
+#include "check.h"
+#include <stdarg.h>
+
+int world_rank, world_size, errors_handled;
+char last_error[MPI_MAX_ERROR_STRING];
+static int status;
+
+void wrong(const char *file, int line, const char *format, ...) {
+  char text[1024];
+  va_list args;
+  va_start(args, format);
+  vsnprintf(text, sizeof text, format, args);
+  va_end(args);
+  printf("WRONG on rank %d, %s:%d: %s\n", world_rank, file, line, text);
+  fflush(stdout);
+  MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+static void record(MPI_Comm *comm, int *code, ...) {
+  int length;
+  errors_handled++;
+  MPI_Error_string(*code, last_error, &length);
+}
+
+void record_errors(MPI_Comm comm) {
+  MPI_Errhandler handler;
+  MPI_Comm_create_errhandler(record, &handler);
+  MPI_Comm_set_errhandler(comm, handler);
+  MPI_Errhandler_free(&handler);
+}
+
+// disagree has rank 1 give another op, count or collective than the rest.
+static int disagree(MPI_Comm comm, const char *what) {
+  int in[4] = {1, 2, 3, 4}, out[4] = {0}, odd = world_rank == 1, code;
+  if (odd && !strcmp(what, "collective"))
+    code = MPI_Scan(in, out, 4, MPI_INT, MPI_SUM, comm);
+  else
+    code = MPI_Allreduce(in, out, odd && !strcmp(what, "count") ? 3 : 4, MPI_INT,
+                         odd && !strcmp(what, "op") ? MPI_MAX : MPI_SUM, comm);
+  if (code == MPI_SUCCESS) printf("rank %d got %d %d %d %d\n", world_rank, out[0], out[1], out[2], out[3]);
+  return code;
+}
+
+static void mismatch(void) {
+  const char *kinds[] = {"op", "count", "collective"};
+  for (int k = 0; k < LENGTH(kinds); k++) {
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    record_errors(comm);
+    errors_handled = 0;
+    int code = disagree(comm, kinds[k]);
+    CHECK(code != MPI_SUCCESS && errors_handled == 1, "%s: code %d, %d handled", kinds[k], code, errors_handled);
+    printf("rank %d handled %s: %s\n", world_rank, kinds[k], last_error);
+    MPI_Comm_free(&comm);
+  }
+  every_collective(MPI_COMM_WORLD, 3, 0, 0);
+}
+
+static void fatal(void) { disagree(MPI_COMM_WORLD, "op"); }
+
+static void exit7(void) { status = 7; }
+
+static const struct {
+  const char *name;
+  void (*run)(void);
+} scenarios[] = {
+    {"collectives", collectives}, {"subsets", subsets}, {"once", once},   {"ops", ops},       {"mixed", mixed},
+    {"unserved", unserved},       {"inter", inter},     {"state", state}, {"signals", signals}, {"threads", threads},
+    {"pending", pending},         {"churn", churn},     {"errors", errors}, {"mismatch", mismatch}, {"fatal", fatal},
+    {"exit7", exit7},
+};
+
+int main(int argc, char **argv) {
+  int level = -1, provided;
+  for (int a = 1; a < argc; a++) {
+    if (!strcmp(argv[a], "threads")) level = MPI_THREAD_MULTIPLE;
+    if (!strcmp(argv[a], "signals")) before_init();
+  }
+  if (level < 0)
+    MPI_Init(&argc, &argv);
+  else
+    MPI_Init_thread(&argc, &argv, level, &provided);
+  setvbuf(stdout, malloc(BUFSIZ), _IOLBF, BUFSIZ); // MPICH unbuffers it, which tears lines
+  MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &world_size);
+  CHECK(world_size >= 2 && world_size <= MAX_RANKS, "%d ranks", world_size);
+  for (int a = 1; a < argc; a++) {
+    int s = 0;
+    while (s < LENGTH(scenarios) && strcmp(argv[a], scenarios[s].name)) s++;
+    CHECK(s < LENGTH(scenarios), "no scenario %s", argv[a]);
+    scenarios[s].run();
+  }
+  printf("ok %d of %d\n", world_rank, world_size);
+  MPI_Finalize();
+  return status;
+}
