@@ -82,9 +82,9 @@ func eachMPI(t *testing.T, libraries []launcher, test func(*testing.T, launcher)
 // profiled returns how often the profile in a job's output counts a call, and how many of those tutti served.
 func profiled(t *testing.T, output, call string) (calls, served int) {
 	t.Helper()
-	row := regexp.MustCompile(`(?m)^ *` + call + ` +(\d+) +(\d+)\b`).FindStringSubmatch(output)
+	row := regexp.MustCompile(`(?m)^ *` + call + ` +(\d+) +[\d.]+ +(\d+)\b`).FindStringSubmatch(output)
 	require.NotNil(t, row, "no row for %s in:\n%s", call, output)
-	return number(t, row[1]), number(t, row[1]) - number(t, row[2])
+	return number(t, row[1]), number(t, row[2])
 }
 
 func assertServed(t *testing.T, output string, calls ...string) {
