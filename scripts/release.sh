@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the release archives, each with the tutti command and the manual, and
-# their checksums. Those for Linux also carry libtutti.so, which needs a C compiler
+# their checksums. Those for Linux also carry libtutti.so, given a C compiler
 # for that machine: cc, or one such as aarch64-linux-gnu-gcc.
 #
 #   release.sh [FOLDER [OS/ARCH...]]     by default into dist, for every system
@@ -16,14 +16,18 @@ version=$(git describe --tags --always --dirty 2>/dev/null || echo unversioned)
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
-# compiler_for ARCH
-compiler_for() {
-  case $(go env GOHOSTOS)/$1 in
-  "linux/$(go env GOHOSTARCH)") echo "${CC:-cc}" ;;
-  */amd64) echo x86_64-linux-gnu-gcc ;;
-  */arm64) echo aarch64-linux-gnu-gcc ;;
-  *) echo "$1-linux-gnu-gcc" ;;
-  esac
+# build_library ARCH FOLDER
+build_library() {
+  local compiler=${1/amd64/x86_64}-linux-gnu-gcc
+  compiler=${compiler/arm64/aarch64}
+  [[ $(go env GOHOSTOS)/$(go env GOHOSTARCH) != "linux/$1" ]] || compiler=${CC:-cc}
+  if ! command -v "$compiler" >/dev/null; then
+    echo "release.sh: $compiler is missing, so the archive for linux/$1 has no libtutti.so" >&2
+    return
+  fi
+  CGO_ENABLED=1 GOOS=linux GOARCH=$1 CC=$compiler \
+    go build -buildmode=c-shared -ldflags='-s -w' -trimpath -o "$2/libtutti.so" ./cmd/libtutti
+  rm -f "$2/libtutti.h"
 }
 
 archives=()
@@ -31,11 +35,7 @@ for system; do
   name=tutti-${version//\//-}-${system/\//-}
   mkdir "$stage/$name"
   CGO_ENABLED=0 GOOS=${system%/*} GOARCH=${system#*/} go build -ldflags='-s -w' -trimpath -o "$stage/$name/" ./cmd/tutti
-  if [[ $system == linux/* ]]; then
-    CGO_ENABLED=1 GOOS=linux GOARCH=${system#*/} CC=$(compiler_for "${system#*/}") \
-      go build -buildmode=c-shared -ldflags='-s -w' -trimpath -o "$stage/$name/libtutti.so" ./cmd/libtutti
-    rm -f "$stage/$name/libtutti.h"
-  fi
+  [[ $system != linux/* ]] || build_library "${system#*/}" "$stage/$name"
   for file in README.md LICENSE docs; do
     [[ ! -e $file ]] || cp -R "$file" "$stage/$name/"
   done

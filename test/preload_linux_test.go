@@ -96,7 +96,7 @@ func assertServed(t *testing.T, output string, calls ...string) {
 }
 
 var servedCalls = []string{
-	"MPI_Allreduce", "MPI_Reduce", "MPI_Reduce_scatter_block", "MPI_Scan", "MPI_Exscan",
+	"MPI_Allreduce", "MPI_Reduce", "MPI_Reduce_scatter_block", "MPI_Reduce_scatter", "MPI_Scan", "MPI_Exscan",
 	"MPI_Bcast", "MPI_Allgather", "MPI_Gather", "MPI_Scatter", "MPI_Alltoall", "MPI_Barrier",
 }
 
@@ -115,7 +115,8 @@ func TestPreloadedOnMoreRanks(t *testing.T) {
 	t.Run("one host", func(t *testing.T) { assertServed(t, start(t, l, 3, command...).succeeds(), "MPI_Allreduce") })
 	t.Run("two hosts", func(t *testing.T) {
 		bringUp(t, "hosts.sh")
-		start(t, onHosts("2,2").with(l.env...), 4, command...).succeeds()
+		out := start(t, onHosts("2,2").with(l.env...), 4, command...).succeeds()
+		assert.Contains(t, out, "several hosts")
 	})
 }
 
@@ -159,6 +160,7 @@ func TestPreloadedMismatchReachesTheErrorHandler(t *testing.T) {
 			}
 		}
 		assert.NotContains(t, out, " got ")
+		assert.Contains(t, out, "disagree on the op, on communicator MPI_COMM_WORLD")
 	})
 }
 
@@ -185,12 +187,8 @@ func TestPreloadOnSomeRanksOnly(t *testing.T) {
 	suite.OnlyLong(t)
 	eachMPI(t, debian, func(t *testing.T, l launcher) {
 		const onRank0 = `[ "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" != 0 ] || export LD_PRELOAD="$0"; exec "$@"`
-		j := start(t, l, 2, append([]string{"sh", "-c", onRank0, libtutti(t)}, inC(t, l, "once")...)...)
-		if j.wait() == 0 {
-			j.succeeds()
-		} else {
-			assert.Contains(t, j.failsInMPI(), "tutti: ")
-		}
+		j := start(t, l.with("TUTTI_PROFILE=1"), 2, append([]string{"sh", "-c", onRank0, libtutti(t)}, inC(t, l, "once")...)...)
+		assert.Contains(t, j.succeeds(), "some ranks lack the library")
 	})
 }
 

@@ -83,9 +83,9 @@ static void reductions(struct call *c) {
   EACH(i, n) c->want[i] = summed(0, c->size, c->rank * n + i);
   CALL(MPI_Reduce_scatter_block, source(c, 1, 0, n * c->size), c->out, n, MPI_INT, MPI_SUM);
 
-  struct blocks b = uneven(c, 1);
-  // In place, MPICH 4.0 aborts if a block is longer than those before it.
-  if (c->in_place) EACH(r, c->size) b.counts_c[r] = b.counts[r] = r ? n : 2 * n;
+  struct blocks b;
+  // Equal blocks, or a longer first one: in place, MPICH 4.0 aborts if a block is longer than those before it.
+  EACH(r, c->size) b.counts_c[r] = b.counts[r] = r == 0 && n % 2 ? 2 * n : n;
   int before = 0, total = 0;
   EACH(r, c->size) total += b.counts[r], before += r < c->rank ? b.counts[r] : 0;
   if (c->in_place) undefined(c, 0, total);
