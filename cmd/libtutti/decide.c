@@ -77,6 +77,8 @@ static enum reason by_size(const struct call *c, int64_t bytes) {
 	return tables.sizes[c->function] >> (bytes ? 64 - __builtin_clzll(bytes) : 0) & 1 ? SERVED : WHY_SIZE;
 }
 
+static int64_t count_for(const struct call *c, int rank) { return c->large ? ((const int64_t *)c->counts)[rank] : ((const int *)c->counts)[rank]; }
+
 static enum reason decide_reduction(struct call *c, struct verdict *v, const struct communicator *comm) {
 	const struct datatype *type = find_datatype(c->recv.datatype & tables.mask);
 	if (!type->ops) return WHY_DATATYPE;
@@ -86,10 +88,10 @@ static enum reason decide_reduction(struct call *c, struct verdict *v, const str
 
 	int64_t count = c->recv.count, bytes;
 	if (c->function == REDUCE_SCATTER) {
-		if (!c->counts && !c->large_counts) return WHY_ARGUMENT;
-		count = c->counts ? c->counts[0] : c->large_counts[0];
+		if (!c->counts) return WHY_ARGUMENT;
+		count = count_for(c, 0);
 		for (int i = 1; i < comm->size; i++)
-			if (count != (c->counts ? c->counts[i] : c->large_counts[i])) return WHY_UNEVEN;
+			if (count != count_for(c, i)) return WHY_UNEVEN;
 	}
 	if (count < 0 || __builtin_mul_overflow(count, type->size, &bytes)) return WHY_ARGUMENT;
 	if (by_size(c, bytes)) return WHY_SIZE;

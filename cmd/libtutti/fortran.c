@@ -40,7 +40,7 @@ FREE(mpi_comm_disconnect_)
 #define COLLECTIVE(name, parameters, arguments, ...) \
 	EXPORT void name parameters { \
 		if (!tables.on || !bound) return NEXT(name) arguments; \
-		struct call c = {__VA_ARGS__, .comm = comm_of(*comm)}; \
+		struct call c = {.function = __VA_ARGS__, .comm = comm_of(*comm)}; \
 		struct verdict v = {0}; \
 		int code; \
 		if (!serve(&c, &v, &code)) NEXT(name) arguments; \

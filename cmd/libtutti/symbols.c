@@ -26,7 +26,7 @@ FREE(MPI_Comm_disconnect)
 #define COLLECTIVE(name, parameters, forward, ...) \
 	EXPORT int name parameters { \
 		if (!tables.on) return forward; \
-		struct call c = {__VA_ARGS__, .comm = comm}; \
+		struct call c = {.function = __VA_ARGS__, .comm = comm}; \
 		struct verdict v = {0}; \
 		int code; \
 		if (!serve(&c, &v, &code)) code = forward; \
@@ -78,4 +78,4 @@ COLLECTIVE(MPI_Barrier, (handle comm), NEXT(MPI_Barrier)(comm), BARRIER)
 COLLECTIVE(MPI_Reduce_scatter, REDUCTION_PARAMETERS(const int *), NEXT(MPI_Reduce_scatter)(send, recv, n, type, op, comm),
 	REDUCE_SCATTER, 0, {send}, {recv, 0, type}, op, .counts = n)
 COLLECTIVE(MPI_Reduce_scatter_c, REDUCTION_PARAMETERS(const int64_t *), NEXT(MPI_Reduce_scatter_c)(send, recv, n, type, op, comm),
-	REDUCE_SCATTER, 0, {send}, {recv, 0, type}, op, .large_counts = n)
+	REDUCE_SCATTER, 0, {send}, {recv, 0, type}, op, .counts = n, .large = true)

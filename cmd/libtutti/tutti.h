@@ -22,13 +22,14 @@ struct buffer {
 };
 
 // A call holds the program's arguments. A reduction's count and datatype are in recv.
+// Beyond its 80 bytes, GCC would clear it with an instruction that takes longer than all the lookups.
 struct call {
-	enum function function;
+	bool large; // counts are int64_t, not int
+	uint8_t function;
 	int root;
 	struct buffer send, recv;
 	handle op, comm;
-	const int *counts; // those of MPI_Reduce_scatter
-	const int64_t *large_counts;
+	const void *counts; // those of MPI_Reduce_scatter
 };
 
 // A verdict holds what has been found out about a call.

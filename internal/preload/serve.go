@@ -42,7 +42,7 @@ type Element uint8
 var elements = [...]struct {
 	class mpi.Class
 	size  int
-	run   func(c *engine.Comm, kind schedule.Collective, op kernel.Op, root int, dst, src memory.Memory) error
+	run   func(c *engine.Comm, kind schedule.Collective, op kernel.Op, root int, dst, src unsafe.Pointer, dstLen, srcLen int) error
 }{
 	{mpi.Unsigned, 1, run[uint8]}, {mpi.Unsigned, 2, run[uint16]}, {mpi.Unsigned, 4, run[uint32]}, {mpi.Unsigned, 8, run[uint64]},
 	{mpi.Signed, 1, run[int8]}, {mpi.Signed, 2, run[int16]}, {mpi.Signed, 4, run[int32]}, {mpi.Signed, 8, run[int64]},
@@ -59,8 +59,8 @@ func ElementOf(d mpi.Datatype) Element {
 	return 0
 }
 
-func run[T any](c *engine.Comm, kind schedule.Collective, op kernel.Op, root int, dst, src memory.Memory) error {
-	ctx, to, from := context.Background(), unsafe.Slice((*T)(dst.Base), dst.Len), unsafe.Slice((*T)(src.Base), src.Len)
+func run[T any](c *engine.Comm, kind schedule.Collective, op kernel.Op, root int, dst, src unsafe.Pointer, dstLen, srcLen int) error {
+	ctx, to, from := context.Background(), unsafe.Slice((*T)(dst), dstLen), unsafe.Slice((*T)(src), srcLen)
 	if ran, err := coll.Repeat(ctx, c.Channel(), kind, op, root, to, from); ran {
 		return err
 	}
@@ -103,30 +103,34 @@ func (c *Comm) params(call *Call) schedule.Params {
 // serve turns MPI's conventions for plain buffers into the engine's.
 func (c *Comm) serve(call *Call) error {
 	kind, element := call.Collective, &elements[call.Element]
-	dst, src := memory.Memory{Base: call.Recv.At, Len: call.Count}, memory.Memory{Base: call.Send.At, Len: call.Count}
+	dst, src, dstLen, srcLen, size := call.Recv.At, call.Send.At, call.Count, call.Count, element.size
 	if kind != schedule.Allreduce {
-		src.Len, dst.Len = c.params(call).Lengths()
+		srcLen, dstLen = c.params(call).Lengths()
 	}
-	size := element.size
-	if call.InPlace {
-		whole := call.Recv.At
+	switch {
+	case call.InPlace && kind == schedule.Allreduce:
+		src = dst
+	case call.InPlace:
+		whole := dst
 		if kind == schedule.Scatter {
-			whole = call.Send.At
+			whole = src
 		}
 		srcAt, dstAt, _ := c.params(call).InPlace()
-		src.Base, dst.Base = unsafe.Add(whole, srcAt*size), unsafe.Add(whole, dstAt*size)
-	} else if _, overlap := memory.Overlap(dst.Base, src.Base, dst.Len*size, src.Len*size); overlap {
-		// MPI forbids this, but often tolerates it, and the other ranks cannot know.
-		src.Base = memory.Start(slices.Clone(src.Bytes(src.Len * size)))
+		src, dst = unsafe.Add(whole, srcAt*size), unsafe.Add(whole, dstAt*size)
+	default:
+		// MPI forbids an overlap, but often tolerates it, and the other ranks cannot know of it.
+		if _, overlap := memory.Overlap(dst, src, dstLen*size, srcLen*size); overlap {
+			src = memory.Start(slices.Clone(unsafe.Slice((*byte)(src), srcLen*size)))
+		}
 	}
 	if kind == schedule.ExclusiveScan && c.Rank == 0 { // whose buffer MPI leaves alone
-		unwanted := mpi.Alloc(dst.Len * size)
+		unwanted := mpi.Alloc(dstLen * size)
 		defer mpi.Free(unwanted)
-		dst.Base = memory.Start(unwanted)
+		dst = memory.Start(unwanted)
 	}
-	err := element.run(c.engine, kind, call.Op, call.Root, dst, src)
+	err := element.run(c.engine, kind, call.Op, call.Root, dst, src, dstLen, srcLen)
 	if err == nil && call.InPlace && kind == schedule.ReduceScatter && c.Rank > 0 {
-		memory.Move(call.Recv.At, dst.Base, dst.Len*size)
+		memory.Move(call.Recv.At, dst, dstLen*size)
 	}
 	return err
 }
