@@ -14,15 +14,22 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	// The go command reruns cached tests when what they import changes.
+	_ "github.com/tutti/tutti/internal/preload"
 	"github.com/tutti/tutti/internal/ranktest/suite"
 )
-
-// These tests run one at a time: ranks that spin in MPI crawl when they share a core.
 
 var (
 	everyMPI = slices.Concat(debian, newer)
 	builds   sync.Map // of func() error, by the file's name
 )
+
+// aloneIfLong keeps the long set's tests apart: MPICH's ranks spin, and crawl when they share a core.
+func aloneIfLong(t *testing.T) {
+	if !suite.Long() {
+		t.Parallel()
+	}
+}
 
 // built returns a file beside the tutti command, which the first caller makes with the command.
 func built(t *testing.T, name string, command func(file string) *exec.Cmd) string {
@@ -51,7 +58,7 @@ func libtutti(t *testing.T) string {
 // preloaded puts the library, and a profile, under a command.
 func preloaded(t *testing.T, command ...string) []string {
 	t.Helper()
-	return append([]string{"env", "LD_PRELOAD=" + libtutti(t), "TUTTI_PROFILE=1"}, command...)
+	return append([]string{"env", "LD_PRELOAD=" + libtutti(t), "TUTTI_PROFILE=1", "OMPI_MCA_mpi_yield_when_idle=1"}, command...)
 }
 
 // compiled builds the files of testdata/preload that match a pattern, for the launcher's library.
@@ -72,10 +79,10 @@ func inC(t *testing.T, l launcher, scenarios ...string) []string {
 }
 
 // eachMPI runs a subtest for each library in turn, or in the quick set for one. Open MPI
-// yields a core that it shares, so it stays quick on a busy machine.
+// can yield a core that it shares, so it stays quick on a busy machine.
 func eachMPI(t *testing.T, libraries []launcher, test func(*testing.T, launcher)) {
 	for _, l := range suite.Pick(libraries, []launcher{openMPI}) {
-		t.Run(l.name, func(t *testing.T) { test(t, l.with("OMPI_MCA_mpi_yield_when_idle=1")) })
+		t.Run(l.name, func(t *testing.T) { test(t, l) })
 	}
 }
 
@@ -101,6 +108,7 @@ var servedCalls = []string{
 }
 
 func TestPreloadedCAgreesWithPlainLoops(t *testing.T) {
+	aloneIfLong(t)
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
 		command := inC(t, l, "collectives", "subsets", "ops", "mixed", "unserved", "inter", "pending", "threads", "churn")
 		out := start(t, l.with(fmt.Sprint("ROUNDS=", suite.Pick(2200, 200))), 2, preloaded(t, command...)...).succeeds()
@@ -109,18 +117,19 @@ func TestPreloadedCAgreesWithPlainLoops(t *testing.T) {
 }
 
 func TestPreloadedOnMoreRanks(t *testing.T) {
-	suite.OnlyLong(t)
+	aloneIfLong(t)
 	l := openMPI.with("ROUNDS=100")
 	command := preloaded(t, inC(t, l, "collectives", "subsets", "ops", "mixed", "inter", "pending", "threads", "churn")...)
-	t.Run("one host", func(t *testing.T) { assertServed(t, start(t, l, 3, command...).succeeds(), "MPI_Allreduce") })
-	t.Run("two hosts", func(t *testing.T) {
+	assertServed(t, start(t, l, 3, command...).succeeds(), "MPI_Allreduce")
+	if suite.Long() {
 		bringUp(t, "hosts.sh")
 		out := start(t, onHosts("2,2").with(l.env...), 4, command...).succeeds()
 		assert.Contains(t, out, "several hosts")
-	})
+	}
 }
 
 func TestPreloadedFortranAgreesWithPlainLoops(t *testing.T) {
+	aloneIfLong(t)
 	need(t, "gfortran, which scripts/install-mpi.sh installs", "gfortran", "--version")
 	// The standard ABI has no Fortran bindings.
 	libraries := slices.DeleteFunc(slices.Clone(everyMPI), func(l launcher) bool { return l.library == "abi" })
@@ -136,6 +145,7 @@ func TestPreloadedFortranAgreesWithPlainLoops(t *testing.T) {
 }
 
 func TestPreloadLeavesTheProcessAsItWas(t *testing.T) {
+	aloneIfLong(t)
 	state := regexp.MustCompile(`state: .*`)
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
 		run := func(command []string) string {
@@ -152,6 +162,7 @@ func TestPreloadLeavesTheProcessAsItWas(t *testing.T) {
 }
 
 func TestPreloadedMismatchReachesTheErrorHandler(t *testing.T) {
+	aloneIfLong(t)
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
 		out := start(t, l, 2, preloaded(t, inC(t, l, "mismatch", "fatal")...)...).failsInMPI()
 		for rank := range 2 {
@@ -173,7 +184,7 @@ func (j *job) failsInMPI() string {
 }
 
 func TestPreloadProfileCountsWhatWentToMPI(t *testing.T) {
-	suite.OnlyLong(t)
+	aloneIfLong(t)
 	command := preloaded(t, inC(t, openMPI, "once", "unserved")...)
 	out := start(t, openMPI, 2, command...).succeeds()
 	calls, served := profiled(t, out, "MPI_Allreduce")
@@ -184,7 +195,7 @@ func TestPreloadProfileCountsWhatWentToMPI(t *testing.T) {
 }
 
 func TestPreloadOnSomeRanksOnly(t *testing.T) {
-	suite.OnlyLong(t)
+	aloneIfLong(t)
 	eachMPI(t, debian, func(t *testing.T, l launcher) {
 		const onRank0 = `[ "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" != 0 ] || export LD_PRELOAD="$0"; exec "$@"`
 		j := start(t, l.with("TUTTI_PROFILE=1"), 2, append([]string{"sh", "-c", onRank0, libtutti(t)}, inC(t, l, "once")...)...)
@@ -193,6 +204,7 @@ func TestPreloadOnSomeRanksOnly(t *testing.T) {
 }
 
 func TestPreloadGoesUnnoticedWithoutMPI(t *testing.T) {
+	aloneIfLong(t)
 	const look = `grep -E '^(Threads|Sig(Blk|Ign|Cgt))' /proc/self/status; ls /proc/self/fd
 		(echo forked) | cat; yes | head -1; echo "${PIPESTATUS[@]}"; env | grep -v LD_PRELOAD | cksum; exit 3`
 	run := func(library string) string {
@@ -206,21 +218,21 @@ func TestPreloadGoesUnnoticedWithoutMPI(t *testing.T) {
 }
 
 func TestPreloadedMPI4Py(t *testing.T) {
-	suite.OnlyLong(t)
+	aloneIfLong(t)
 	need(t, "mpi4py, which scripts/install-mpi.sh installs", python, "-c", "import mpi4py, numpy")
 	out := start(t, openMPI, 2, preloaded(t, python, filepath.Join("testdata", "preload", "collectives.py"))...).succeeds()
 	assertServed(t, out, "MPI_Allreduce", "MPI_Bcast", "MPI_Barrier")
 }
 
 func TestPreloadedHPCChallengePassesItsChecks(t *testing.T) {
-	suite.OnlyLong(t)
+	aloneIfLong(t)
 	need(t, "hpcc, which scripts/install-mpi.sh installs", "sh", "-c", "command -v hpcc")
 	input, err := os.ReadFile(filepath.Join("testdata", "preload", "hpccinf.txt"))
 	require.NoError(t, err)
 	folder := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "hpccinf.txt"), input, 0o600))
 
-	j := start(t, openMPI.with("OMPI_MCA_mpi_yield_when_idle=1"), 2, append([]string{"env", "-C", folder}, preloaded(t, "hpcc")...)...)
+	j := start(t, openMPI, 2, append([]string{"env", "-C", folder}, preloaded(t, "hpcc")...)...)
 	require.Zero(t, j.wait(), "%s", j)
 	assertServed(t, j.String(), "MPI_Allreduce", "MPI_Bcast", "MPI_Alltoall")
 	report, err := os.ReadFile(filepath.Join(folder, "hpccoutf.txt"))
@@ -231,6 +243,7 @@ func TestPreloadedHPCChallengePassesItsChecks(t *testing.T) {
 }
 
 func TestPreloadCommand(t *testing.T) {
+	aloneIfLong(t)
 	run := func(command string, args ...string) (string, error) {
 		cmd := exec.Command(command, append([]string{"preload", "--"}, args...)...)
 		cmd.Env = append(os.Environ(), "LD_PRELOAD=libm.so.6")
