@@ -75,22 +75,23 @@ func tuttiDrop(comm C.handle) { rank.Drop(uintptr(comm)) }
 
 //export tuttiServe
 func tuttiServe(c *C.struct_call, v *C.struct_verdict) C.int {
-	f := rules.Function(c.function)
-	call := preload.Call{
-		Collective: f.Collective(), Element: preload.Element(v.element), InPlace: bool(v.in_place),
-		Root: int(c.root), Count: int(v.count), Send: bufferOf(&c.send), Recv: bufferOf(&c.recv),
-	}
-	if f <= rules.Exscan {
+	var call preload.Call // filled in place, since copies of its parts stall the processor
+	call.Function, call.Element, call.InPlace = rules.Function(c.function), preload.Element(v.element), bool(v.in_place)
+	call.Root, call.Count = int(c.root), int(v.count)
+	setBuffer(&call.Send, &c.send)
+	setBuffer(&call.Recv, &c.recv)
+	if call.Function <= rules.Exscan {
 		call.Op = rules.Ops[v.op].Kernel
 	}
 	return C.int((*preload.Comm)(v.comm).Serve(&call))
 }
 
-func bufferOf(b *C.struct_buffer) preload.Buffer {
-	if b.datatype == 0 {
-		return preload.Buffer{At: b.at}
+func setBuffer(to *preload.Buffer, from *C.struct_buffer) {
+	if from.datatype == 0 {
+		to.At = from.at
+	} else {
+		to.Datatype, to.Address, to.Count = uintptr(from.datatype), uintptr(from.at), int(from.count)
 	}
-	return preload.Buffer{Datatype: uintptr(b.datatype), Address: uintptr(b.at), Count: int(b.count)}
 }
 
 //export tuttiNote

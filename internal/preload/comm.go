@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 
+	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/preload/rules"
 )
@@ -20,6 +21,8 @@ type Comm struct {
 	engine *engine.Comm
 	pin    runtime.Pinner
 	calls  uint
+	// blocks counts those in each collective's buffers, on another rank than the root and on the root.
+	blocks [rules.Functions][2]struct{ src, dst int }
 	// failure is the MPI error code of its first failed call. MPI has only so many.
 	failure int32
 }
@@ -72,6 +75,12 @@ func (c *Comm) open() (rules.Reason, error) {
 	name := "MPI_COMM_WORLD"
 	if c.handle != g.World() {
 		name = fmt.Sprintf("#%d of rank %d", uint32(id), ranks[0])
+	}
+	for f := range rules.Functions {
+		for i, root := range []int{(c.Rank + 1) % c.Size, c.Rank} {
+			b := &c.blocks[f][i]
+			b.src, b.dst = schedule.Params{Collective: f.Collective(), Rank: c.Rank, Size: c.Size, Root: root, Count: 1}.Lengths()
+		}
 	}
 	c.engine = r.host.Adopt(id, name, members)
 	return rules.Served, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/memory"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/mpi"
+	"github.com/tutti/tutti/internal/preload/rules"
 	"github.com/tutti/tutti/internal/typed"
 )
 
@@ -25,9 +26,9 @@ type Buffer struct {
 
 // Call is a collective that the rules have let through.
 type Call struct {
-	Collective schedule.Collective
-	Op         kernel.Op
-	Element    Element
+	Function rules.Function
+	Op       kernel.Op
+	Element  Element
 	// InPlace says that the program gave MPI_IN_PLACE for one buffer.
 	InPlace bool
 	Root    int
@@ -97,16 +98,17 @@ func (c *Comm) Serve(call *Call) int32 {
 }
 
 func (c *Comm) params(call *Call) schedule.Params {
-	return schedule.Params{Collective: call.Collective, Rank: c.Rank, Size: c.Size, Root: call.Root, Count: call.Count}
+	return schedule.Params{Collective: call.Function.Collective(), Rank: c.Rank, Size: c.Size, Root: call.Root, Count: call.Count}
 }
 
 // serve turns MPI's conventions for plain buffers into the engine's.
 func (c *Comm) serve(call *Call) error {
-	kind, element := call.Collective, &elements[call.Element]
-	dst, src, dstLen, srcLen, size := call.Recv.At, call.Send.At, call.Count, call.Count, element.size
-	if kind != schedule.Allreduce {
-		srcLen, dstLen = c.params(call).Lengths()
+	kind, element := call.Function.Collective(), &elements[call.Element]
+	blocks := &c.blocks[call.Function][0]
+	if c.Rank == call.Root {
+		blocks = &c.blocks[call.Function][1]
 	}
+	dst, src, dstLen, srcLen, size := call.Recv.At, call.Send.At, blocks.dst*call.Count, blocks.src*call.Count, element.size
 	switch {
 	case call.InPlace && kind == schedule.Allreduce:
 		src = dst
@@ -162,7 +164,7 @@ func (c *Comm) servePacked(call Call) error {
 	defer mpi.Free(packed)
 	call.Recv.At = memory.Start(packed)
 	// The input may lie in the receive buffer.
-	from, length, rootOfBroadcast := 0, 0, call.Collective == schedule.Broadcast && c.Rank == call.Root
+	from, length, rootOfBroadcast := 0, 0, call.Function == rules.Bcast && c.Rank == call.Root
 	if rootOfBroadcast {
 		length = dstLen
 	} else if call.InPlace {

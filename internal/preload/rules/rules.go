@@ -4,6 +4,7 @@ package rules
 
 import (
 	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/tutti/tutti/collective/schedule"
@@ -114,17 +115,22 @@ func span(from, below uint) Sizes { return 1<<bits.Len(below) - 1<<bits.Len(from
 
 const kib, mib, gib = 1 << 10, 1 << 20, 1 << 30
 
-// slower lists where a library, known by the start of its version, was measured to be as fast.
+// slower lists where a library, known by the start of its version, was measured to be the faster
+// on two ranks. A short call in one direction takes little longer than entering Go does.
 var slower = []struct {
-	library  string
-	function Function
-	sizes    Sizes
+	library   string
+	functions []Function
+	sizes     Sizes
 }{
-	{"Intel", Bcast, span(16*kib, 128*kib)},
-	{"Intel", Gather, span(mib, gib)},
-	{"Intel", Alltoall, span(mib, gib)},
-	{"Intel", Allgather, span(128*kib, mib)},
-	{"MPICH 5", Bcast, span(16*kib, 128*kib)},
+	{"Open MPI", []Function{Reduce, Scan, Exscan, Bcast, Gather, Scatter}, span(1, 512)},
+	{"Open MPI", []Function{Allgather}, span(128, 256)},
+	{"MPICH 4", []Function{Bcast}, span(512, 16*kib)},
+	{"MPICH 4", []Function{Gather, Scatter}, span(1, 16*kib)},
+	{"MPICH 5", []Function{Bcast}, span(16*kib, 128*kib)},
+	{"Intel", []Function{Bcast, Allgather, Gather, Scatter}, span(128, 256)},
+	{"Intel", []Function{Bcast}, span(16*kib, 128*kib)},
+	{"Intel", []Function{Allgather}, span(128*kib, mib)},
+	{"Intel", []Function{Gather, Alltoall}, span(mib, gib)},
 }
 
 // SizesOf returns the lengths at which f is served in place of the given library's.
@@ -136,7 +142,7 @@ func SizesOf(f Function, version string) Sizes {
 		sizes = ^Sizes(1)
 	}
 	for _, s := range slower {
-		if s.function == f && strings.HasPrefix(version, s.library) {
+		if slices.Contains(s.functions, f) && strings.HasPrefix(version, s.library) {
 			sizes &^= s.sizes
 		}
 	}
