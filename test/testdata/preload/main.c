@@ -33,7 +33,7 @@ void record_errors(MPI_Comm comm) {
 static int disagree(MPI_Comm comm, const char *what) {
   int in[4] = {1, 2, 3, 4}, out[4] = {0}, odd = world_rank == 1, code;
   if (odd && !strcmp(what, "collective"))
-    code = MPI_Scan(in, out, 4, MPI_INT, MPI_SUM, comm);
+    code = MPI_Reduce_scatter_block(in, out, 1, MPI_INT, MPI_SUM, comm);
   else
     code = MPI_Allreduce(in, out, odd && !strcmp(what, "count") ? 3 : 4, MPI_INT,
                          odd && !strcmp(what, "op") ? MPI_MAX : MPI_SUM, comm);
