@@ -110,7 +110,7 @@ var servedCalls = []string{
 func TestPreloadedCAgreesWithPlainLoops(t *testing.T) {
 	aloneIfLong(t)
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
-		command := inC(t, l, "collectives", "subsets", "ops", "mixed", "unserved", "inter", "pending", "threads", "churn")
+		command := inC(t, l, "collectives", "subsets", "ops", "mixed", "unserved", "inter", "attributes", "pending", "threads", "churn")
 		out := start(t, l.with(fmt.Sprint("ROUNDS=", suite.Pick(2200, 200))), 2, preloaded(t, command...)...).succeeds()
 		assertServed(t, out, servedCalls...)
 	})

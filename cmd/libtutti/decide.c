@@ -41,8 +41,7 @@ static struct slot *find_slot(handle h) {
 
 static __attribute__((noinline)) struct communicator adopt(handle h) {
 	struct communicator comm = {.refusal = WHY_COMMUNICATOR};
-	// An attribute's callback may make calls on a communicator that has been dropped.
-	if (!h || h == tables.null_comm || h == (being_freed & tables.mask)) return comm;
+	if (h == tables.null_comm) return comm;
 	unsigned entered = enter_go();
 	tuttiAdopt(h, &comm);
 	leave_go(entered);
@@ -139,7 +138,9 @@ static enum reason decide_movement(struct call *c, struct verdict *v, const stru
 static enum reason decide(struct call *c, struct verdict *v) {
 	if (tables.refusal) return tables.refusal;
 	handle h = c->comm & tables.mask;
-	struct slot *s = h ? find_slot(h) : NULL;
+	// An attribute's callback may make calls on a communicator that only some ranks have dropped yet.
+	if (!h || h == being_freed) return WHY_COMMUNICATOR;
+	struct slot *s = find_slot(h);
 	struct communicator comm = s ? s->comm : adopt(h);
 	if (comm.refusal) return comm.refusal;
 	v->comm = comm.adopted;

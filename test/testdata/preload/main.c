@@ -56,6 +56,27 @@ static void mismatch(void) {
   every_collective(MPI_COMM_WORLD, 3, 0, 0);
 }
 
+static int on_delete(MPI_Comm comm, int key, void *value, void *extra) {
+  every_collective(comm == MPI_COMM_SELF ? MPI_COMM_WORLD : comm, 3, 0, 0);
+  return MPI_SUCCESS;
+}
+
+// attributes has callbacks make collective calls from within MPI_Comm_free and MPI_Finalize.
+// The ranks differ in whether they set the attribute before or after their first collective.
+static void attributes(void) {
+  int key;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, NULL);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+  for (int round = 0; round < 4; round++) {
+    MPI_Comm comm;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, round % 2 ? world_rank : -world_rank, &comm);
+    if (world_rank == 0) MPI_Comm_set_attr(comm, key, NULL);
+    every_collective(comm, 3, 0, 0);
+    if (world_rank != 0) MPI_Comm_set_attr(comm, key, NULL);
+    MPI_Comm_free(&comm);
+  }
+}
+
 static void fatal(void) { disagree(MPI_COMM_WORLD, "op"); }
 
 static void exit7(void) { status = 7; }
@@ -67,7 +88,7 @@ static const struct {
     {"collectives", collectives}, {"subsets", subsets}, {"once", once},   {"ops", ops},       {"mixed", mixed},
     {"unserved", unserved},       {"inter", inter},     {"state", state}, {"signals", signals}, {"threads", threads},
     {"pending", pending},         {"churn", churn},     {"errors", errors}, {"mismatch", mismatch}, {"fatal", fatal},
-    {"exit7", exit7},
+    {"exit7", exit7},             {"attributes", attributes},
 };
 
 int main(int argc, char **argv) {
