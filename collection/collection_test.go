@@ -141,7 +141,7 @@ func TestAFailedEpochNamesTheElementAndLosesNone(t *testing.T) {
 		says string
 	}{
 		{func(ctx context.Context, p cells) error { return collection.Send(ctx, p, 77, (*cell).Note, 0) }, runtime.ErrArgument, `element 77 of collection "cells", which does not exist`},
-		{func(ctx context.Context, p cells) error { return collection.Send(ctx, p, 4, (*cell).Note, -1) }, errPlanted, `handler cell.Note of collection "cells" failed for element 4`},
+		{func(ctx context.Context, p cells) error { return collection.Send(ctx, p, 4, (*cell).Note, -1) }, runtime.ErrPeerFailed, `handler cell.Note of collection "cells" failed for element 4`},
 		{func(ctx context.Context, p cells) error { return collection.Broadcast(ctx, p, (*cell).Note, -2) }, runtime.ErrPeerFailed, "planted panic"},
 		{func(ctx context.Context, p cells) error { return p.Insert(ctx, 0, new(cell)) }, runtime.ErrArgument, "element 0"},
 	}
@@ -199,6 +199,23 @@ func TestAnElementThatCannotBeEncodedStays(t *testing.T) {
 		err := c.Epoch(ctx, func(ctx context.Context) error { return p.Migrate(ctx, 0, 1) })
 		ranktest.RequireError(t, err, runtime.ErrArgument, "element 0", "cannot move", "unregistered")
 		require.Len(t, maps.Collect(p.Local()), 1-c.Rank())
+		return nil
+	})
+}
+
+func TestWhatWaitsBehindABroadcastHasALimit(t *testing.T) {
+	t.Setenv("TUTTI_QUEUE_LIMIT", "1MiB")
+	ranktest.Run(t, 1, func(ctx context.Context, c *runtime.Comm) error {
+		p, sent := spread[cell](t, ctx, c, 1, inTurn), 2
+		require.NoError(t, c.Epoch(ctx, func(ctx context.Context) error {
+			err := errors.Join(collection.Send(ctx, p, 0, (*cell).Note, 0), collection.Broadcast(ctx, p, (*cell).Note, 0))
+			for ; err == nil; sent++ {
+				err = collection.Send(ctx, p, 0, (*cell).Note, 0)
+			}
+			ranktest.RequireError(t, err, runtime.ErrArgument, "TUTTI_QUEUE_LIMIT")
+			return nil
+		}))
+		require.Len(t, everyElement(t, ctx, p, 1)[0].Element.Notes, sent-1)
 		return nil
 	})
 }

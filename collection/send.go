@@ -9,6 +9,7 @@ import (
 
 	"github.com/tutti/tutti/internal/codec"
 	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/method"
 	"github.com/tutti/tutti/internal/roaming"
 	"github.com/tutti/tutti/internal/transport"
@@ -62,12 +63,22 @@ func (n *node[I, E]) send(ctx context.Context, call string, to *I, method int, c
 	if err != nil {
 		return err
 	}
-	if sender == nil {
-		sender, _ = ctx.Value(visitKey[I, E]{}).(*visit[I, E])
+	byElement := sender != nil
+	if _, ofEngine := ctx.(*progress.Scope); !byElement && !ofEngine {
+		found := ctx.Value(visitKey{})
+		sender, _ = found.(*visit[I, E])
+		byElement = found != nil
+		if v, ok := found.(visitor); ok && sender == nil {
+			v.collection().noteReceiver(n)
+		}
 	}
-	size, crowded, err := n.post(epoch, sender, to, method, c, msg)
+	if sender != nil && sender.node != n {
+		sender.node.noteReceiver(n)
+		sender = nil
+	}
+	size, crowded, err := n.post(epoch, call, sender, byElement, to, method, c, msg)
 	if err != nil {
-		return n.refuse(call, err)
+		return err
 	}
 	for _, rank := range crowded {
 		if err := n.object.AwaitRoom(ctx, call, rank, size); err != nil {
@@ -80,12 +91,17 @@ func (n *node[I, E]) send(ctx context.Context, call string, to *I, method int, c
 // keptEncoding is the longest message whose memory is used again.
 const keptEncoding = 1 << 20
 
-func (n *node[I, E]) post(epoch *active.Epoch, sender *visit[I, E], to *I, method int, c *codec.Codec, msg unsafe.Pointer) (size int, crowded []int, err error) {
+func (n *node[I, E]) post(epoch *active.Epoch, call string, sender *visit[I, E], byElement bool, to *I, method int, c *codec.Codec, msg unsafe.Pointer) (size int, crowded []int, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	payload := n.encoded[:0]
 	if c != nil {
 		if payload, err = c.Append(payload, msg); err != nil {
+			return 0, nil, n.refuse(call, err)
+		}
+	}
+	if backlog := n.machine.Backlog(); backlog > 0 {
+		if err := n.object.CheckBacklog(call, backlog+len(payload)); err != nil {
 			return 0, nil, err
 		}
 	}
@@ -93,11 +109,11 @@ func (n *node[I, E]) post(epoch *active.Epoch, sender *visit[I, E], to *I, metho
 		n.encoded = payload
 	}
 	if to == nil {
-		n.machine.Broadcast(epoch, method, slices.Clone(payload), sender != nil)
+		n.machine.Broadcast(epoch, method, slices.Clone(payload), byElement)
 	} else {
-		n.machine.Send(epoch, *to, method, payload, sender != nil)
+		n.machine.Send(epoch, *to, method, payload, byElement)
 	}
-	if n.traffic && to != nil && c != nil && sender != nil && sender.node == n && sender.slot.Here() {
+	if n.traffic && to != nil && c != nil && sender != nil && sender.slot.Here() {
 		sender.slot.Value.count(n.indexer.hash(*to), len(payload))
 	}
 	crowded, n.crowded = n.crowded, nil

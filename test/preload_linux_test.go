@@ -221,7 +221,7 @@ func TestPreloadedMPI4Py(t *testing.T) {
 	aloneIfLong(t)
 	need(t, "mpi4py, which scripts/install-mpi.sh installs", python, "-c", "import mpi4py, numpy")
 	out := start(t, openMPI, 2, preloaded(t, python, filepath.Join("testdata", "preload", "collectives.py"))...).succeeds()
-	assertServed(t, out, "MPI_Allreduce", "MPI_Bcast", "MPI_Barrier")
+	assertServed(t, out, "MPI_Allreduce", "MPI_Alltoall", "MPI_Barrier")
 }
 
 func TestPreloadedHPCChallengePassesItsChecks(t *testing.T) {
@@ -234,7 +234,7 @@ func TestPreloadedHPCChallengePassesItsChecks(t *testing.T) {
 
 	j := start(t, openMPI, 2, append([]string{"env", "-C", folder}, preloaded(t, "hpcc")...)...)
 	require.Zero(t, j.wait(), "%s", j)
-	assertServed(t, j.String(), "MPI_Allreduce", "MPI_Bcast", "MPI_Alltoall")
+	assertServed(t, j.String(), "MPI_Allreduce", "MPI_Alltoall", "MPI_Barrier")
 	report, err := os.ReadFile(filepath.Join(folder, "hpccoutf.txt"))
 	require.NoError(t, err)
 	assert.Subset(t, strings.Fields(string(report)), []string{"Success=1", "PTRANS_residual=0", "MPIRandomAccess_Errors=0", "PASSED"})

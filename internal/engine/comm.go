@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -185,6 +186,11 @@ func (c *Comm) Start(ctx context.Context, t *Transfer) *Request {
 	if c == nil {
 		return request.Failed(NilComm(t.Call))
 	}
+	if t.Dst.Scattered != nil || t.Src.Scattered != nil {
+		if extents := slices.Concat(Extents(&t.Dst), Extents(&t.Src)); extents != nil {
+			t.Verify = c.verifier(t.Call, extents)
+		}
+	}
 	return c.run.requests.Start(ctx, c.state, t)
 }
 
@@ -277,7 +283,7 @@ func (c *Comm) Groups() map[uint64]string { return c.run.scheduler.Groups() }
 // NewObject is active.Scheduler.NewObject.
 func (c *Comm) NewObject(ctx context.Context, g active.Group) error {
 	if c == nil {
-		return NilComm("objgroup.New")
+		return NilComm(cmp.Or(g.Call, "objgroup.New"))
 	}
 	return c.run.scheduler.NewObject(ctx, c.channel, g)
 }
