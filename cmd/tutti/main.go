@@ -25,7 +25,7 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(runCommand(), infoCommand(), statusCommand(), replay.Command())
+	root.AddCommand(runCommand(), preloadCommand(), infoCommand(), statusCommand(), replay.Command())
 	root.AddCommand(bench.Commands()...)
 
 	err := root.Execute()

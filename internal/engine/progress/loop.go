@@ -63,6 +63,9 @@ type Session struct {
 	Fail func(*fault.Error)
 	// Remote says that some peers cannot wake the rank.
 	Remote bool
+	// Meanwhile, unless nil, advances another library's transfers. A long wait keeps calling it,
+	// on its own goroutine and without the lock.
+	Meanwhile func()
 }
 
 // Loop is one rank's. It outlasts a Run.
@@ -158,6 +161,9 @@ func (l *Loop) Rank() int { return l.rank }
 
 // Goroutines reports whether the ranks share a process.
 func (l *Loop) Goroutines() bool { return l.goroutines }
+
+// Guest reports whether the rank serves a program that also waits in another library.
+func (l *Loop) Guest() bool { return l.session.Meanwhile != nil }
 
 // Now reads the monotonic clock alone, at half the cost of time.Now.
 func (l *Loop) Now() time.Duration { return time.Since(l.origin) }
