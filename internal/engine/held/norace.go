@@ -7,6 +7,9 @@ import (
 	"github.com/tutti/tutti/internal/engine/memory"
 )
 
+// StandsIn is false.
+const StandsIn = false
+
 // Set is empty; race.go has the contracts.
 type Set struct{}
 

@@ -11,6 +11,9 @@ import (
 	"github.com/tutti/tutti/internal/engine/memory"
 )
 
+// StandsIn reports whether a call writes to a stand-in for its dst.
+const StandsIn = true
+
 // Set is the calls that end no later than some event, such as an epoch's end.
 type Set struct{ goroutines sync.WaitGroup }
 

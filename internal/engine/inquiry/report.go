@@ -79,11 +79,12 @@ func (d *Desk) answerPoll(p *diagnose.Poll) *diagnose.Report {
 	if f.Site != "" {
 		reason += ", at " + f.Site
 	}
-	switch {
-	case f.State == census.Acting:
+	switch f.State {
+	case census.Acting:
 		r.Lower(diagnose.Acting, reason)
-	case f.State == census.Blocked:
+	case census.Blocked:
 		r.Lower(diagnose.InDoubt, reason)
+	default:
 	}
 	// Ranks that share a process may also share locks and channels.
 	d.dependent = d.Loop.Goroutines() && (f.State == census.Dependent || f.State == census.InHandler)

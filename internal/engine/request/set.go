@@ -84,6 +84,7 @@ func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request
 	t = &own
 	x.request.held = s.held.Hold(&t.Dst, &t.Src, t.Type)
 	if err := s.post.Start(ctx, c, t, &x.Operation); err != nil {
+		x.request.held.Return(0) // Wait collects only from a transfer that began
 		return x.request.end(err)
 	}
 	s.transfers++

@@ -7,10 +7,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tutti/tutti/internal/element"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/commons"
+	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/engine/split"
 	"github.com/tutti/tutti/internal/engine/team"
 	"github.com/tutti/tutti/internal/ranktest"
@@ -50,5 +52,5 @@ func withChannel(ctx context.Context, c *engine.Comm, f func(context.Context, *c
 	if err := c.NewObject(ctx, active.Group{Name: "lender", Methods: make([]active.Method, 1), Adopt: adopt}); err != nil {
 		return err
 	}
-	return object.Reduce(ctx, &active.Reduction{Offload: f})
+	return object.Reduce(ctx, &active.Reduction{Call: coll.Call{Spec: plan.Spec{Type: element.Of[byte]()}}, Offload: f})
 }
