@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tutti/tutti/collection"
+	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/internal/ranktest"
 	"github.com/tutti/tutti/runtime"
 )
@@ -92,4 +93,21 @@ func TestRanksMustBalanceTheSameCollection(t *testing.T) {
 	for _, err := range errs {
 		ranktest.RequireError(t, err, runtime.ErrMismatch, `collection.Balance("cells"`)
 	}
+}
+
+func TestBalanceRunsHandlersForARankThatHasYetToCallIt(t *testing.T) {
+	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		p := spread[cell](t, ctx, c, 2, inTurn)
+		for i, e := range p.Local() {
+			require.NoError(t, collection.Allreduce(ctx, p, i, (*cell).Result, []float64{1}, collective.Sum))
+			if c.Rank() == 0 {
+				require.NoError(t, c.Until(ctx, func() bool { return len(e.Results) > 0 }))
+			}
+		}
+		_, err := p.Balance(ctx)
+		for _, e := range everyElement(t, ctx, p, 2) {
+			require.Equal(t, [][]float64{{2}}, e.Element.Results)
+		}
+		return err
+	})
 }

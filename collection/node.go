@@ -235,12 +235,15 @@ func (n *node[I, E]) settle(ctx context.Context, call string) error {
 	if _, err := n.object.Admit(ctx, call); err != nil && ctx != nil && ctx.Err() == nil {
 		return err
 	}
-	if err := agree.OnCall(ctx, n.comm, call, fmt.Sprintf("%q, number %x", n.name, n.object.ID())); err != nil {
-		return err
-	}
-	for underWay := []uint64{1}; underWay[0] != 0; {
+	for underWay, first := []uint64{1}, true; underWay[0] != 0; first = false {
 		if err := n.comm.Epoch(ctx, func(context.Context) error { return nil }); err != nil {
 			return err
+		}
+		// Agreeing runs no handlers, so it follows an epoch: a rank may need ours to get here.
+		if first {
+			if err := agree.OnCall(ctx, n.comm, call, fmt.Sprintf("%q, number %x", n.name, n.object.ID())); err != nil {
+				return err
+			}
 		}
 		n.mu.Lock()
 		sent, taken := n.machine.Traffic()
