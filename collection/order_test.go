@@ -86,9 +86,9 @@ func TestAFailedEpochSparesWhatItWasToRemoveAndAWholeReductionsKey(t *testing.T)
 			}
 			return err
 		}
-		require.ErrorIs(t, c.Epoch(ctx, func(ctx context.Context) error {
+		require.ErrorContains(t, c.Epoch(ctx, func(ctx context.Context) error {
 			return errors.Join(sum(ctx), collective.Barrier(ctx, c), collection.Send(ctx, p, 3, (*cell).Note, -1), p.Remove(ctx, 3))
-		}), errPlanted)
+		}), errPlanted.Error()) // another process gets only the text
 		for _, e := range p.Local() {
 			e.Results = nil
 		}
