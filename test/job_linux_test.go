@@ -103,6 +103,9 @@ func (j *job) wait() int {
 		time.Sleep(time.Second)
 		j.t.Fatalf("the job hangs:\n%s", j)
 	}
+	if !j.cmd.ProcessState.Exited() {
+		j.t.Logf("the launcher ended with %s", j.cmd.ProcessState)
+	}
 	return j.cmd.ProcessState.ExitCode()
 }
 
