@@ -24,10 +24,14 @@ func header(traceback string) string {
 	return line
 }
 
-// anyWoken reports whether a goroutine outside the library's waits is ready to run.
+// atLibraryLock matches a goroutine that waits for one of the library's own mutexes.
+var atLibraryLock = regexp.MustCompile(`^.*\[sync\.Mutex\.Lock.*\n(?:(?:internal/|sync\.|runtime\.|\t).*\n)*` + regexp.QuoteMeta(module+"internal/"))
+
+// anyWoken reports whether a goroutine outside the library's waits is ready to run, or has
+// run since the profile as far as a lock that the census's taker may hold.
 func (all tracebacks) anyWoken() bool {
 	for _, t := range all[1:] { // the first is the caller
-		if strings.Contains(header(t), "[runn") && !strings.Contains(t, waitLoop) {
+		if (strings.Contains(header(t), "[runn") || atLibraryLock.MatchString(t)) && !strings.Contains(t, waitLoop) {
 			return true
 		}
 	}
