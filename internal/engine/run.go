@@ -91,6 +91,7 @@ func (e *Engine) suit(m machine.Machine, s Settings) {
 	e.loop.Lock()
 	defer e.loop.Unlock()
 	e.loop.SetMachine(m)
+	e.network.Local().Rotate(m.Rotation())
 	e.network.SetLimit(cmp.Or(s.QueueLimit, m.QueueLimit()))
 }
 

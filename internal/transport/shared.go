@@ -38,6 +38,9 @@ type Shared interface {
 	Idle(polls int) bool
 	// Return gives back what SharedPort.Keep has kept.
 	Return(Kept)
+	// Rotate has frames of up to 32 KiB go round about that many bytes of buffers, instead of
+	// the fewest. By its next turn a buffer has left its reader's own cache, and is cheaper to write.
+	Rotate(bytes int)
 
 	// Heap returns the memory that peers can read where it lies, or nil.
 	Heap() *sharedheap.Heap

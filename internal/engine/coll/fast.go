@@ -80,7 +80,7 @@ func newFastProgram(p *Program) fastProgram {
 			next.peer, next.port, next.shared, next.cost = s.peer, s.peer.Port(), s.peer.Shared(), cost(p.kind, next.form.Size)
 		}
 		if s.peer != nil && (s.peer.Self() || s.peer.Direct(next.form.Size)) || s.Count > p.Frame || s.More != nil ||
-			seg.Outflows && next.form.Size >= machine.SmallestChunk || s.Fan > 0 && next.form.Size > longestRepeated {
+			seg.Outflows && next.form.Size >= machine.SmallestPaced || s.Fan > 0 && next.form.Size > longestRepeated {
 			return fastProgram{}
 		}
 		fast.lends = fast.lends || next.form.Size >= sharedheap.Smallest
@@ -113,7 +113,7 @@ func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i,
 		spins := polls
 		if ch.loop.Machine().Crowded() {
 			spins = 0
-			ch.yieldFor(s.port, polls)
+			ch.loop.YieldFor(s.port, polls)
 		}
 		message, arrived := s.port.Expect(&s.form, ch.stream, call, spins)
 		switch {
@@ -133,13 +133,6 @@ func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i,
 		s.peer.Free(wire.Received, s.cost)
 	}
 	return i, false
-}
-
-// yieldFor gives the core away until a frame has come, that many times at most.
-func (ch *Channel) yieldFor(port transport.Port, turns int) {
-	for turns > 0 && !port.Await(0) && ch.loop.GiveWay() {
-		turns--
-	}
 }
 
 func (s *fastStep) maySend() bool {

@@ -35,6 +35,8 @@ type Message struct {
 	Size, Unit int
 	// Detached says that no goroutine stays in the library to send it.
 	Detached bool
+	// Duplex says that its sender receives meanwhile. Neither end then idles, so frames can be longer.
+	Duplex bool
 }
 
 type stage uint8
@@ -116,8 +118,10 @@ func (p *Peer) Put(stream, shape, count uint64, payload unsafe.Pointer, size int
 // Start sends what it can of o.Message now, and the rest as sweeps find room.
 func (p *Peer) Start(o *Outgoing) {
 	n, class, frame := p.network, wire.ClassOf(o.Header.Kind), transport.NetworkPayload
-	if !p.remote {
-		frame = n.loop.Machine().Chunk(o.Size)
+	if !p.remote && o.Duplex {
+		frame = n.loop.Machine().Chunk()
+	} else if !p.remote {
+		frame = n.loop.Machine().FlowChunk()
 	}
 	o.peer, o.id, o.sent, o.piece, o.lent = p, 0, 0, o.Size, false
 	if o.Size > frame {

@@ -59,7 +59,7 @@ type Fill struct {
 // leaves memory that is not contiguous alone.
 func (p *Peer) BeginFill(from *memory.Memory, bytes int) Fill {
 	loop := p.network.loop
-	if bytes < machine.SmallestChunk || from.Scattered != nil || p.shared == nil || !p.shared.Cold() || loop.Machine().Crowded() {
+	if bytes < machine.SmallestPaced || from.Scattered != nil || p.shared == nil || !p.shared.Cold() || loop.Machine().Crowded() {
 		return Fill{}
 	}
 	p.network.paced++

@@ -37,16 +37,32 @@ func (m *Machine) OutgrowsCache(bytes int) bool { return 2*bytes >= m.SharedCach
 // QueueLimit returns the most bytes that a rank keeps for later, by default.
 func (m *Machine) QueueLimit() int { return max(m.Memory/4*3, 1<<30) }
 
-// SmallestChunk is the least that a long message is cut into, in bytes.
-const SmallestChunk = 32 << 10
+const (
+	// SmallestChunk is the least that a long message is cut into, in bytes.
+	SmallestChunk = 32 << 10
+	// SmallestPaced is the least that may be quicker to write past the caches.
+	SmallestPaced = 16 << 10
+)
 
-// Chunk returns the size of the frames in which the given bytes flow one way
-// within a host. The receiver idles during the first, so a short flow has short ones.
-func (m *Machine) Chunk(bytes int) int {
-	if bytes <= 8*SmallestChunk {
-		return SmallestChunk
+// Chunk returns the size of frames that are still cached when they are passed on.
+func (m *Machine) Chunk() int { return min(max(m.CoreCache/8, SmallestChunk), transport.MaxPayload) }
+
+// FlowChunk returns the size of the frames in which bytes flow one way within a host. The
+// receiver idles during the first, unless the ranks take turns on the cores anyway.
+func (m *Machine) FlowChunk() int {
+	if m.AnyCrowded {
+		return m.Chunk()
 	}
-	return min(max(m.CoreCache/8, SmallestChunk), transport.MaxPayload)
+	return SmallestChunk
+}
+
+// Rotation returns the bytes of buffers that a rank should go round: more than its peer's own
+// cache holds, and well within the shared one.
+func (m *Machine) Rotation() int {
+	if m.Crowded() {
+		return 0
+	}
+	return min(3*m.CoreCache, m.SharedCache/2)
 }
 
 type coreSet [16]uint64

@@ -35,7 +35,7 @@ func TestGoroutinesHaveNoMoreCoresThanGoUses(t *testing.T) {
 func TestAChunkFitsAFrame(t *testing.T) {
 	for cache, want := range map[int]int{0: SmallestChunk, 512 << 10: 64 << 10, 64 << 20: transport.MaxPayload} {
 		m := Machine{CoreCache: cache}
-		require.Equal(t, want, m.Chunk(1<<30))
-		require.Equal(t, SmallestChunk, m.Chunk(100))
+		require.Equal(t, want, m.Chunk())
+		require.Equal(t, SmallestChunk, m.FlowChunk())
 	}
 }

@@ -91,6 +91,12 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 		p.network.Linger()
 		return Status{}, nil
 	}
+	if t.Receives && sent == t.Sends {
+		if status, ok := p.Mailbox(c).takeNext(t); ok {
+			p.network.Linger()
+			return status, nil
+		}
+	}
 	o := p.operations.Get()
 	o.steady = p.network.Steady(true)
 	o.start(p.Mailbox(c), t, sent)
@@ -206,7 +212,7 @@ func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 		o.sending, o.src = true, o.carried(t.Src)
 		out, h := &o.out, &o.out.Header
 		h.Kind, h.Stream, h.Shape, h.Count = wire.Message, m.comm.ID(), uint64(t.SendTag), t.Type.Hash()
-		out.Detached = o.detached
+		out.Detached, out.Duplex = o.detached, !o.detached && !r.done
 		out.Source, out.Size, out.Unit = (*source)(o), t.Src.Len*o.width, o.width
 		network.Peer(members[t.To]).Start(out)
 	}

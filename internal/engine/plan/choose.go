@@ -75,9 +75,9 @@ func (pl *Planner) choose(s *Spec, p *Program) (schedule.Algorithm, int) {
 // segmentBytes makes each message about one chunk: large enough to hide the cost
 // of a frame, and small enough that it is still cached when it is passed on.
 func (pl *Planner) segmentBytes(kind schedule.Collective, a schedule.Algorithm, p *Program) int {
-	chunk := pl.machine.Chunk(math.MaxInt)
-	if kind != schedule.Allreduce && (kind.Rooted() || kind.Reduces() && !p.Blocks) && !pl.machine.AnyCrowded {
-		chunk = pl.machine.Chunk(p.Count * p.Kernel.ElemSize)
+	chunk := pl.machine.Chunk()
+	if kind != schedule.Allreduce && (kind.Rooted() || kind.Reduces() && !p.Blocks) {
+		chunk = pl.machine.FlowChunk()
 	}
 	if pl.team.HostCount() > 1 {
 		chunk = pl.machine.Link.Chunk()

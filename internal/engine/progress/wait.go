@@ -8,6 +8,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/machine"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/transport"
 )
 
 // A wait spins, then yields its core, then sleeps. The times count from the last
@@ -90,6 +91,25 @@ func (l *Loop) Spins() int { return l.spins }
 
 // Glances returns how often a fast path looks for a frame before it waits properly.
 func (l *Loop) Glances() int { return l.glances }
+
+// Watch reports whether a frame comes within the time that a fast path waits for one.
+func (l *Loop) Watch(port transport.Port) bool {
+	if !l.machine.Crowded() {
+		return port.Await(l.glances)
+	}
+	return l.YieldFor(port, l.glances)
+}
+
+// YieldFor gives the core away until a frame has come, that many times at most, and reports
+// whether one has.
+func (l *Loop) YieldFor(port transport.Port, turns int) bool {
+	for ; !port.Await(0); turns-- {
+		if turns == 0 || !l.GiveWay() {
+			return false
+		}
+	}
+	return true
+}
 
 // Stretch returns the factor by which intervals are longer on this machine.
 func (l *Loop) Stretch() time.Duration { return l.stretch }

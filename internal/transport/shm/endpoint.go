@@ -10,17 +10,17 @@ import (
 
 // Endpoint is one rank's transport to the others in its memory.
 type Endpoint struct {
-	memory       Memory
-	rank         int
-	mailbox      *Mailbox
-	ranks        int
-	links        sparse.Table[Link] // made on first use
-	senders      []int
-	senderLinks  []*Link
-	small, large pool
-	heap         *sharedheap.Heap
-	leasesMade   uint64
-	err          error
+	memory      Memory
+	rank        int
+	mailbox     *Mailbox
+	ranks       int
+	links       sparse.Table[Link] // made on first use
+	senders     []int
+	senderLinks []*Link
+	pools       [sizeClasses]pool
+	heap        *sharedheap.Heap
+	leasesMade  uint64
+	err         error
 }
 
 // NewEndpoint returns the endpoint of one of the ranks in memory.
@@ -31,8 +31,11 @@ func NewEndpoint(memory Memory, rank, ranks int) *Endpoint {
 		mailbox: memory.Mailbox(rank),
 		links:   sparse.Make[Link](ranks),
 		ranks:   ranks,
-		small:   pool{first: 0, common: smallCommon, count: smallBuffers, batch: stockLimit},
-		large:   pool{first: smallBuffers, common: largeCommon, count: largeBuffers, batch: 1},
+		pools: [...]pool{
+			small:  {first: 0, common: smallCommon, count: smallBuffers, tradable: 2, batch: stockLimit},
+			medium: {first: firstMedium, common: mediumCommon, count: mediumBuffers, tradable: mostTradable, batch: 1},
+			large:  {first: firstLarge, common: largeCommon, count: largeBuffers, tradable: 8, batch: 1},
+		},
 	}
 }
 

@@ -31,9 +31,11 @@ const (
 
 	// Any frame may take one of a rank's common buffers. The rest go only to a peer that
 	// holds none of that size, so that peers which are busy elsewhere cannot starve it.
-	smallSize, smallCommon, smallBuffers = 4 << 10, 256, 384
-	largeSize, largeCommon, largeBuffers = transport.MaxPayload, 32, 96
-	buffersPerRank                       = smallBuffers + largeBuffers
+	smallSize, smallCommon, smallBuffers    = 4 << 10, 256, 384
+	mediumSize, mediumCommon, mediumBuffers = 32 << 10, 64, 128
+	largeSize, largeCommon, largeBuffers    = transport.MaxPayload, 32, 96
+	firstMedium, firstLarge                 = smallBuffers, smallBuffers + mediumBuffers
+	buffersPerRank                          = firstLarge + largeBuffers
 
 	// largeWindow bounds the large buffers in flight to one peer.
 	largeWindow = 8
@@ -142,8 +144,33 @@ func (id BufferID) index() int { return int(id % buffersPerRank) }
 
 // Size returns the buffer's length in bytes.
 func (id BufferID) Size() int {
-	if id.index() < smallBuffers {
+	switch index := id.index(); {
+	case index < firstMedium:
 		return smallSize
+	case index < firstLarge:
+		return mediumSize
+	default:
+		return largeSize
 	}
-	return largeSize
+}
+
+// sizeClass is the smallest kind of buffer that holds a payload.
+type sizeClass uint8
+
+const (
+	small sizeClass = iota
+	medium
+	large
+	sizeClasses
+)
+
+func classOf(size int) sizeClass {
+	switch {
+	case size <= smallSize:
+		return small
+	case size <= mediumSize:
+		return medium
+	default:
+		return large
+	}
 }

@@ -51,8 +51,8 @@ type Link struct {
 	// largeEnds holds the value of sent after each of the last large frames.
 	largeEnds [largeWindow]uint64
 	largeSent uint64
-	// smallEnd is the same for the last frame in a small buffer.
-	smallEnd uint64
+	// lastEnds is the same for the last frame in each size of buffer.
+	lastEnds [sizeClasses]uint64
 	// declined counts the latest calls of Reserve that have found no buffer.
 	declined int
 }
@@ -60,7 +60,7 @@ type Link struct {
 // HasRoom reports whether the ring can take a frame of the given size.
 func (l *Link) HasRoom(size int) bool {
 	due := max(l.sent+mostSlots, ringSlots) - ringSlots
-	if size > smallSize {
+	if size > mediumSize {
 		due = max(due, l.largeEnds[l.largeSent%largeWindow])
 	}
 	return l.Taken(due)
@@ -93,10 +93,11 @@ func (l *Link) Reserve(size int) ([]byte, bool) {
 		return l.out.inline(l.sent)[:size], true
 	}
 	e := l.endpoint
-	l.cold = e.poolFor(size).keptCount == 0
-	id, ok := e.take(e.poolFor(size), size)
+	p := e.poolFor(size)
+	l.cold = p.keptCount == 0
+	id, ok := e.take(p, size)
 	if !ok && l.declined >= patience && l.holdsNone(size) {
-		id, ok = e.takeReserved(e.poolFor(size))
+		id, ok = e.takeReserved(p)
 	}
 	if !ok {
 		l.declined++
@@ -108,12 +109,7 @@ func (l *Link) Reserve(size int) ([]byte, bool) {
 }
 
 // holdsNone reports whether the peer has released all buffers of a payload's size.
-func (l *Link) holdsNone(size int) bool {
-	if size <= smallSize {
-		return l.Taken(l.smallEnd)
-	}
-	return l.Taken(l.largeEnds[(l.largeSent-1)%largeWindow])
-}
+func (l *Link) holdsNone(size int) bool { return l.Taken(l.lastEnds[classOf(size)]) }
 
 // Send publishes the reserved frame.
 func (l *Link) Send(h transport.Header, _ bool) { l.send(h.Stream, h.Shape, h.Count, h.Call, h.Kind) }
@@ -212,11 +208,8 @@ func (l *Link) send(stream, shape, count uint64, call uint32, kind uint8) {
 	}
 	if l.where > inlineSize {
 		s.data[0], s.data[1] = l.holder, uint64(l.size)
-		if l.where != inHeap && l.size > smallSize {
-			l.largeEnds[l.largeSent%largeWindow] = l.sent
-			l.largeSent++
-		} else if l.where != inHeap {
-			l.smallEnd = l.sent
+		if l.where != inHeap {
+			l.noteBuffer()
 		}
 	}
 	s.call, s.stream, s.shape, s.count = call, stream, shape, count
@@ -228,6 +221,14 @@ func (l *Link) send(stream, shape, count uint64, call uint32, kind uint8) {
 		kernel.Claim(unsafe.Add(unsafe.Pointer(next), i*slotSize))
 	}
 	l.endpoint.wakeIf(l.peer, l.mailbox, wantsFrame)
+}
+
+func (l *Link) noteBuffer() {
+	class := classOf(l.size)
+	if l.lastEnds[class] = l.sent; class == large {
+		l.largeEnds[l.largeSent%largeWindow] = l.sent
+		l.largeSent++
+	}
 }
 
 func (l *Link) arrived() bool {

@@ -12,7 +12,7 @@ import (
 const (
 	mailboxSize = int(unsafe.Sizeof(Mailbox{}))
 	ringSize    = int(unsafe.Sizeof(Ring{}))
-	rankBuffers = smallBuffers*smallSize + largeBuffers*largeSize
+	rankBuffers = smallBuffers*smallSize + mediumBuffers*mediumSize + largeBuffers*largeSize
 
 	// partAlignment is a multiple of every page size.
 	partAlignment = 64 << 10
@@ -68,8 +68,10 @@ func (m *Mapped) Ring(from, to int) *Ring {
 
 // Buffer implements Memory.
 func (m *Mapped) Buffer(id BufferID) []byte {
-	small := min(id.index(), smallBuffers)
-	start := m.buffers + id.home()*rankBuffers + small*smallSize + (id.index()-small)*largeSize
+	// Each buffer before it takes a small one's size, and from each class on, the difference too.
+	index := id.index()
+	start := m.buffers + id.home()*rankBuffers + index*smallSize +
+		max(index-firstMedium, 0)*(mediumSize-smallSize) + max(index-firstLarge, 0)*(largeSize-mediumSize)
 	return m.bytes[start : start+id.Size()]
 }
 

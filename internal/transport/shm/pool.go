@@ -6,10 +6,8 @@ import (
 	"github.com/tutti/tutti/internal/kernel"
 )
 
-// tradable is how many of a rank's buffers of one size may stay with the ranks
-// that receive them, and how many a rank keeps. The others always go home, so
-// that a rank that only sends never runs out.
-const tradable = 2
+// mostTradable lets a message that fits a core's cache come back in the buffers that carried it.
+const mostTradable = 16
 
 // stockLimit is how many small buffers a rank takes at once. Their counts share a
 // line with those that receivers write, so each visit to it is a cache miss.
@@ -23,10 +21,15 @@ type pool struct {
 	first, count int // their indices among the rank's buffers
 	common       int // how many of them any frame may take
 	batch        int // how many to stock at once
-	kept         [tradable]BufferID
-	keptCount    int
-	stock        [stockLimit]BufferID
-	stockCount   int
+	// tradable is how many may stay with the ranks that receive them, and how many a rank
+	// keeps. The others always go home, so that a rank that only sends never runs out.
+	tradable int
+	// The first lap of them are taken in turn, and next is the one whose turn it is.
+	lap, next  int
+	kept       [mostTradable]BufferID
+	keptCount  int
+	stock      [stockLimit]BufferID
+	stockCount int
 }
 
 // take prefers the buffer that this rank read last, whose lines it holds, and
@@ -54,13 +57,30 @@ func (e *Endpoint) take(p *pool, size int) (BufferID, bool) {
 }
 
 func (e *Endpoint) restock(p *pool) {
-	for i := p.first; i < p.first+p.common && p.stockCount < p.batch; i++ {
-		if away := &e.mailbox.away[i]; away.Load() == 0 {
-			away.Store(1)
-			p.stock[p.stockCount] = BufferID(e.rank*buffersPerRank + i)
-			p.stockCount++
+	for left := p.lap; left > 0 && p.stockCount < p.batch; left-- {
+		e.stockIfFree(p, p.first+p.next)
+		if p.next++; p.next == p.lap {
+			p.next = 0
 		}
 	}
+	for i := p.first + p.lap; i < p.first+p.common && p.stockCount < p.batch; i++ {
+		e.stockIfFree(p, i)
+	}
+}
+
+func (e *Endpoint) stockIfFree(p *pool, index int) {
+	if away := &e.mailbox.away[index]; away.Load() == 0 {
+		away.Store(1)
+		p.stock[p.stockCount] = BufferID(e.rank*buffersPerRank + index)
+		p.stockCount++
+	}
+}
+
+// Rotate implements transport.Shared.
+func (e *Endpoint) Rotate(bytes int) {
+	p := &e.pools[medium]
+	p.lap, p.next = min(bytes/mediumSize, p.common), 0
+	p.batch = min(max(p.lap/16, 1), stockLimit)
 }
 
 // takeReserved returns a buffer for a peer that holds none.
@@ -77,7 +97,7 @@ func (e *Endpoint) takeReserved(p *pool) (BufferID, bool) {
 // recycle keeps a buffer that has been read, or sends it home.
 func (e *Endpoint) recycle(id BufferID, common bool) {
 	p := e.poolFor(id.Size())
-	if !common && id.index() < p.first+tradable && p.keptCount < tradable {
+	if !common && id.index() < p.first+p.tradable && p.keptCount < p.tradable {
 		p.kept[p.keptCount] = id
 		p.keptCount++
 		return
@@ -88,9 +108,4 @@ func (e *Endpoint) recycle(id BufferID, common bool) {
 	}
 }
 
-func (e *Endpoint) poolFor(size int) *pool {
-	if size <= smallSize {
-		return &e.small
-	}
-	return &e.large
-}
+func (e *Endpoint) poolFor(size int) *pool { return &e.pools[classOf(size)] }
