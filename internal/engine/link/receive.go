@@ -84,6 +84,18 @@ func (p *Peer) Await(polls int) {
 	}
 }
 
+// Watch reports whether a frame, likely of the given size, comes in the time that a fast path waits.
+func (p *Peer) Watch(size int) bool {
+	switch loop := p.network.loop; {
+	case loop.Machine().Crowded():
+		return loop.YieldFor(p.port, loop.Glances())
+	case p.shared != nil:
+		return p.shared.AwaitSize(size, loop.Glances())
+	default:
+		return p.port.Await(loop.Glances())
+	}
+}
+
 // Take deals with the frame that the port's Peek has returned, and releases it.
 func (p *Peer) Take(f *transport.Frame) {
 	p.dispatch(f, progress.Thorough)

@@ -92,14 +92,6 @@ func (l *Loop) Spins() int { return l.spins }
 // Glances returns how often a fast path looks for a frame before it waits properly.
 func (l *Loop) Glances() int { return l.glances }
 
-// Watch reports whether a frame comes within the time that a fast path waits for one.
-func (l *Loop) Watch(port transport.Port) bool {
-	if !l.machine.Crowded() {
-		return port.Await(l.glances)
-	}
-	return l.YieldFor(port, l.glances)
-}
-
 // YieldFor gives the core away until a frame has come, that many times at most, and reports
 // whether one has.
 func (l *Loop) YieldFor(port transport.Port, turns int) bool {

@@ -77,7 +77,7 @@ func (l *Link) Taken(frames uint64) bool {
 // ridesInline prefers a buffer for all but the shortest payloads while frames go
 // both ways, since the buffer then comes back with its lines.
 func (l *Link) ridesInline(size int) bool {
-	return size <= 2*slotSize-headerSize || size <= inlineSize && l.taken == l.takenAtSend
+	return size <= 3*slotSize-headerSize || size <= inlineSize && l.taken == l.takenAtSend
 }
 
 // Cold reports whether the reserved buffer's lines were last read by a peer.
@@ -246,6 +246,28 @@ func (l *Link) Await(polls int) bool {
 	return true
 }
 
+// runsOn reports whether a payload may ride in more than one slot, and is worth watching for there.
+func runsOn(size int) bool { return fetchesAhead && size > slotSize-headerSize && size <= inlineSize }
+
+// AwaitSize is Await for a frame that likely has the given size. It watches all of its lines, so
+// that their misses overlap.
+func (l *Link) AwaitSize(size, polls int) bool {
+	if !runsOn(size) {
+		return l.Await(polls)
+	}
+	lines, fresh := l.in.slots[l.taken%ringSlots:][:span(uint32(size))], lap(l.taken)
+	for ; polls >= 0; polls -= len(lines) {
+		stamp := lines[0].stamp.Load()
+		for i := 1; i < len(lines); i++ {
+			lines[i].stamp.Load()
+		}
+		if uint8(stamp) == fresh {
+			return true
+		}
+	}
+	return false
+}
+
 // Peek returns the oldest unreleased frame, or nil.
 func (l *Link) Peek() *transport.Frame {
 	if !l.arrived() {
@@ -272,6 +294,9 @@ func (l *Link) Peek() *transport.Frame {
 // Expect returns the payload of the next frame, if that is the one described.
 func (l *Link) Expect(f *transport.Form, stream uint64, call uint32, polls int) (unsafe.Pointer, bool) {
 	s, fresh := &l.in.slots[l.taken%ringSlots], lap(l.taken)
+	if runsOn(f.Size) && !l.AwaitSize(f.Size, polls) {
+		return nil, false
+	}
 	stamp := s.stamp.Load()
 	for ; uint8(stamp) != fresh; stamp = s.stamp.Load() {
 		if polls == 0 {
