@@ -80,7 +80,7 @@ func newFastProgram(p *Program) fastProgram {
 			next.peer, next.port, next.shared, next.cost = s.peer, s.peer.Port(), s.peer.Shared(), cost(p.kind, next.form.Size)
 		}
 		if s.peer != nil && (s.peer.Self() || s.peer.Direct(next.form.Size)) || s.Count > p.Frame || s.More != nil ||
-			seg.Outflows && next.form.Size >= machine.SmallestPaced || s.Fan > 0 && next.form.Size > longestRepeated {
+			seg.Outflows && next.form.Size >= machine.SmallestChunk || s.Fan > 0 && next.form.Size > longestRepeated {
 			return fastProgram{}
 		}
 		fast.lends = fast.lends || next.form.Size >= sharedheap.Smallest

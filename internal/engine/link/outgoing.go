@@ -121,7 +121,7 @@ func (p *Peer) Start(o *Outgoing) {
 	if !p.remote && o.Duplex {
 		frame = n.loop.Machine().Chunk()
 	} else if !p.remote {
-		frame = n.loop.Machine().FlowChunk()
+		frame = n.loop.Machine().FlowChunk(o.Size)
 	}
 	o.peer, o.id, o.sent, o.piece, o.lent = p, 0, 0, o.Size, false
 	if o.Size > frame {

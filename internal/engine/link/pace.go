@@ -13,8 +13,10 @@ import (
 // A virtual machine hides which is so, and moves its cores, so the sender times both.
 
 const (
-	// trialEvery is how often a frame is filled the way that seemed worse.
-	trialEvery = 32
+	// Now and then a frame is filled the way that seemed worse: at once after a change of
+	// mind, and then ever more rarely. Streaming takes as long wherever the peer is, so it
+	// seldom needs a trial.
+	plainTrialEvery, streamedTrialEvery = 32, 512
 	// streamingEdge is how many times as long a plain fill must take before streaming
 	// pays, since that also has the peer read from memory.
 	streamingEdge = 1.5
@@ -23,14 +25,27 @@ const (
 // pace is the recent time to fill a peer's cold buffers, in nanoseconds a byte.
 type pace struct {
 	plain, streamed float64
-	frames          uint
+	streaming       bool
+	// The next trial is due in untilTrial frames, out of interval.
+	untilTrial, interval int
 }
 
 // streams decides for the next frame.
 func (p *pace) streams() bool {
-	p.frames++
-	better := p.streamed > 0 && p.plain > streamingEdge*p.streamed
-	return better != (p.frames%trialEvery == 0)
+	if better := p.streamed > 0 && p.plain > streamingEdge*p.streamed; better != p.streaming {
+		p.streaming, p.untilTrial, p.interval = better, 1, 1
+	}
+	if p.untilTrial > 0 {
+		p.untilTrial--
+		return p.streaming
+	}
+	longest := streamedTrialEvery
+	if p.streaming {
+		longest = plainTrialEvery
+	}
+	p.interval = min(4*p.interval+1, longest)
+	p.untilTrial = p.interval
+	return !p.streaming
 }
 
 func (p *pace) record(streamed bool, took float64) {
@@ -59,7 +74,7 @@ type Fill struct {
 // leaves memory that is not contiguous alone.
 func (p *Peer) BeginFill(from *memory.Memory, bytes int) Fill {
 	loop := p.network.loop
-	if bytes < machine.SmallestPaced || from.Scattered != nil || p.shared == nil || !p.shared.Cold() || loop.Machine().Crowded() {
+	if bytes < machine.SmallestChunk || from.Scattered != nil || p.shared == nil || !p.shared.Cold() || loop.Machine().Crowded() {
 		return Fill{}
 	}
 	p.network.paced++

@@ -38,22 +38,23 @@ func (m *Machine) OutgrowsCache(bytes int) bool { return 2*bytes >= m.SharedCach
 func (m *Machine) QueueLimit() int { return max(m.Memory/4*3, 1<<30) }
 
 const (
-	// SmallestChunk is the least that a long message is cut into, in bytes.
+	// SmallestChunk is the least that a long message is cut into, and that may be quicker to
+	// write past the caches, in bytes.
 	SmallestChunk = 32 << 10
-	// SmallestPaced is the least that may be quicker to write past the caches.
-	SmallestPaced = 16 << 10
+	// flowFrames is how many frames are worth their fixed cost, to shorten the wait for the first.
+	flowFrames = 4
 )
 
 // Chunk returns the size of frames that are still cached when they are passed on.
 func (m *Machine) Chunk() int { return min(max(m.CoreCache/8, SmallestChunk), transport.MaxPayload) }
 
-// FlowChunk returns the size of the frames in which bytes flow one way within a host. The
+// FlowChunk returns the size of the frames in which that many bytes flow one way within a host. The
 // receiver idles during the first, unless the ranks take turns on the cores anyway.
-func (m *Machine) FlowChunk() int {
+func (m *Machine) FlowChunk(bytes int) int {
 	if m.AnyCrowded {
 		return m.Chunk()
 	}
-	return SmallestChunk
+	return min(max(bytes/flowFrames/SmallestChunk, 1)*SmallestChunk, m.Chunk())
 }
 
 // Rotation returns the bytes of buffers that a rank should go round: more than its peer's own

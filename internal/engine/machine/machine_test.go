@@ -36,6 +36,7 @@ func TestAChunkFitsAFrame(t *testing.T) {
 	for cache, want := range map[int]int{0: SmallestChunk, 512 << 10: 64 << 10, 64 << 20: transport.MaxPayload} {
 		m := Machine{CoreCache: cache}
 		require.Equal(t, want, m.Chunk())
-		require.Equal(t, SmallestChunk, m.FlowChunk())
+		require.Equal(t, SmallestChunk, m.FlowChunk(100))
+		require.Equal(t, want, m.FlowChunk(1<<30))
 	}
 }

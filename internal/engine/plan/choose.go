@@ -77,7 +77,7 @@ func (pl *Planner) choose(s *Spec, p *Program) (schedule.Algorithm, int) {
 func (pl *Planner) segmentBytes(kind schedule.Collective, a schedule.Algorithm, p *Program) int {
 	chunk := pl.machine.Chunk()
 	if kind != schedule.Allreduce && (kind.Rooted() || kind.Reduces() && !p.Blocks) {
-		chunk = pl.machine.FlowChunk()
+		chunk = pl.machine.FlowChunk(p.Count * p.Kernel.ElemSize)
 	}
 	if pl.team.HostCount() > 1 {
 		chunk = pl.machine.Link.Chunk()
