@@ -83,7 +83,7 @@ func TestOutputIsThatOfNCCLTests(t *testing.T) {
 
 func TestEverySubjectIsRightEveryWay(t *testing.T) {
 	for _, s := range subject.Specs {
-		f := measure(t, s.Name+" --ranks 3 -r all --sizes 0,4104 -d int32 --via slice,shared,handler,strided,objgroup --vs memcpy,link")
+		f := measure(t, s.Name+" --ranks 3 -r all --sizes 0,4104 -d int32 --via slice,shared,handler,strided,counted,objgroup --vs memcpy,link,bare")
 		for _, p := range f.Points {
 			if p.Rival || s.Name != "barrier" && s.Name != "epoch" {
 				assert.Zero(t, p.Wrong, "%v by %s", p.Case, p.Contender)

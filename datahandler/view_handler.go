@@ -1,6 +1,11 @@
 package datahandler
 
-import "unsafe"
+import (
+	"reflect"
+	"unsafe"
+
+	"github.com/tutti/tutti/internal/kernel"
+)
 
 // longRun is the bytes from which working on a run in place beats packing it.
 const longRun = 512
@@ -80,39 +85,60 @@ func (v *View[T]) transfer(buf []T, i int, unpack bool) {
 	row, plane := v.loops[0], v.loops[1]
 	for len(buf) > 0 {
 		offset, column := v.offset(i), (v.start+i)%row.n
-		for r := (v.start + i) / row.n % plane.n; r < plane.n && len(buf) > 0; r++ {
-			n := min(row.n-column, len(buf))
-			if unpack {
-				scatter(v.data[offset:], row.stride, buf[:n])
-			} else {
-				gather(buf[:n], v.data[offset:], row.stride)
+		together := row.stride == 1 && plane.stride > row.n // whole rows may share a vector
+		for r := (v.start + i) / row.n % plane.n; r < plane.n && len(buf) > 0; {
+			n, rows := min(row.n-column, len(buf)), 1
+			if together && column == 0 {
+				together = false
+				if whole := min(plane.n-r, len(buf)/row.n); byVectors(buf, v.data[offset:], row.n, plane.stride, whole, unpack) {
+					n, rows = whole*row.n, whole
+				}
 			}
-			offset += plane.stride - column*row.stride
-			buf, i, column = buf[n:], i+n, 0
+			if rows == 1 {
+				transferRow(buf[:n], v.data[offset:], row.stride, unpack)
+			}
+			offset += rows*plane.stride - column*row.stride
+			buf, i, column, r = buf[n:], i+n, 0, r+rows
 		}
 	}
+}
+
+// byVectors copies runs of width elements, which begin stride apart in data, to or from buf,
+// if a kernel can.
+func byVectors[T any](buf, data []T, width, stride, runs int, unpack bool) bool {
+	t := reflect.TypeFor[T]()
+	for t.Kind() == reflect.Array {
+		t = t.Elem()
+	}
+	if runs < 2 || t.Kind() > reflect.Complex128 { // it may hold pointers
+		return false
+	}
+	packed, spaced := unsafe.Pointer(&buf[:runs*width][0]), unsafe.Pointer(&data[:(runs-1)*stride+width][0])
+	width, stride = width*sizeOf[T](), stride*sizeOf[T]()
+	if unpack {
+		return kernel.Scatter(spaced, packed, width, stride, runs)
+	}
+	return kernel.Gather(packed, spaced, width, stride, runs)
 }
 
 // fewElements is the length up to which a loop is quicker than a call.
 const fewElements = 4
 
-func gather[T any](dst, src []T, stride int) {
-	if len(dst) > fewElements {
-		copyStrided(dst, 1, src, stride, len(dst))
-		return
-	}
-	for i := range dst {
-		dst[i] = src[i*stride]
-	}
-}
-
-func scatter[T any](dst []T, stride int, src []T) {
-	if len(src) > fewElements {
-		copyStrided(dst, stride, src, 1, len(src))
-		return
-	}
-	for i := range src {
-		dst[i*stride] = src[i]
+func transferRow[T any](buf, data []T, stride int, unpack bool) {
+	switch {
+	case len(buf) <= fewElements && unpack:
+		for i := range buf {
+			data[i*stride] = buf[i]
+		}
+	case len(buf) <= fewElements:
+		for i := range buf {
+			buf[i] = data[i*stride]
+		}
+	case stride > 1 && byVectors(buf, data, 1, stride, len(buf), unpack):
+	case unpack:
+		copyStrided(data, stride, buf, 1, len(buf))
+	default:
+		copyStrided(buf, 1, data, stride, len(buf))
 	}
 }
 

@@ -5517,3 +5517,55 @@ TEXT ·prefetchForWrite(SB), NOSPLIT, $0-8
 	BYTE $0x0d
 	BYTE $0x0f
 	RET
+
+// func compressLanes(dst *byte, src *byte, dstMask int, srcMask int, dstStep int, srcStep int, turns int)
+// Requires: AVX, AVX512BW, AVX512F, MMX+
+TEXT ·compressLanes(SB), NOSPLIT, $0-56
+	MOVQ  dst+0(FP), AX
+	MOVQ  src+8(FP), CX
+	MOVQ  dstStep+32(FP), DX
+	MOVQ  srcStep+40(FP), BX
+	MOVQ  turns+48(FP), SI
+	MOVQ  dstMask+16(FP), DI
+	KMOVQ DI, K1
+	MOVQ  srcMask+24(FP), DI
+	KMOVQ DI, K2
+
+loop:
+	PREFETCHT0    4096(CX)
+	PREFETCHT0    4096(AX)
+	VMOVDQU32.Z   (CX), K2, Z0
+	VPCOMPRESSD.Z Z0, K2, Z0
+	VMOVDQU32     Z0, K1, (AX)
+	ADDQ          BX, CX
+	ADDQ          DX, AX
+	DECQ          SI
+	JNZ           loop
+	VZEROUPPER
+	RET
+
+// func expandLanes(dst *byte, src *byte, dstMask int, srcMask int, dstStep int, srcStep int, turns int)
+// Requires: AVX, AVX512BW, AVX512F, MMX+
+TEXT ·expandLanes(SB), NOSPLIT, $0-56
+	MOVQ  dst+0(FP), AX
+	MOVQ  src+8(FP), CX
+	MOVQ  dstStep+32(FP), DX
+	MOVQ  srcStep+40(FP), BX
+	MOVQ  turns+48(FP), SI
+	MOVQ  dstMask+16(FP), DI
+	KMOVQ DI, K1
+	MOVQ  srcMask+24(FP), DI
+	KMOVQ DI, K2
+
+loop:
+	PREFETCHT0  4096(CX)
+	PREFETCHT0  4096(AX)
+	VMOVDQU32.Z (CX), K2, Z0
+	VPEXPANDD.Z Z0, K1, Z0
+	VMOVDQU32   Z0, K1, (AX)
+	ADDQ        BX, CX
+	ADDQ        DX, AX
+	DECQ        SI
+	JNZ         loop
+	VZEROUPPER
+	RET

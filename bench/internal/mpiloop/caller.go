@@ -1,7 +1,7 @@
 package mpiloop
 
 // Caller returns a function that makes the calls from Go, for a contender that
-// does more than call MPI. The memory in their arguments must not be Go's.
+// does more than call MPI. The memory in their arguments must stay where it is.
 func (d *Driver) Caller(steps ...Step) (func() error, error) {
 	calls := make([]call, len(steps))
 	for i, step := range steps {

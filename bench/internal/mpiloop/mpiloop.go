@@ -73,6 +73,7 @@ type Driver struct {
 	barrier, progress call
 	scratch           [4][8]int64
 	spares            int
+	vectors           map[vector]*uintptr
 }
 
 // Open prepares to time the library that started this job. Ranks meet at the
@@ -101,8 +102,8 @@ func Open(ctx context.Context, gate *race.Gate) (*Driver, error) {
 // Version names the library.
 func (d *Driver) Version() string { return d.lib.Version }
 
-// Close frees the communicator.
-func (d *Driver) Close() error { return d.free() }
+// Close frees the communicator and the types.
+func (d *Driver) Close() error { return errors.Join(d.freeVectors(), d.free()) }
 
 func (d *Driver) resolve(s Step) (c call, err error) {
 	c.fn, err = d.lib.Symbol(s.Name)
@@ -114,7 +115,7 @@ func (d *Driver) resolve(s Step) (c call, err error) {
 
 // job is struct job of c/loop.c.
 type job struct {
-	calls                      [2]call
+	calls                      [3]call
 	barrier, progress          call
 	steps                      int
 	input, tile                *byte
@@ -127,7 +128,7 @@ type job struct {
 }
 
 // Loop returns the loop that fills input with copies of tile, then times up to
-// two steps as one call.
+// three steps as one call.
 func (d *Driver) Loop(input, tile []byte, steps ...Step) (race.Loop, error) {
 	j := &job{
 		barrier: d.barrier, progress: d.progress, steps: len(steps), named: steps,
@@ -182,7 +183,7 @@ func (d *Driver) goLoop(j *job, rewrite func() error) (race.Loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	empty := []call{trivial, trivial}
+	empty := []call{trivial, trivial, trivial}
 	l := &goLoop{race.GoLoop{Meeter: d, Rewrite: rewrite, Call: d.caller(j.calls[:j.steps]), Empty: d.caller(empty[:j.steps])}, d.lib}
 	if d.gate != nil {
 		l.Meeter = d.gate

@@ -31,7 +31,7 @@ type binder interface {
 	put(element []byte, value float64)
 	onSlices(e *Env, c *Case, dst, src []byte, opts []collective.Option) func() error
 	onHandler(e *Env, c *Case, b Buffers, opts []collective.Option) (*Trial, error)
-	onStrided(e *Env, c *Case, b Buffers, opts []collective.Option) (*Trial, error)
+	onStrided(e *Env, c *Case, b *spread, opts []collective.Option) (*Trial, error)
 }
 
 // view returns the elements that lie in b.

@@ -161,12 +161,15 @@ var (
 		{Name: "shared", Summary: "slices from runtime.Alloc", Prepare: onShared},
 		{Name: "handler", Summary: "the Data calls on a contiguous handler", Prepare: onHandler},
 		{Name: "strided", Summary: "the Data calls on every other element of an array", Prepare: onStrided},
+		{Name: "counted", Summary: "the uneven collectives, with the option Counts", Prepare: withCounts},
 		{Name: "objgroup", Summary: "an object group's allreduce, from the call to the handler", Prepare: onObjects},
 	}
 	Rivals = []*Way{
 		{Name: "mpi", Summary: "the MPI library that started the job, on contiguous memory", Prepare: byMPI},
+		{Name: "mpi-packing", Summary: "that library on every other element of an array, which it packs", Prepare: byPackingMPI},
 		{Name: "memcpy", Summary: "one rank copies the bytes once", Prepare: byMemcpy},
 		{Name: "link", Summary: "each rank copies the bytes that the previous rank has just written", Prepare: byLink},
+		{Name: "bare", Summary: "each rank copies its output straight from the inputs, which lie in shared memory", Prepare: byBareCopies},
 		{Name: "float-sum", Summary: "this library, on as many bytes of float with sum", Prepare: byFloatSum},
 	}
 )

@@ -1,6 +1,10 @@
 package subject
 
 import (
+	"bytes"
+	"slices"
+
+	"github.com/tutti/tutti/bench/internal/race"
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/datahandler"
@@ -14,13 +18,46 @@ func onHandler(e *Env, c *Case, opts []collective.Option) (*Trial, error) {
 }
 
 func onStrided(e *Env, c *Case, opts []collective.Option) (*Trial, error) {
-	wide, _ := Resource(e, "strided", func() (Buffers, func() error, error) { return newBuffers(stride * e.MaxBytes), nil, nil })
-	return c.Type.typed.onStrided(e, c, wide, opts)
+	return c.Type.typed.onStrided(e, c, newSpread(e, c), opts)
+}
+
+// spread is a case on every other element of two arrays.
+type spread struct {
+	*Case
+	arrays Buffers
+	// These have the gaps in them.
+	dst, src, tile []byte
+}
+
+func newSpread(e *Env, c *Case) *spread {
+	s, wide := &spread{Case: c}, *c
+	s.arrays, _ = Resource(e, "strided", func() (Buffers, func() error, error) { return newBuffers(stride * e.MaxBytes), nil, nil })
+	wide.Count *= stride
+	s.dst, s.src = s.arrays.Views(&wide)
+	for element := range slices.Chunk(c.Tile, c.Type.Size) {
+		s.tile = append(s.tile, bytes.Repeat(element, stride)...)
+	}
+	return s
+}
+
+// trial returns that of a loop which fills src with copies of tile.
+func (s *spread) trial(loop race.Loop) *Trial {
+	t := checked(s.Case, s.dst, loop)
+	if t.Wrong != nil {
+		t.Wrong = func() (int, error) {
+			output := make([]byte, 0, len(s.dst)/stride)
+			for element := range slices.Chunk(s.dst, stride*s.Type.Size) {
+				output = append(output, element[:s.Type.Size]...)
+			}
+			return s.Wrong(output), nil
+		}
+	}
+	return t
 }
 
 // onHandler uses a view rather than a Slice, which the library could recognise.
 func (typed[T]) onHandler(e *Env, c *Case, b Buffers, opts []collective.Option) (*Trial, error) {
-	_, dst, src, err := views[T](c, b, 1)
+	dst, src, err := views[T](c, b, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -32,8 +69,8 @@ func (typed[T]) onHandler(e *Env, c *Case, b Buffers, opts []collective.Option) 
 	return e.Reporting(c, e.HostTrial(c, dstBytes, srcBytes, call)), nil
 }
 
-func (typed[T]) onStrided(e *Env, c *Case, wide Buffers, opts []collective.Option) (*Trial, error) {
-	arrays, dst, src, err := views[T](c, wide, stride)
+func (typed[T]) onStrided(e *Env, c *Case, wide *spread, opts []collective.Option) (*Trial, error) {
+	dst, src, err := views[T](c, wide.arrays, stride)
 	if err != nil {
 		return nil, err
 	}
@@ -41,23 +78,20 @@ func (typed[T]) onStrided(e *Env, c *Case, wide Buffers, opts []collective.Optio
 	if err != nil {
 		return nil, err
 	}
-	b := e.Buffers()
-	plain := func(s Span) []T { return view[T](b[s.Array])[s.Start:s.End] }
-	load := func(s Span) error { arrays[s.Array].Unpack(s.Start, plain(s)); return nil }
-	store := func(s Span) error { arrays[s.Array].Pack(plain(s), s.Start); return nil }
-	return e.Reporting(c, e.StagedTrial(c, b, load, store, call)), nil
+	return e.Reporting(c, wide.trial(e.Loop(func() error { race.Fill(wide.src, wide.tile); return nil }, call))), nil
 }
 
 // views presents every step-th element of both buffers, and the case's parts of them.
-func views[T any](c *Case, b Buffers, step int) (arrays [2]*datahandler.View[T], dst, src datahandler.Handler[T], err error) {
+func views[T any](c *Case, b Buffers, step int) (dst, src datahandler.Handler[T], err error) {
+	var arrays [2]*datahandler.View[T]
 	for i := range arrays {
 		arrays[i], err = datahandler.NewStrided(view[T](b[i]), datahandler.RowMajor, []int{c.Bytes() / c.Type.Size}, []int{step})
 		if err != nil {
-			return arrays, nil, nil, err
+			return nil, nil, err
 		}
 	}
 	d, s := c.Spans()
-	return arrays, arrays[d.Array].Split(d.Start, d.End), arrays[s.Array].Split(s.Start, s.End), nil
+	return arrays[d.Array].Split(d.Start, d.End), arrays[s.Array].Split(s.Start, s.End), nil
 }
 
 // dataCall returns the Data form of the case's call.

@@ -2,9 +2,13 @@ package subject
 
 import (
 	"errors"
+	"slices"
+	"unsafe"
 
 	"github.com/tutti/tutti/bench/internal/hostmem"
 	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/internal/engine/machine"
+	"github.com/tutti/tutti/internal/kernel"
 )
 
 // plainCopy returns the case of moving c's bytes once, as the named subject does.
@@ -35,15 +39,60 @@ func byMemcpy(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
 	return e.HostTrial(moved, dst, src, func() error { copy(dst, src); return nil }), nil
 }
 
-// byLink times what no allreduce can avoid: each core fetches as many bytes as
-// the vector has from another core's cache. It stages, signals and adds nothing.
-func byLink(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
+// sharedInputs returns an array for each rank, which all can read.
+func sharedInputs(e *Env, c *Case) ([][]byte, error) {
 	const page = 4096
-	stride := (e.MaxBytes/page + 1) * page
-	region, err := e.Region("link", stride*c.Size)
+	each := (e.MaxBytes/page + 1) * page
+	region, err := e.Region("inputs", each*c.Size)
 	if errors.Is(err, hostmem.ErrApart) {
 		return nil, unsupported("%v", err)
 	} else if err != nil {
+		return nil, err
+	}
+	return slices.Collect(slices.Chunk(region.Bytes[:each*c.Size], each)), nil
+}
+
+// byBareCopies times what no call that moves data can avoid: each byte of output is copied
+// once, from where its rank has just written it. It stages and signals nothing.
+func byBareCopies(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
+	if c.Reduces || c.Kind == ActiveMessage || c.dst == none || c.InPlace && c.Placing != InPlaceOnly {
+		return nil, unsupported("bare copies stand for calls that move data, out of place")
+	}
+	inputs, err := sharedInputs(e, c)
+	if err != nil {
+		return nil, err
+	}
+	if c.src == oneOnPair { // one way of it
+		if c, err = plainCopy(c, "broadcast"); err != nil {
+			return nil, err
+		}
+		c.InPlace = true
+	}
+	dst, src := Buffers{inputs[c.Rank], e.Buffers()[1]}.Views(c)
+	var blocks [][]byte
+	for block := range c.blocks(c.dst) {
+		if o := c.origin(c, block); !c.InPlace || o.from != c.Rank {
+			blocks = append(blocks, inputs[o.from][o.block*c.blockBytes():][:c.blockBytes()])
+		}
+	}
+	move := kernel.Copy
+	if m := machine.OfGoroutines(c.Size); m.OutgrowsCache(len(dst)) {
+		move = kernel.Stream
+	}
+	return e.HostTrial(c, dst, src, func() error {
+		for i, block := range blocks {
+			move(unsafe.Pointer(unsafe.SliceData(dst[i*len(block):])), unsafe.Pointer(unsafe.SliceData(block)), len(block))
+		}
+		kernel.Fence()
+		return nil
+	}), nil
+}
+
+// byLink times what no allreduce can avoid: each core fetches as many bytes as
+// the vector has from another core's cache. It stages, signals and adds nothing.
+func byLink(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
+	inputs, err := sharedInputs(e, c)
+	if err != nil {
 		return nil, err
 	}
 	moved, err := plainCopy(c, "sendrecv")
@@ -51,7 +100,7 @@ func byLink(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
 		return nil, err
 	}
 	dst, _ := e.Buffers().Views(moved)
-	mine, theirs := region.Bytes[c.Rank*stride:][:len(dst)], region.Bytes[c.previous()*stride:][:len(dst)]
+	mine, theirs := inputs[c.Rank][:len(dst)], inputs[c.previous()][:len(dst)]
 	return e.HostTrial(moved, dst, mine, func() error { copy(dst, theirs); return nil }), nil
 }
 

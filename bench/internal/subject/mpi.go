@@ -13,7 +13,7 @@ import (
 // BeforeLaunch does what a rival needs before the ranks start. Open MPI is a
 // sixth faster on small calls at the thread level that a plain C program has.
 func (w *Way) BeforeLaunch() {
-	if w.Name == "mpi" {
+	if strings.HasPrefix(w.Name, "mpi") {
 		mpi.RequestSingleThread()
 	}
 }

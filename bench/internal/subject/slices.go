@@ -16,6 +16,13 @@ func onSlices(e *Env, c *Case, opts []collective.Option) (*Trial, error) {
 	return e.sliceTrial(c, e.Buffers(), opts), nil
 }
 
+func withCounts(e *Env, c *Case, opts []collective.Option) (*Trial, error) {
+	if c.Kind != Collective || !c.Collective.Uneven() {
+		return nil, unsupported("only the uneven collectives take counts")
+	}
+	return onSlices(e, c, append(slices.Clip(opts), collective.Counts(slices.Repeat([]int{c.Count}, c.Size))))
+}
+
 func onShared(e *Env, c *Case, opts []collective.Option) (*Trial, error) {
 	if c.Kind == ActiveMessage {
 		return nil, unsupported("%s takes no buffers", c.Name)

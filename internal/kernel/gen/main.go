@@ -53,6 +53,7 @@ func main() {
 		}
 	}
 	emitCopies()
+	emitStrided()
 	build.Generate()
 
 	source, err := format.Source(fmt.Appendf(nil, listing, &rows, &stubs))
@@ -77,6 +78,8 @@ func prefetchForWrite(line unsafe.Pointer)
 func refillLines(dst, src, next unsafe.Pointer, bytes int)
 func refillStreaming(dst, src, next unsafe.Pointer, bytes int)
 func storeFence()
+func compressLanes(dst, src unsafe.Pointer, dstMask, srcMask, dstStep, srcStep, turns int)
+func expandLanes(dst, src unsafe.Pointer, dstMask, srcMask, dstStep, srcStep, turns int)
 func repMove(dst, src unsafe.Pointer, bytes int)
 func streamLines(dst, src unsafe.Pointer, bytes int)
 %s`

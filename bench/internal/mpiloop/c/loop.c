@@ -23,7 +23,7 @@ struct slot {
 };
 
 struct job {
-	struct call calls[2], barrier, progress;
+	struct call calls[3], barrier, progress;
 	word steps;
 	char *input, *tile;
 	word input_bytes, tile_bytes;
@@ -106,7 +106,7 @@ static int nothing(word a, word b, word c, word d, word e, word f, word g, word 
 
 int tutti_idle(const struct job *j, word batch, double *ns, word iterations) {
 	struct job idle = *j;
-	idle.calls[0].fn = idle.calls[1].fn = nothing;
+	idle.calls[0].fn = idle.calls[1].fn = idle.calls[2].fn = nothing;
 	for (word i = 0; i < iterations; i++)
 		time_calls(&idle, 0, batch, &ns[i]);
 	return 0;
