@@ -69,26 +69,28 @@ func (m *Memory) Run(i, n, size int) (unsafe.Pointer, int) {
 
 // Read copies n elements, from element i on, to dst; past the caches if stream is set.
 func (m *Memory) Read(dst unsafe.Pointer, i, n, size int, stream bool) {
-	for done := 0; done < n; {
-		at, length := m.Run(i+done, n-done, size)
-		if to := unsafe.Add(dst, done*size); at != nil {
-			moveOrStream(to, at, length*size, stream)
-		} else {
-			m.Scattered.Pack(to, i+done, length)
-		}
-		done += length
-	}
+	m.exchange(dst, i, n, size, stream, false)
 }
 
 // Write copies n elements from src over those from element i on, past the caches if
 // stream is set.
 func (m *Memory) Write(src unsafe.Pointer, i, n, size int, stream bool) {
+	m.exchange(src, i, n, size, stream, true)
+}
+
+// exchange copies between the container and a run, into the container if inward is set.
+func (m *Memory) exchange(run unsafe.Pointer, i, n, size int, stream, inward bool) {
 	for done := 0; done < n; {
 		at, length := m.Run(i+done, n-done, size)
-		if from := unsafe.Add(src, done*size); at != nil {
-			moveOrStream(at, from, length*size, stream)
-		} else {
-			m.Scattered.Unpack(from, i+done, length)
+		switch other := unsafe.Add(run, done*size); {
+		case at != nil && inward:
+			moveOrStream(at, other, length*size, stream)
+		case at != nil:
+			moveOrStream(other, at, length*size, stream)
+		case inward:
+			m.Scattered.Unpack(other, i+done, length)
+		default:
+			m.Scattered.Pack(other, i+done, length)
 		}
 		done += length
 	}
