@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/andybalholm/brotli"
@@ -56,6 +57,14 @@ func (e entity) key() (k key, ok bool) {
 	return key{}, false
 }
 
+// rank returns the highest that the entity names: its home, or the rank that it is.
+func (e entity) rank() int {
+	if e.Type == "node" && e.ID != nil {
+		return max(e.Home, int(min(*e.ID, math.MaxInt32)))
+	}
+	return e.Home
+}
+
 type task struct {
 	key    key
 	time   float64
@@ -71,7 +80,6 @@ type phase struct {
 	id    int
 	tasks []task
 	edges []edge
-	named int // the highest rank that it names as a home
 }
 
 type metadata struct {
@@ -102,6 +110,7 @@ func (m metadata) repeats(id int) bool {
 // file is what is kept of one rank's file.
 type file struct {
 	metadata metadata
+	named    int    // the highest rank that any of its phases names
 	ids      []int  // of all its phases
 	phase    *phase // the wanted one, or nil
 }
@@ -129,6 +138,7 @@ type decoder struct {
 	json   *json.Decoder
 	meter  *meter // is refilled for each piece
 	limits limits
+	named  int
 }
 
 // decode reads a plain or compressed file, and keeps one phase, which may be First.
@@ -150,7 +160,7 @@ func decode(r io.Reader, want int, l limits) (file, error) {
 		form = "it is neither JSON nor a load file compressed with brotli"
 	}
 	m := &meter{Reader: r, full: limitError{"it has a value of over %d bytes", l.value}}
-	f, err := (&decoder{json.NewDecoder(m), m, l}).file(want)
+	f, err := (&decoder{json: json.NewDecoder(m), meter: m, limits: l}).file(want)
 	switch {
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return f, errors.New("it is truncated")
@@ -184,7 +194,7 @@ func (d *decoder) file(want int) (f file, err error) {
 		}
 		return d.skip()
 	})
-	if err != nil {
+	if f.named = d.named; err != nil {
 		return f, err
 	}
 	if _, err := d.token(); err == nil {
@@ -239,6 +249,7 @@ func (d *decoder) phase(f *file, want int) error {
 func (d *decoder) task(p *phase) error {
 	var t struct {
 		Entity entity
+		Node   int
 		Time   *float64
 	}
 	if err := d.value(&t); err != nil {
@@ -253,7 +264,7 @@ func (d *decoder) task(p *phase) error {
 	case !placement.IsAmount(*t.Time):
 		return invalid("task %d has the time %v", k.id, *t.Time)
 	}
-	p.named = max(p.named, t.Entity.Home)
+	d.named = max(d.named, t.Entity.rank(), t.Node)
 	p.tasks = append(p.tasks, task{k, *t.Time, t.Entity.Migratable != nil && !*t.Entity.Migratable})
 	return d.limits.checkRecords(len(p.tasks) + len(p.edges))
 }
@@ -275,7 +286,7 @@ func (d *decoder) edge(p *phase) error {
 	if !sender || !receiver {
 		return invalid("an end of a communication has neither an id nor a seq_id")
 	}
-	p.named = max(p.named, e.From.Home, e.To.Home)
+	d.named = max(d.named, e.From.rank(), e.To.rank())
 	if e.From.Type != "node" && e.To.Type != "node" {
 		p.edges = append(p.edges, edge{from, to, e.Bytes, e.Messages})
 	}

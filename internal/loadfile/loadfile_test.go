@@ -118,11 +118,25 @@ func TestVTsLastRankIsMissed(t *testing.T) {
 	for _, text := range []string{
 		`{"phases":[{"id":0,"tasks":[{"entity":{"id":1,"home":1},"time":1}]}]}`,
 		`{"phases":[{"id":0,"communications":[{"from":{"id":1},"to":{"id":2,"home":1}}]}]}`,
+		`{"phases":[{"id":0},{"id":1,"tasks":[{"entity":{"id":1,"home":1},"time":1}]}]}`,
+		`{"phases":[{"id":0,"tasks":[{"entity":{"id":1},"node":1,"time":1}]}]}`,
+		`{"phases":[{"id":0,"communications":[{"from":{"id":7},"to":{"type":"node","id":1}}]}]}`,
 		`{"phases":[{"id":0}],"metadata":{"shared_node":{"size":2,"num_nodes":1}}}`,
 		`{"phases":[{"id":0}],"metadata":{"shared_node":{"size":1,"num_nodes":2}}}`,
 	} {
 		_, err := Read(store(t, text), First)
 		assert.Regexp(t, `rank 1 is missing: .*data\.1\.json`, err, text)
+	}
+}
+
+func TestAFileBesideTheOthersIsMissed(t *testing.T) {
+	const empty = `{"phases":[{"id":0}]}`
+	_, err := Read(store(t, empty, empty, empty)[:2], First)
+	assert.Regexp(t, `rank 2 is missing, yet .*data\.2\.json lies beside`, err)
+
+	for _, whole := range []string{`"shared_node":{"size":1,"num_nodes":1}`, `"attributes":{"tutti_ranks":1}`} {
+		_, err = Read(store(t, `{"phases":[{"id":0}],"metadata":{`+whole+`}}`, empty)[:1], First)
+		assert.NoError(t, err, "the other file is left over from a larger job")
 	}
 }
 

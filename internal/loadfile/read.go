@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -95,7 +96,8 @@ func List(phases []int) string {
 }
 
 // checkRanks requires one file for each rank. vt does not record how many there are,
-// so the lack of the last shows only if a task has its home there, or a host is short of ranks.
+// so the lack of the last shows only if a file names it, a host is short of ranks, or its file
+// lies beside the others.
 func checkRanks(files []rankFile) error {
 	onHost := map[int]int{}
 	for rank, f := range files {
@@ -111,11 +113,46 @@ func checkRanks(files []rankFile) error {
 	}
 	for _, f := range files {
 		ranks, node := f.metadata.Attributes.Ranks, f.metadata.SharedNode
-		if ranks > len(files) || f.phase.named >= len(files) || node != nil && (onHost[node.ID] < node.Size || len(onHost) < node.Hosts) {
+		if ranks > len(files) || f.named >= len(files) || node != nil && (onHost[node.ID] < node.Size || len(onHost) < node.Hosts) {
 			return missing(len(files), f)
 		}
 		if ranks > 0 && ranks < len(files) {
 			return fmt.Errorf("%s is from a job of %d ranks, so %s is from another", f.path, ranks, files[ranks].path)
+		}
+	}
+	if last := files[len(files)-1]; last.metadata.Attributes.Ranks == 0 && !wholeHosts(files, onHost) {
+		return checkSiblings(last)
+	}
+	return nil
+}
+
+// wholeHosts reports whether the files, of which no host is short, say how many hosts there are.
+// A further file is then left over from a larger job.
+func wholeHosts(files []rankFile, onHost map[int]int) bool {
+	return !slices.ContainsFunc(files, func(f rankFile) bool {
+		node := f.metadata.SharedNode
+		return node == nil || node.Hosts != len(onHost) || node.Size != onHost[node.ID]
+	})
+}
+
+// checkSiblings looks beside the last rank's file for that of a higher rank.
+func checkSiblings(last rankFile) error {
+	dir, name := filepath.Split(last.path)
+	own := fileName.FindStringSubmatch(name)
+	if own == nil {
+		return nil
+	}
+	// A name's number need not be the rank, which the metadata may give.
+	number, _ := strconv.Atoi(own[2])
+	entries, _ := os.ReadDir(cmp.Or(dir, ".")) // a folder that cannot be listed shows nothing
+	for _, entry := range entries {
+		parts := fileName.FindStringSubmatch(entry.Name())
+		if parts == nil || parts[1] != own[1] || number != last.rank {
+			continue
+		}
+		if rank, _ := strconv.Atoi(parts[2]); rank > last.rank {
+			return fmt.Errorf("the file of rank %d is missing, yet %s lies beside the others: give all, or move it away if it is another job's",
+				last.rank+1, dir+entry.Name())
 		}
 	}
 	return nil
