@@ -4,6 +4,7 @@
 package census
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"runtime/pprof"
@@ -33,13 +34,14 @@ const (
 // Owner identifies a rank among those of all Runs in the process.
 type Owner struct {
 	Run  string `json:"tutti.run"`
-	Rank int    `json:"rank,string"`
+	Rank int    `json:"tutti.rank,string"`
 }
 
 // Label marks the calling goroutine, and so all that it starts, as o's. The context that
 // it returns has the labels too, for pprof.Do to keep.
 func (o Owner) Label(ctx context.Context) context.Context {
-	ctx = pprof.WithLabels(ctx, pprof.Labels("tutti.run", o.Run, "rank", strconv.Itoa(o.Rank)))
+	rank := strconv.Itoa(o.Rank) // "rank" is for people, and a program may set it anew
+	ctx = pprof.WithLabels(ctx, pprof.Labels("tutti.run", o.Run, "tutti.rank", rank, "rank", rank))
 	pprof.SetGoroutineLabels(ctx)
 	return ctx
 }
@@ -61,12 +63,10 @@ func (f Finding) or(other Finding) Finding {
 // Census is what the process's goroutines were doing at one moment.
 type Census struct {
 	edition uint64
-	ranks   map[Owner]Finding
-	runs    map[string]Finding // that of goroutines without labels is under ""
-	// woken says that some goroutine, which may look Dependent, was ready to run.
-	woken bool
-	// timedHandler says that some handler may be receiving from a timer.
-	timedHandler bool
+	ranks   map[Owner]Finding // that of goroutines without labels is under the zero Owner
+	// anyone is the finding among all goroutines, a moment later. It is taken only if some wait
+	// for others, since the profile does not show whether those have been woken.
+	anyone Finding
 }
 
 var (
@@ -92,7 +92,7 @@ func After(edition uint64) *Census {
 }
 
 func take(edition uint64) *Census {
-	c := &Census{edition: edition, ranks: map[Owner]Finding{}, runs: map[string]Finding{}}
+	c := &Census{edition: edition, ranks: map[Owner]Finding{}}
 	var profile strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder takes everything
 	type kind struct {
@@ -109,12 +109,14 @@ func take(edition uint64) *Census {
 			f = Finding{s.state(k.ofRank), s.site()}
 			known[k] = f
 		}
-		c.ranks[owner], c.runs[owner.Run] = c.ranks[owner].or(f), c.runs[owner.Run].or(f)
+		if !k.ofRank {
+			owner = Owner{}
+		}
+		c.ranks[owner] = c.ranks[owner].or(f)
 		dependent = dependent || f.State == Dependent || f.State == InHandler
 	}
 	if dependent {
-		all := takeTracebacks()
-		c.woken, c.timedHandler = all.anyWoken(), !all.handlersAwaitChildren()
+		c.anyone = takeTracebacks().finding()
 	}
 	return c
 }
@@ -142,23 +144,12 @@ func parseCallers(text string) (callers []uintptr) {
 func (c *Census) Of(o Owner) Finding { return c.ranks[o] }
 
 // Could returns the finding among all goroutines that could act for a rank: its own, and
-// those of no rank, which may have been handed its communicator. Those that a Dependent
-// one may be waiting for count too, but for the other ranks of its Run.
+// those of no rank, which may have been handed its communicator. A Dependent one may be
+// waiting for any goroutine, so then all count.
 func (c *Census) Could(o Owner) Finding {
-	f := c.ranks[o].or(c.runs[""])
-	if f.State != Dependent && f.State != InHandler {
-		return f
-	}
-	for run, other := range c.runs {
-		if run != o.Run && other.State >= Blocked {
-			f = f.or(other)
-		}
-	}
-	if c.timedHandler {
-		f.State = max(f.State, Blocked)
-	}
-	if c.woken {
-		f.State = Acting
+	f := c.ranks[o].or(c.ranks[Owner{}])
+	if (f.State == Dependent || f.State == InHandler) && c.anyone.State >= Blocked {
+		return Finding{c.anyone.State, cmp.Or(c.anyone.Site, f.Site)}
 	}
 	return f
 }

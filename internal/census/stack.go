@@ -22,6 +22,9 @@ const (
 	runRanks    = module + "runtime.Run"
 	runBubble   = "internal/synctest.Run"
 	runTest     = "testing.tRunner"
+	exit        = "runtime.goexit"
+	// startTask is all that shows of a function given to a WaitGroup, until it has begun.
+	startTask = "sync.(*WaitGroup).Go.func1"
 )
 
 // stack is a goroutine's calls, innermost first.
@@ -77,15 +80,23 @@ func (s stack) site() string {
 // of runtime.Callers there. It is "" for a call of the library's own.
 func Site(callers []uintptr) string { return stackOf(callers).site() }
 
+// inSync reports whether the goroutine waits on one of package sync's types. The runtime's own
+// semaphores do not count: one that starts a collection waits there for the census itself.
+func (s stack) inSync() bool {
+	return slices.ContainsFunc(s, func(f runtime.Frame) bool {
+		return hasPrefix(f.Function, "sync.runtime_Semacquire", "internal/sync.runtime_Semacquire", "sync.runtime_notifyListWait")
+	})
+}
+
 // state says what the goroutine can do. ofRank says that it carries a rank's labels.
 func (s stack) state(ofRank bool) State {
 	// A deep stack is cut short, and so lacks its beginning.
-	whole := len(s) > 1 && s[len(s)-1].Function == "runtime.goexit"
+	whole := len(s) > 1 && s[len(s)-1].Function == exit
 	innermost := slices.IndexFunc(s, func(f runtime.Frame) bool { return !inGo(f) })
 	receiving := s.has("runtime.chanrecv")
 	blocked := receiving || s.has("runtime.selectgo")
 	switch {
-	case whole && innermost < 0 && (!ofRank || blocked && s.has("os/signal.NotifyContext.func1")):
+	case whole && innermost < 0 && !s.has(startTask) && (!ofRank || blocked && s.has("os/signal.NotifyContext.func1")):
 		return Waiting
 	case innermost < 0:
 		return Acting
@@ -101,7 +112,7 @@ func (s stack) state(ofRank bool) State {
 		return InHandler
 	case blocked:
 		return Blocked
-	case s.has("runtime.semacquire1"), s.has("sync.runtime_notifyListWait"), s.has("runtime.chansend"), s.has("runtime.block"):
+	case s.inSync(), s.has("runtime.chansend"), s.has("runtime.block"):
 		return Dependent
 	default:
 		return Acting

@@ -3,6 +3,8 @@ package census
 import (
 	"regexp"
 	"runtime"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -24,18 +26,55 @@ func header(traceback string) string {
 	return line
 }
 
-// atLibraryLock matches a goroutine that waits for one of the library's own mutexes.
+// atLibraryLock matches a goroutine that waits for one of the library's own mutexes, which the
+// census's taker may hold.
 var atLibraryLock = regexp.MustCompile(`^.*\[sync\.Mutex\.Lock.*\n(?:(?:internal/|sync\.|runtime\.|\t).*\n)*` + regexp.QuoteMeta(module+"internal/"))
 
-// anyWoken reports whether a goroutine outside the library's waits is ready to run, or has
-// run since the profile as far as a lock that the census's taker may hold.
-func (all tracebacks) anyWoken() bool {
+// finding returns the goroutine that can do most. It trusts nothing that the profile has shown:
+// since then a goroutine may have been woken, and have gone on to anything.
+func (all tracebacks) finding() (most Finding) {
 	for _, t := range all[1:] { // the first is the caller
-		if (strings.Contains(header(t), "[runn") || atLibraryLock.MatchString(t)) && !strings.Contains(t, waitLoop) {
-			return true
+		if strings.Contains(t, waitLoop) && !strings.Contains(t, selfEnding) {
+			continue
 		}
+		s := parseStack(t)
+		f := Finding{s.state(false), s.site()}
+		if strings.Contains(header(t), "[runn") || atLibraryLock.MatchString(t) {
+			f.State = Acting
+		}
+		most = most.or(f)
 	}
-	return false
+	if !all.handlersAwaitChildren() {
+		most = most.or(Finding{State: Blocked})
+	}
+	return most
+}
+
+// parkedIn gives the runtime's function, which a traceback hides, by how its header begins.
+var parkedIn = [][2]string{
+	{"chan receive", "runtime.chanrecv"},
+	{"chan send", "runtime.chansend"},
+	{"select (no cases)", "runtime.block"},
+	{"select", "runtime.selectgo"},
+}
+
+var frame = regexp.MustCompile(`(?m)^(\S+)\(.*\)\n\t(.*):(\d+)`)
+
+// parseStack returns the stack that a profile would have.
+func parseStack(traceback string) (s stack) {
+	_, reason, _ := strings.Cut(header(traceback), " [")
+	if i := slices.IndexFunc(parkedIn, func(p [2]string) bool { return strings.HasPrefix(reason, p[0]) }); i >= 0 {
+		s = append(s, runtime.Frame{Function: parkedIn[i][1]})
+	}
+	own, _, _ := strings.Cut(traceback, "\ncreated by ")
+	for _, m := range frame.FindAllStringSubmatch(own, -1) {
+		line, _ := strconv.Atoi(m[3])
+		s = append(s, runtime.Frame{Function: m[1], File: m[2], Line: line})
+	}
+	if !s.has(exit) {
+		s = append(s, runtime.Frame{Function: exit})
+	}
+	return s
 }
 
 var creator = regexp.MustCompile(`\ncreated by (\S+) in (goroutine \d+)\n`)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/internal/census"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/ranktest"
 	"github.com/tutti/tutti/runtime"
@@ -91,4 +92,37 @@ func TestACycleOfLongSendsIsBrokenByOneRank(t *testing.T) {
 		})
 		require.EqualValues(t, 1, holders.Load())
 	})
+}
+
+// endedByCensus is a context whose canceller has just returned when the next census looks for it.
+type endedByCensus struct {
+	context.Context
+	edition uint64
+}
+
+func (c endedByCensus) Err() error {
+	if census.Edition() > c.edition {
+		return context.Canceled
+	}
+	return c.Context.Err()
+}
+
+func TestAWaitThatEndsDuringTheCensusIsNoDeadlock(t *testing.T) {
+	for cancelled := range 2 {
+		synctest.Test(t, func(t *testing.T) {
+			edition := census.Edition()
+			err := runtime.Run(context.Background(), func(ctx context.Context, c *runtime.Comm) error {
+				other := 1 - c.Rank()
+				if c.Rank() != cancelled {
+					_, err := runtime.Recv(ctx, c, other, 0, []int{0})
+					return err
+				}
+				_, err := runtime.Recv(endedByCensus{ctx, edition}, c, other, 0, []int{0})
+				require.ErrorIs(t, err, runtime.ErrCancelled)
+				time.Sleep(time.Second)
+				return runtime.Send(ctx, c, other, 0, []int{0})
+			}, runtime.Ranks(2))
+			require.NoError(t, err)
+		})
+	}
 }

@@ -70,11 +70,15 @@ func (d *Desk) answerPoll(p *diagnose.Poll) *diagnose.Report {
 		r.Anyone = r.Anyone || d.dependent
 		return r
 	}
-	r.Sent, r.Arrived = d.Network.AllFrames(p.Counts)
-	if r.Stall == diagnose.Moving {
+	var f census.Finding
+	if r.Stall != diagnose.Moving {
+		f = census.After(d.edition).Could(d.Owner)
+		// Ending a context needs no lock, so a goroutine may have done that and gone meanwhile.
+		r = d.report(d.Loop.Waits(d.Loop.Now()))
+	}
+	if r.Sent, r.Arrived = d.Network.AllFrames(p.Counts); r.Stall == diagnose.Moving {
 		return r
 	}
-	f := census.After(d.edition).Could(d.Owner)
 	reason := "has a goroutine that could still act"
 	if f.Site != "" {
 		reason += ", at " + f.Site
