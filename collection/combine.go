@@ -172,13 +172,12 @@ func (n *node[I, E]) resultFor(s *roaming.Slot[I, resident[E]], l *roaming.Lette
 	if notes == nil { // it was inserted later
 		return nil, false
 	}
-	i := slices.IndexFunc(notes.Awaited, func(a turns) bool { return a.turn == t })
-	if i < 0 {
+	own := notes.Awaited.of(t.stream)
+	if own.empty() || own.turn != t {
 		return nil, false
 	}
-	if notes.Awaited[i].Number++; notes.Awaited[i].Number == notes.Awaited[i].End {
-		notes.Awaited = slices.Delete(notes.Awaited, i, i+1)
-	}
+	own.Number++
+	notes.Awaited.set(own)
 	s.Value.tidy()
 	message, whom := l.Payload[resultHeader:], l.Payload[resultHeader-1]
 	if whom != resultForOne {

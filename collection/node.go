@@ -87,16 +87,9 @@ type resident[E any] struct {
 
 // notes travel with an element.
 type notes struct {
-	// Awaited are the reductions that it has contributed to, and whose results it has yet to get.
-	Awaited []turns
+	Awaited awaited
 	// Traffic is what it has sent since the last Balance, by the hash of the receiver's index.
 	Traffic map[uint64]traffic
-}
-
-// turns are those of a stream from Number up to, but without, End.
-type turns struct {
-	turn
-	End uint64
 }
 
 type traffic struct{ Bytes, Messages float64 }
@@ -109,7 +102,7 @@ func (r *resident[E]) note() *notes {
 }
 
 func (r *resident[E]) tidy() {
-	if r.notes != nil && len(r.notes.Awaited)+len(r.notes.Traffic) == 0 {
+	if r.notes != nil && r.notes.Awaited.empty() && len(r.notes.Traffic) == 0 {
 		r.notes = nil
 	}
 }

@@ -192,11 +192,8 @@ func (n *node[I, E]) contribute(epoch *active.Epoch, call string, from I, t turn
 		return n.refuse(call, fmt.Errorf("element %v of collection %q is not on this rank", from, n.name))
 	}
 	notes := s.Value.note()
-	t.Number = n.started[t.stream]
-	earlier := slices.IndexFunc(notes.Awaited, func(a turns) bool { return a.stream == t.stream })
-	if earlier >= 0 {
-		t.Number = max(t.Number, notes.Awaited[earlier].End)
-	}
+	earlier := notes.Awaited.of(t.stream)
+	t.Number = max(n.started[t.stream], earlier.End)
 	entry := count[I]{turn: t, Spec: own.spec, Inputs: 1, Live: 1, Holder: n.rank, Target: from == own.spec.To}
 	sum := n.partials[t]
 	if sum != nil && sum.spec != own.spec {
@@ -204,11 +201,10 @@ func (n *node[I, E]) contribute(epoch *active.Epoch, call string, from I, t turn
 		epoch.Fail(err)
 		return err.In(call)
 	}
-	if earlier >= 0 {
-		notes.Awaited[earlier].End = t.Number + 1
-	} else {
-		notes.Awaited = append(notes.Awaited, turns{t, t.Number + 1})
+	if earlier.empty() {
+		earlier.turn = t
 	}
+	notes.Awaited.set(turns{earlier.turn, t.Number + 1})
 	if sum == nil {
 		sum, entry.Ranks = new(*own), 1
 		put(&n.partials, t, sum)

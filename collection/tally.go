@@ -126,7 +126,7 @@ func (n *node[I, E]) report(epoch *active.Epoch) *report[I] {
 func (n *node[I, E]) withdraw(epoch *active.Epoch, gone *resident[E]) {
 	r := n.report(epoch)
 	if r.Elements--; gone.notes != nil {
-		for _, t := range gone.notes.Awaited {
+		for t := range gone.notes.Awaited.all() {
 			for ; t.Number < t.End; t.Number++ {
 				n.enterCount(epoch, &r.Counts, count[I]{turn: t.turn, Live: -1})
 			}

@@ -6,6 +6,8 @@
 package coll
 
 import (
+	"slices"
+
 	"github.com/tutti/tutti/internal/engine/link"
 	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/progress"
@@ -23,6 +25,7 @@ type Executor struct {
 	goroutines bool
 
 	runnable fifo.Queue[*Op] // have work that no arriving frame will prompt
+	lines    []line          // of the ops that lack room
 	turns    uint64          // counts the ops started
 	fastWork []byte          // the Work of Repeat
 	bounce   []byte
@@ -42,24 +45,23 @@ func NewExecutor(loop *progress.Loop, network *link.Network, goroutines bool) *E
 func (x *Executor) Paths() Paths { return x.paths }
 
 // Runnable reports whether any op waits for Advance.
-func (x *Executor) Runnable() bool { return x.runnable.Len() > 0 }
+func (x *Executor) Runnable() bool { return x.runnable.Len()+len(x.lines) > 0 }
 
 // Requeue has the next Advance resume o.
 func (x *Executor) Requeue(o *Op) {
-	x.awaitRoom(o)
+	x.retry(o)
 	x.loop.Wake()
 }
 
-// awaitRoom is Requeue for an op that can go on only once a peer has taken a frame.
-func (x *Executor) awaitRoom(o *Op) {
+// retry is Requeue for an op that can go on only once a peer has done something.
+func (x *Executor) retry(o *Op) {
 	if !o.queued {
 		o.queued = true
 		x.runnable.Push(o)
 	}
 }
 
-// Advance resumes ops in turn. Thousands may be waiting for room in one ring, so only a
-// thorough sweep tries them all.
+// Advance resumes ops in turn. Only a thorough sweep tries them all.
 func (x *Executor) Advance(effort progress.Effort) {
 	turns := x.runnable.Len()
 	if effort != progress.Thorough {
@@ -74,4 +76,48 @@ func (x *Executor) Advance(effort progress.Effort) {
 		o.queued = false
 		o.Advance(0)
 	}
+	for i := 0; i < len(x.lines); i++ { // there may be more meanwhile
+		if x.admit(x.lines[i], effort) {
+			x.lines, i = slices.Delete(x.lines, i, i+1), i-1
+		}
+	}
+}
+
+// line is the ops that wait for a peer to take a frame, oldest first.
+type line struct {
+	peer *link.Peer
+	ops  *fifo.Queue[*Op]
+}
+
+// awaitRoom puts an op in the peer's line. One that is in another line is retried instead.
+func (x *Executor) awaitRoom(o *Op, p *link.Peer) {
+	if o.line != nil {
+		if o.line != p {
+			x.retry(o)
+		}
+		return
+	}
+	i := slices.IndexFunc(x.lines, func(l line) bool { return l.peer == p })
+	if i < 0 {
+		i, x.lines = len(x.lines), append(x.lines, line{p, new(fifo.Queue[*Op])})
+	}
+	o.line = p
+	x.lines[i].ops.Push(o)
+}
+
+// admit resumes the ops of a line, and reports whether none is left. Thousands may be waiting,
+// so it stops at the first that still lacks room.
+func (x *Executor) admit(l line, effort progress.Effort) bool {
+	for turns := l.ops.Len(); turns > 0 && l.ops.Len() > 0; turns-- {
+		o := l.ops.Pop()
+		if effort == progress.Unattended && o.foreign && !o.done {
+			l.ops.Push(o)
+			break
+		}
+		o.line = nil
+		if o.Advance(0); o.line == l.peer {
+			break
+		}
+	}
+	return l.ops.Len() == 0
 }

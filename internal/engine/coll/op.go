@@ -41,6 +41,8 @@ type Op struct {
 	done     bool
 	complete bool // done, and not by being abandoned
 	queued   bool // in Executor.runnable
+	// line, unless nil, is the peer in whose line it waits.
+	line *link.Peer
 	// abandoned is the error of an op that this rank gave up.
 	abandoned *fault.Error
 
@@ -118,7 +120,7 @@ func (o *Op) Poll() bool {
 }
 
 // Queued reports whether the executor still refers to the op.
-func (o *Op) Queued() bool { return o.queued }
+func (o *Op) Queued() bool { return o.queued || o.line != nil }
 
 // Err returns why an op that is Ready did not complete, if so.
 func (o *Op) Err() *fault.Error {
@@ -166,8 +168,10 @@ func (o *Op) walk() {
 			blocked = !moved && len(o.detached) == 0
 		}
 		if !moved {
-			if blocked {
-				x.awaitRoom(o)
+			if blocked && o.send < len(seg.sends) {
+				x.awaitRoom(o, seg.sends[o.send].peer)
+			} else if blocked {
+				x.retry(o)
 			}
 			break
 		}

@@ -42,7 +42,13 @@ type Desk struct {
 	dependent bool
 	// verdict has yet to be carried out.
 	verdict *diagnose.Verdict
+	// restUntil is the earliest time of the next look.
+	restUntil time.Duration
 }
+
+// restFactor is how many times longer a rank rests than it took to describe its waits. That
+// takes time in proportion to the work under way, so a fixed pace would make the whole quadratic.
+const restFactor = 16
 
 // New returns a desk that logs the waits that last longer than warnAfter.
 func New(p Parts, warnAfter time.Duration) *Desk {
@@ -78,10 +84,12 @@ func (d *Desk) Look(now, quiet time.Duration) {
 		first = diagnose.RoomAfter
 	}
 	q.Stretch = d.Loop.Stretch()
-	if d.verdict == nil && (quiet < min(first*q.Stretch, q.WarnAfter) || !q.Due(now)) || !d.Loop.Usable() {
+	if d.verdict == nil && (quiet < min(first*q.Stretch, q.WarnAfter) || now < d.restUntil || !q.Due(now)) || !d.Loop.Usable() {
 		return
 	}
+	began := d.Loop.Now()
 	waits, entries := d.Loop.Waits(now)
+	d.restUntil = now + min(restFactor*(d.Loop.Now()-began), q.WarnAfter/64)
 	d.searchDeadlock(now, waits)
 	if v := d.verdict; v != nil {
 		d.verdict = nil
