@@ -31,7 +31,7 @@ import (
 // Proxy stands for all elements of a collection, whose indices have type I. It is cheap
 // to copy, and can travel inside a message or an element to any rank of the collection.
 type Proxy[I comparable, E any] struct {
-	// ref.Target is a *node[I, E]; the codec knows a Ref and sets it on arrival.
+	// ref.Object() is a *node[I, E]; the codec knows a Ref and sets it on arrival.
 	ref codec.Ref
 }
 
@@ -79,26 +79,32 @@ func (n *node[I, E]) proxy() Proxy[I, E] {
 }
 
 func (p Proxy[I, E]) node(call string) (*node[I, E], error) {
-	if p.ref.Target == nil {
-		return nil, fault.New(fault.ErrArgument, call, nil, "the %v is zero, or its collection is destroyed or has no part on this rank", reflect.TypeFor[Proxy[I, E]]())
+	if n := p.ref.Object(); n != nil {
+		return (*node[I, E])(n), nil
 	}
-	return (*node[I, E])(p.ref.Target), nil
+	if err := p.ref.Unresolved(); err != nil {
+		return nil, fault.New(fault.ErrArgument, call, nil, "%v", err)
+	}
+	return nil, fault.New(fault.ErrArgument, call, nil, "the %v is zero, or its collection is destroyed or has no part on this rank", reflect.TypeFor[Proxy[I, E]]())
 }
 
 // Comm returns the communicator in which the collection's ranks count, or nil for a zero proxy.
 func (p Proxy[I, E]) Comm() *runtime.Comm {
-	if p.ref.Target == nil {
-		return nil
+	if n := p.ref.Object(); n != nil {
+		return (*node[I, E])(n).comm
 	}
-	return (*node[I, E])(p.ref.Target).comm
+	return nil
 }
 
 // Local yields the elements now on this rank, in no particular order. If the loop runs
-// handlers, it skips the elements that have left meanwhile.
+// handlers, it skips the elements that have left meanwhile. It panics for a proxy from a
+// checkpoint whose collection is not there, which must not pass for an empty one.
 func (p Proxy[I, E]) Local() iter.Seq2[I, *E] {
 	return func(yield func(I, *E) bool) {
 		n, err := p.node("Local")
-		if err != nil {
+		if err != nil && p.ref.Unresolved() != nil {
+			panic(err)
+		} else if err != nil {
 			return
 		}
 		for _, s := range n.slots() {

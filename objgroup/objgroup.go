@@ -35,7 +35,7 @@ const nameLimit = 1024
 // Proxy stands for all objects of a group. It is cheap to copy, and can travel
 // inside a message to any rank of the group.
 type Proxy[O any] struct {
-	// ref.Target is a *group[O]; the codec knows a Ref and sets it on arrival.
+	// ref.Object() is a *group[O]; the codec knows a Ref and sets it on arrival.
 	ref codec.Ref
 }
 
@@ -101,11 +101,14 @@ func (g *group[O]) check(opts []Option) error {
 }
 
 func (p Proxy[O]) group(call string) (*group[O], error) {
-	if p.ref.Target == nil {
-		return nil, fault.New(fault.ErrArgument, call, nil,
-			"the %v is zero, or its group is destroyed or has no object on this rank", reflect.TypeFor[Proxy[O]]())
+	if g := p.ref.Object(); g != nil {
+		return (*group[O])(g), nil
 	}
-	return (*group[O])(p.ref.Target), nil
+	if err := p.ref.Unresolved(); err != nil {
+		return nil, fault.New(fault.ErrArgument, call, nil, "%v", err)
+	}
+	return nil, fault.New(fault.ErrArgument, call, nil,
+		"the %v is zero, or its group is destroyed or has no object on this rank", reflect.TypeFor[Proxy[O]]())
 }
 
 func (g *group[O]) refuse(call string, cause error) error {
@@ -114,19 +117,19 @@ func (g *group[O]) refuse(call string, cause error) error {
 
 // Local returns this rank's object, or nil if it has none.
 func (p Proxy[O]) Local() *O {
-	if p.ref.Target == nil {
-		return nil
+	if g := p.ref.Object(); g != nil {
+		return (*group[O])(g).local
 	}
-	return (*group[O])(p.ref.Target).local
+	return nil
 }
 
 // Comm returns the communicator in which the group's ranks count, or nil if this
 // rank has no object.
 func (p Proxy[O]) Comm() *runtime.Comm {
-	if p.ref.Target == nil {
-		return nil
+	if g := p.ref.Object(); g != nil {
+		return (*group[O])(g).comm
 	}
-	return (*group[O])(p.ref.Target).comm
+	return nil
 }
 
 // Destroy ends the group, as closing its communicator does. It is collective, on the

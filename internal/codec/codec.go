@@ -43,23 +43,6 @@ const Version = 1
 // interface and struct on the way to a part counts one; flat parts count nothing.
 const MaxDepth = 10_000
 
-// Ref is a reference to something that each process has its own copy of. Only
-// the ID travels; the receiver's [Binder] supplies the Target.
-type Ref struct {
-	ID     uint64
-	Target unsafe.Pointer
-}
-
-// Binder resolves the ID of every Ref that is decoded.
-type Binder interface {
-	Bind(id uint64) unsafe.Pointer
-}
-
-// Renumberer is a Binder for an encoding that another run has made. It translates each ID first.
-type Renumberer interface {
-	Renumber(id uint64) uint64
-}
-
 var errMalformed = errors.New("malformed message")
 
 // Codec encodes the values of one type. Its methods take a pointer to such a

@@ -277,8 +277,11 @@ func (c *Comm) Poll(ctx context.Context) (handled int, err error) {
 	return c.run.scheduler.Poll(ctx, c.state)
 }
 
-// Groups is active.Scheduler.Groups.
-func (c *Comm) Groups() map[uint64]string { return c.run.scheduler.Groups() }
+// Titles is active.Scheduler.Titles, for the communicator's rank 0 to collect.
+func (c *Comm) Titles() map[uint64]string { return c.run.scheduler.Titles(c.Team().Members()[0]) }
+
+// Alias is active.Scheduler.Alias.
+func (c *Comm) Alias(title string) uint64 { return c.run.scheduler.Alias(title) }
 
 // NewObject is active.Scheduler.NewObject.
 func (c *Comm) NewObject(ctx context.Context, g active.Group) error {

@@ -119,19 +119,6 @@ func (o *Object) Trace(name, detail string, began time.Time) {
 	o.scheduler.loop.Trace("collection", name, detail, began)
 }
 
-// Groups returns the type and the name of each of the rank's groups, by its identifier.
-func (s *Scheduler) Groups() map[uint64]string {
-	s.loop.Lock()
-	defer s.loop.Unlock()
-	groups := map[uint64]string{}
-	for id, o := range s.objects {
-		if !o.destroyed {
-			groups[id] = o.title
-		}
-	}
-	return groups
-}
-
 // Context returns that of the epoch's handlers. The caller is one, or keeps the epoch open.
 func (ep *Epoch) Context() context.Context {
 	ep.scheduler.loop.Lock()

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"unsafe"
 
+	"github.com/tutti/tutti/internal/codec"
 	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/comm"
 	"github.com/tutti/tutti/internal/engine/plan"
@@ -100,8 +101,9 @@ func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) er
 		return ch.Run(ctx, &coll.Call{Spec: plan.Spec{Label: label}, Invalid: g.Invalid})
 	}
 	// A rank that leaves the barrier first may send at once.
-	o := &Object{scheduler: s, channel: ch, programs: ch.Programs(), team: c.Team(), id: c.NextChild(), name: g.Name, methods: g.Methods, carrier: g.Carrier, traced: s.loop.Tracing(), title: g.Type + " " + strconv.Quote(g.Name)}
+	o := &Object{scheduler: s, channel: ch, programs: ch.Programs(), team: c.Team(), id: c.NextChild() &^ codec.AliasBit, name: g.Name, methods: g.Methods, carrier: g.Carrier, traced: s.loop.Tracing(), title: g.Type + " " + strconv.Quote(g.Name)}
 	o.owner, s.objects[o.id] = g.Adopt(o), o
+	o.takeTitle()
 	if !c.IsWorld() {
 		groupsOf(c)[o] = struct{}{}
 	}
@@ -122,14 +124,14 @@ func (o *Object) ID() uint64 { return o.id }
 // Resolve returns the owner of another group's member on this rank, or nil.
 func (o *Object) Resolve(id uint64) unsafe.Pointer { return o.scheduler.Resolve(id) }
 
-// Resolve returns the owner of a group's member on this rank, or nil.
+// Resolve returns the owner of a group's member on this rank, or an alias, or nil.
 func (s *Scheduler) Resolve(id uint64) unsafe.Pointer {
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	if other := s.objects[id]; other != nil {
 		return other.owner
 	}
-	return nil
+	return s.titles[id].keep()
 }
 
 // Destroy is collective, unless the group's communicator is closed.
@@ -195,6 +197,7 @@ func (o *Object) free() {
 		return
 	}
 	o.destroyed, s.lastObject = true, nil
+	o.dropTitle()
 	if s.unprepared = nil; !s.loop.Handling() {
 		s.delivery.handler = nil
 	}
@@ -206,7 +209,7 @@ func (o *Object) free() {
 		}
 	}
 	// What stays for late messages is the name and the tree, not the program's object.
-	remains := &Object{scheduler: s, team: o.team, id: o.id, name: o.name, destroyed: true}
+	remains := &Object{scheduler: s, team: o.team, id: o.id, name: o.name, title: o.title, destroyed: true}
 	s.objects[o.id] = remains
 	if old, ok := s.destroyed.Add(remains); ok {
 		delete(s.objects, old.id)

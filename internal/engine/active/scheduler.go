@@ -29,6 +29,7 @@ type Scheduler struct {
 
 	objects    map[uint64]*Object
 	lastObject *Object
+	titles     map[uint64]*namesakes // by the identifier of their alias
 	destroyed  fifo.Recent[*Object]
 
 	root         *Epoch
@@ -77,7 +78,7 @@ func Begin(ctx context.Context, p Parts, closing *coll.Channel) (*Scheduler, con
 	s := &Scheduler{
 		loop: p.Loop, network: p.Network, comms: p.Comms, executor: p.Executor,
 		rank: p.Loop.Rank(), ranks: closing.Comm().Team().Size(),
-		objects: map[uint64]*Object{}, epochs: map[uint64]*Epoch{},
+		objects: map[uint64]*Object{}, titles: map[uint64]*namesakes{}, epochs: map[uint64]*Epoch{},
 	}
 	s.inbox = inbox.New(s.rank, s.ranks, p.Network.Buffers(), (*accounts)(s))
 	s.root = s.epoch(closing.Comm().NextEpoch())
@@ -93,6 +94,7 @@ func (s *Scheduler) End() {
 		o.destroyed = true
 	}
 	clear(s.objects)
+	clear(s.titles)
 	s.root.held.Wait()
 	if !s.loop.Handling() { // on a goroutine that has outlived the Run
 		s.inbox.Clear()
