@@ -97,7 +97,7 @@ func (e *Engine) suit(m machine.Machine, s Settings) {
 func (e *Engine) begin(ctx context.Context, s Settings) (root context.Context, world *Comm) {
 	e.loop.Lock()
 	defer e.loop.Unlock()
-	e.loop.Begin(progress.Session{Context: ctx, Log: s.Log, Trace: s.Trace, Fail: s.Fail, Remote: s.Remote != nil, Meanwhile: s.Meanwhile})
+	e.loop.Begin(progress.Session{Context: ctx, Endless: s.Program == nil || s.Program.Done() == nil, Log: s.Log, Trace: s.Trace, Fail: s.Fail, Remote: s.Remote != nil, Meanwhile: s.Meanwhile})
 	e.network.Begin(s.Remote)
 	e.network.Errors().Begin(s.Program)
 	e.network.SetLimit(cmp.Or(s.QueueLimit, machine.Unsurveyed.QueueLimit()))

@@ -67,6 +67,7 @@ var scenarios = map[string]scenario{
 	"deadlock":   inRun(deadlock),
 	"pulls":      inRun(pulls),
 	"no-pulls":   forbiddenPulls,
+	"stopped":    inRun(stoppedSender),
 	"late":       inRun(lateSender),
 	"straggler":  inRun(straggler),
 	"checkpoint": keepSaving,

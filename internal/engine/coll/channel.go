@@ -45,6 +45,7 @@ type Channel struct {
 	// inCall is set while a goroutine is in a collective, and active is the op
 	// that consumes the communicator's frames.
 	inCall bool
+	ctx    context.Context // of the call that is in await
 	active *Op
 	own    Op
 	entry  progress.Entry
@@ -181,12 +182,13 @@ func (ch *Channel) number(ctx context.Context, p *Program) *fault.Error {
 // await runs a blocking call's op to its end.
 func (ch *Channel) await(ctx context.Context) *fault.Error {
 	o := &ch.own
+	ch.ctx = ctx
 	if !o.Advance(ch.loop.Glances()) {
 		ch.inCall = true
 		ch.loop.Wait(ctx, o, &ch.entry)
 		ch.inCall = false
 	}
-	if !o.complete {
+	if ch.ctx = nil; !o.complete {
 		ch.executor.network.Settle()
 		return o.Err()
 	}

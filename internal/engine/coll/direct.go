@@ -42,6 +42,12 @@ func (sink *opSink) Place() (run []byte, unit int) {
 	return run, o.widthOf(o.partial)
 }
 
+// Cancellable is so for an op that no call awaits, since any error of its epoch ends it.
+func (sink *opSink) Cancellable() bool {
+	ch := sink.channel
+	return ch.ctx == nil || ch.loop.Cancellable(ch.ctx)
+}
+
 // detachedLimit is how many direct sends an op may have under way.
 const detachedLimit = 4
 

@@ -14,7 +14,9 @@ import (
 // that, and its grant names a lane and the size of the chunks.
 //
 // A chunk that has met its other end cannot be stopped. So an owner that gives up only
-// recalls its transfer, and the call that it belongs to waits in Settle.
+// recalls its transfer, and the call that it belongs to waits in Settle. A receiver would wait
+// there for as long as its sender is stopped, so one that its program can cancel lends nothing:
+// its chunks go through scratch, and can be left behind.
 
 // inFlight is how many chunks of a transfer are under way, so that one moves while the
 // other is used.

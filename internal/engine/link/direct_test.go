@@ -196,6 +196,16 @@ func TestDirectTransfersInAnyOrder(t *testing.T) {
 			r.finish()
 			require.True(t, r.source.done && isZero(s.memory))
 		},
+		"cancelled while its sender is stopped": func(t *testing.T, seed uint64) {
+			r, s := rehearse(t, seed, one), &placed{sink: sink{cancellable: true}, memory: make([]byte, one)}
+			if r.in.Accept(s); r.awhile() {
+				r.in.Discard()
+			}
+			require.True(t, r.to.Settled())
+			clear(s.memory)
+			r.finish()
+			require.True(t, isZero(s.memory))
+		},
 		"withdrawn": func(t *testing.T, seed uint64) {
 			r, s := rehearse(t, seed, chunks), &placed{memory: make([]byte, chunks)}
 			r.in.Accept(s)

@@ -16,6 +16,9 @@ type Sink interface {
 	// Place returns the memory into which Store would copy the whole message, or else nil,
 	// and the size of a unit. A direct transfer may write there until End or Network.Settle.
 	Place() (run []byte, unit int)
+	// Cancellable reports whether the program can end the call, which must then not have to wait
+	// for the sender.
+	Cancellable() bool
 	// End follows the last, or else says that the sender has given up. The Incoming is gone.
 	End(whole bool)
 	// Attended reports whether Store runs the program's op, which the timer may not.

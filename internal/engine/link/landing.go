@@ -63,7 +63,10 @@ func (p *Peer) land(in *Incoming) *landing {
 // placeFor has a message without a sink come as one unit, since its own are not known.
 func (l *landing) placeFor(in *Incoming) (place []byte, unit int) {
 	if in.sink != nil {
-		return in.sink.Place()
+		if place, unit = in.sink.Place(); in.sink.Cancellable() {
+			place = nil
+		}
+		return place, unit
 	}
 	l.buffered, in.data = true, in.peer.network.buffers.Get(in.size)
 	return in.data, in.size

@@ -98,9 +98,10 @@ func send(p *Peer, tag uint64, size int) *source {
 }
 
 type sink struct {
-	data   []byte
-	ends   []bool
-	ragged bool // some piece was out of order, or split a unit
+	cancellable bool
+	data        []byte
+	ends        []bool
+	ragged      bool // some piece was out of order, or split a unit
 }
 
 func (s *sink) Store(payload []byte, offset int) {
@@ -111,6 +112,8 @@ func (s *sink) End(whole bool) { s.ends = append(s.ends, whole) }
 func (s *sink) Attended() bool { return false }
 
 func (s *sink) Place() ([]byte, int) { return nil, 12 }
+
+func (s *sink) Cancellable() bool { return s.cancellable }
 
 func accept(in *Incoming) *sink {
 	s := new(sink)

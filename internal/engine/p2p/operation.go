@@ -58,6 +58,8 @@ type Operation struct {
 	owner   Owner
 	// steady says that its memory may be used in direct transfers.
 	steady bool
+	// ctx is that of a blocking call.
+	ctx context.Context
 	// detached says that its call has returned.
 	detached bool
 
@@ -92,7 +94,7 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 		return Status{}, nil
 	}
 	o := p.operations.Get()
-	o.steady = p.network.Steady(true)
+	o.ctx, o.steady = ctx, p.network.Steady(true)
 	o.start(p.Mailbox(c), t, sent)
 	if t.Immediate && !o.Ready() {
 		o.receive.withdraw(nil)

@@ -100,6 +100,12 @@ func (r *receive) Place() ([]byte, int) {
 	return r.operation.lendable(&r.memory, r.envelope.size), r.operation.width
 }
 
+// Cancellable implements link.Sink. A request can be cancelled whatever its context.
+func (r *receive) Cancellable() bool {
+	o := r.operation
+	return o.detached || o.mailbox.post.loop.Cancellable(o.ctx)
+}
+
 // Store implements link.Sink.
 func (r *receive) Store(payload []byte, offset int) {
 	loop, width := r.operation.mailbox.post.loop, r.operation.width

@@ -47,6 +47,12 @@ func (l *Loop) Unusable(call string) *fault.Error {
 // Interrupted reports whether a wait under ctx must end.
 func (l *Loop) Interrupted(ctx context.Context) bool { return ctx.Err() != nil || !l.Usable() }
 
+// Cancellable reports whether anything but the job's failure can end ctx.
+func (l *Loop) Cancellable(ctx context.Context) bool {
+	done := ctx.Done()
+	return done != nil && (!l.session.Endless || done != l.session.Context.Done())
+}
+
 // Interruption returns the error of a wait that is Interrupted.
 func (l *Loop) Interruption(ctx context.Context, w diagnose.Wait) *fault.Error {
 	// A job's failure is set before it cancels contexts, so this order names the cause.

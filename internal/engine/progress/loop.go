@@ -57,6 +57,8 @@ type Driver interface {
 // Session is what a loop is given for one Run.
 type Session struct {
 	Context context.Context
+	// Endless says that nothing but the job's failure ends Context.
+	Endless bool
 	Log     *slog.Logger
 	Trace   *trace.Recorder // nil unless tracing
 	// Fail ends the job. It is called without the lock.
