@@ -94,14 +94,16 @@ func TestACycleOfLongSendsIsBrokenByOneRank(t *testing.T) {
 	})
 }
 
-// endedByCensus is a context whose canceller has just returned when the next census looks for it.
+// endedByCensus is a context that ends just after the look that goes with the next census, as if
+// its canceller had returned in time to be missed by that.
 type endedByCensus struct {
 	context.Context
 	edition uint64
+	looks   atomic.Int32
 }
 
-func (c endedByCensus) Err() error {
-	if census.Edition() > c.edition {
+func (c *endedByCensus) Err() error {
+	if census.Edition() > c.edition && c.looks.Add(1) > 1 {
 		return context.Canceled
 	}
 	return c.Context.Err()
@@ -117,7 +119,7 @@ func TestAWaitThatEndsDuringTheCensusIsNoDeadlock(t *testing.T) {
 					_, err := runtime.Recv(ctx, c, other, 0, []int{0})
 					return err
 				}
-				_, err := runtime.Recv(endedByCensus{ctx, edition}, c, other, 0, []int{0})
+				_, err := runtime.Recv(&endedByCensus{Context: ctx, edition: edition}, c, other, 0, []int{0})
 				require.ErrorIs(t, err, runtime.ErrCancelled)
 				time.Sleep(time.Second)
 				return runtime.Send(ctx, c, other, 0, []int{0})
