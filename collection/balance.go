@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/tutti/tutti/internal/rebalance"
 	"github.com/tutti/tutti/internal/roaming"
@@ -31,7 +30,7 @@ func (p Proxy[I, E]) Balance(ctx context.Context, opts ...Option) (Report, error
 	if err != nil {
 		return Report{}, err
 	}
-	defer n.object.Trace(call, n.name, time.Now())
+	defer n.core().Whole(call).End()
 	if err := n.settle(ctx, call); err != nil {
 		return Report{}, err
 	}

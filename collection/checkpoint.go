@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"time"
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/agree"
@@ -33,7 +32,7 @@ func (p Proxy[I, E]) Save(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	defer n.object.Trace(call, n.name, time.Now())
+	defer n.core().Whole(call).End()
 	if err := n.settle(ctx, call); err != nil {
 		return err
 	}
@@ -67,6 +66,7 @@ func (p Proxy[I, E]) Save(ctx context.Context, dir string) error {
 // and otherwise for the one group or collection of the same type and name. If there is none, it is zero.
 func Load[I comparable, E any](ctx context.Context, c *runtime.Comm, name, dir string, opts ...Option) (Proxy[I, E], error) {
 	const call = "collection.Load"
+	defer (*engine.Comm)(c).Whole(call).End()
 	n, err := open[I, E](ctx, c, call, name, 0, opts)
 	if err != nil {
 		return Proxy[I, E]{}, err

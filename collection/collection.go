@@ -23,6 +23,7 @@ import (
 
 	"github.com/tutti/tutti/balance"
 	"github.com/tutti/tutti/internal/codec"
+	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/roaming"
 	"github.com/tutti/tutti/runtime"
@@ -67,6 +68,7 @@ func WriteLoads(stem string) Option { return func(s *settings) { s.loads = stem 
 // it, perhaps none. I is an integer, a string, or an array or struct of those. E is any type
 // that a message may have. All ranks give the same name, and have the same handlers.
 func New[I comparable, E any](ctx context.Context, c *runtime.Comm, name string, local map[I]*E, opts ...Option) (Proxy[I, E], error) {
+	defer (*engine.Comm)(c).Whole("collection.New").End()
 	n, err := open[I, E](ctx, c, "collection.New", name, len(local), opts)
 	if err != nil {
 		return Proxy[I, E]{}, err
@@ -151,6 +153,7 @@ func (p Proxy[I, E]) Insert(ctx context.Context, i I, e *E) error {
 	if err != nil {
 		return err
 	}
+	defer n.core().Whole(call).End()
 	if e == nil {
 		return n.refuse(call, fmt.Errorf("element %v is nil", i))
 	}
@@ -177,6 +180,7 @@ func (p Proxy[I, E]) Destroy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer n.core().Whole("collection.Destroy").End()
 	if !n.core().Closed() {
 		if err := n.settle(ctx, "collection.Destroy"); err != nil {
 			return err

@@ -97,7 +97,7 @@ type baggage struct {
 func (n *node[I, E]) Pack(epoch *active.Epoch, s *roaming.Slot[I, resident[E]], cargo []byte) ([]byte, bool) {
 	r := &s.Value
 	if n.object.Tracing() {
-		defer n.trace("migrate away", s.Key, time.Now())
+		defer n.trace("migrate away", s.Key)()
 	}
 	hooked, ok := any(r.element).(interface{ BeforeMove(context.Context) error })
 	if ok && !n.call(epoch, s, func() string { return "BeforeMove" }, hooked.BeforeMove) {
@@ -134,15 +134,15 @@ func (n *node[I, E]) Unpack(cargo []byte, r *resident[E]) []byte {
 // Arrived implements roaming.Host.
 func (n *node[I, E]) Arrived(epoch *active.Epoch, s *roaming.Slot[I, resident[E]]) {
 	if n.object.Tracing() {
-		defer n.trace("migrate here", s.Key, time.Now())
+		defer n.trace("migrate here", s.Key)()
 	}
 	if hooked, ok := any(s.Value.element).(interface{ AfterMove(context.Context) error }); ok {
 		n.call(epoch, s, func() string { return "AfterMove" }, hooked.AfterMove)
 	}
 }
 
-func (n *node[I, E]) trace(name string, i I, began time.Time) {
-	n.object.Trace(name, fmt.Sprintf("element %v of %s", i, n.name), began)
+func (n *node[I, E]) trace(name string, i I) (end func()) {
+	return n.object.Span(name, fmt.Sprintf("element %v of %s", i, n.name))
 }
 
 // Dropped implements roaming.Host.

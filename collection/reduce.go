@@ -162,6 +162,7 @@ func contribute[I comparable, E, T any](ctx context.Context, p Proxy[I, E], name
 	if err != nil {
 		return err
 	}
+	defer n.core().Whole(name).End()
 	call := engine.Call{Spec: engine.Spec{Collective: schedule.Allreduce}}
 	typed.Slices(&call, n.core(), src, src, typed.Op(op))
 	own, t := partial[I]{spec: s}, turn{stream: stream{Method: h.Index}}

@@ -55,6 +55,7 @@ func identify[I comparable, E, F any](p Proxy[I, E], call string, f F) (*node[I,
 // send sends a letter to an element, or to all if that is nil. Its message, unless c is nil,
 // lies at msg.
 func (n *node[I, E]) send(ctx context.Context, call string, to *I, method int, c *codec.Codec, msg unsafe.Pointer) error {
+	defer n.core().Whole(call).End()
 	sender, _ := ctx.(*visit[I, E])
 	if sender != nil {
 		ctx = sender.Context

@@ -54,6 +54,7 @@ func onHandlers[T any](ctx context.Context, c *runtime.Comm, kind schedule.Colle
 		call.Invalid = fault.ErrNilContext
 	}
 	if run := typed.Offload(&call, (*engine.Comm)(c)); run != nil {
+		defer (*engine.Comm)(c).Whole(call.Name()).End()
 		return run(ctx, (*engine.Comm)(c))
 	}
 	return (*engine.Comm)(c).Collective(ctx, &call)

@@ -23,6 +23,7 @@ import (
 // A rank sends one message to each partner, and at most 2⌈log2 c.Size()⌉ that pass on
 // who sends how much to whom.
 func Exchange[T any](ctx context.Context, c *runtime.Comm, out map[int][]T) (map[int][]T, error) {
+	defer (*engine.Comm)(c).Whole("Exchange").End()
 	layout := element.Of[T]()
 	x := exchange{steps: steps{
 		comm: (*engine.Comm)(c), label: typed.Label(engine.Label{Call: "Exchange", Element: layout}), invalid: layout.Err(),

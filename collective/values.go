@@ -20,6 +20,7 @@ import (
 // the root, or if any cannot encode its value. A rank that cannot decode what it gets
 // fails alone, with [runtime.ErrMismatch], and its *v is left as it was.
 func BroadcastValue[T any](ctx context.Context, c *runtime.Comm, v *T, root int) error {
+	defer (*engine.Comm)(c).Whole("BroadcastValue").End()
 	call := newValues[T](c, "BroadcastValue", root, true)
 	var data []byte
 	if v == nil {
@@ -47,6 +48,7 @@ func BroadcastValue[T any](ctx context.Context, c *runtime.Comm, v *T, root int)
 
 // AllgatherValues returns a copy of every rank's v, in rank order. See [BroadcastValue].
 func AllgatherValues[T any](ctx context.Context, c *runtime.Comm, v T) ([]T, error) {
+	defer (*engine.Comm)(c).Whole("AllgatherValues").End()
 	call, u := newValues[T](c, "AllgatherValues", 0, false), newUneven(c, schedule.AllgatherV, 0)
 	data := call.append(nil, &v)
 	for rank := range u.send {
@@ -60,6 +62,7 @@ func AllgatherValues[T any](ctx context.Context, c *runtime.Comm, v T) ([]T, err
 
 // GatherValues is [AllgatherValues] with the result on root alone. Elsewhere it is nil.
 func GatherValues[T any](ctx context.Context, c *runtime.Comm, v T, root int) ([]T, error) {
+	defer (*engine.Comm)(c).Whole("GatherValues").End()
 	call, u := newValues[T](c, "GatherValues", root, true), newUneven(c, schedule.GatherV, root)
 	data := call.append(nil, &v)
 	if err := call.agree(ctx); err != nil {
@@ -80,6 +83,7 @@ func GatherValues[T any](ctx context.Context, c *runtime.Comm, v T, root int) ([
 // ScatterValues returns a copy of root's values[i] on rank i. Root gives one value for each
 // rank. Elsewhere values is ignored. See [BroadcastValue].
 func ScatterValues[T any](ctx context.Context, c *runtime.Comm, values []T, root int) (own T, err error) {
+	defer (*engine.Comm)(c).Whole("ScatterValues").End()
 	call, u := newValues[T](c, "ScatterValues", root, true), newUneven(c, schedule.ScatterV, root)
 	var data []byte
 	if c.Rank() == root && len(values) != c.Size() {

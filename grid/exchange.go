@@ -55,6 +55,7 @@ func (a *Array[T]) Exchange(ctx context.Context) error {
 	if err := a.begin(ctx, "grid.Exchange"); err != nil {
 		return err
 	}
+	defer core(a.halos).Whole("grid.Exchange").End()
 	// Between hosts, latencies must overlap. Within one the copying is what takes time, and
 	// blocking transfers allocate nothing.
 	if a.distant {
@@ -75,6 +76,7 @@ func (a *Array[T]) StartExchange(ctx context.Context) *runtime.Request {
 	if err := a.begin(ctx, "grid.StartExchange"); err != nil {
 		return (*runtime.Request)(request.Failed(err))
 	}
+	defer core(a.halos).Whole("grid.StartExchange").End()
 	// The transfers start on this goroutine, since another might not run until the program waits.
 	started := make(chan transfers, 1)
 	r := a.halos.Go(ctx, func(ctx context.Context, _ *runtime.Comm) error {

@@ -35,6 +35,7 @@ func (a *Array[T]) onFile(ctx context.Context, call, path string, f func(*fileCa
 	if err := a.usable(ctx, call); err != nil {
 		return err
 	}
+	defer core(a.files).Whole(call).End()
 	t, err := npy.TypeOf[T]()
 	if err != nil {
 		return core(a.files).BadArgument(call, err)

@@ -39,6 +39,7 @@ func New[T any](ctx context.Context, c *runtime.Comm, shape []int, opts ...Optio
 	if c == nil {
 		return nil, engine.NilComm(call)
 	}
+	defer core(c).Whole(call).End()
 	s, layout := newSpec(shape, opts), element.Of[T]()
 	if err := agree.OnCall(ctx, c, call, s.describe(layout)); err != nil {
 		return nil, err

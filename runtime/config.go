@@ -48,6 +48,7 @@ type config struct {
 	adopt      *uintptr
 	choice     engine.Choice
 	tracePath  string
+	profile    bool
 }
 
 func configure(opts []Option) (*config, error) {
@@ -84,6 +85,13 @@ func configure(opts []Option) (*config, error) {
 			return nil, fmt.Errorf("TUTTI_WARN_AFTER is %q; give a positive duration with its unit, such as 10s or 2m", value)
 		}
 		c.warnAfter = d
+	}
+	switch value := strings.TrimSpace(os.Getenv("TUTTI_PROFILE")); strings.ToLower(value) {
+	case "1", "true", "on", "yes":
+		c.profile = true
+	case "", "0", "false", "off", "no":
+	default:
+		return nil, fmt.Errorf("TUTTI_PROFILE is %q; give 1 or 0", value)
 	}
 	var err error
 	if c.grace, err = control.ReadGrace(c.grace); err != nil {

@@ -14,23 +14,25 @@ import (
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/pretend"
 	"github.com/tutti/tutti/internal/sharedheap"
-	"github.com/tutti/tutti/internal/trace"
 	"github.com/tutti/tutti/internal/transport"
 	"github.com/tutti/tutti/internal/transport/inproc"
 )
 
 func (r *run) asGoroutines() error {
-	began := time.Now()
+	observed, err := observeGoroutines(r.config)
+	if err != nil {
+		return err
+	}
 	var cluster pretend.Cluster
 	cluster, r.ctx = pretend.Take(r.ctx)
 	remotes, release := r.place(cluster)
 	returned, over := make([]atomic.Bool, r.ranks), make(chan struct{})
 	var running atomic.Int64
 	running.Store(int64(r.ranks))
-	recorders, oneMachine := make([]*trace.Recorder, r.ranks), make([]int, r.ranks)
+	oneMachine := make([]int, r.ranks)
 	for rank, e := range r.engines {
 		s := r.settings(e)
-		s.Remote, s.Delayed, s.Machines, recorders[rank] = remotes[rank], cluster.Seed != 0, oneMachine, s.Trace
+		s.Remote, s.Delayed, s.Machines, s.Observer = remotes[rank], cluster.Seed != 0, oneMachine, observed.observer(rank, r.ranks)
 		go r.play(e, s, nil, func(bool) {
 			// The last rank frees the memory, since it may outlast Run.
 			if returned[rank].Store(true); running.Add(-1) == 0 {
@@ -42,20 +44,9 @@ func (r *run) asGoroutines() error {
 	var overdue error
 	if late := r.awaitRanks(over, returned); late != nil {
 		overdue = fmt.Errorf("gave up on %s after the grace of %v", fault.Ranks(late), r.grace)
-		for _, rank := range late {
-			if recorders[rank] != nil {
-				recorders[rank] = new(trace.Recorder) // the rank may still write to its own
-			}
-		}
+		observed.profiles = nil // those ranks may still write to theirs
 	}
-	if r.tracePath == "" {
-		return r.outcome(overdue)
-	}
-	events := make([][]byte, r.ranks)
-	for rank, recorder := range recorders {
-		events[rank] = recorder.Encode(rank, began)
-	}
-	return r.outcome(errors.Join(overdue, writeTrace(r.tracePath, events)))
+	return r.outcome(errors.Join(overdue, observed.finish(true)))
 }
 
 // place makes the engines. They have one host and no remote transports, unless a test pretends

@@ -179,6 +179,7 @@ func (c *Comm) transferData(ctx context.Context, t *engine.Transfer) (Status, er
 	if device == nil || c == nil || ctx == nil {
 		return c.transfer(ctx, t)
 	}
+	defer c.core().Whole(t.Call).End()
 	status, err := device.Transfer(ctx, c.core(), *t)
 	return Status(status), err
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/engine/team"
@@ -100,10 +99,15 @@ func (r *run) asProcess() (launched bool, err error) {
 	}
 
 	e, s := m.engine, r.settings(m.engine)
+	observed, err := observeProcess(r.config, e.Rank())
+	if err != nil {
+		m.job.Fail(e.Rank(), err)
+		return true, err
+	}
 	if s.Remote, err = m.job.Begin(r.grace); err != nil {
 		return true, err
 	}
-	s.Machines, r.engines = m.job.Machines, []*engine.Engine{e}
+	s.Machines, s.Observer, r.engines = m.job.Machines, observed.observer(e.Rank(), len(m.job.Hosts)), []*engine.Engine{e}
 	r.announce = func(cause *fault.Error, by ending) bool {
 		culprit := e.Rank()
 		if len(cause.Ranks) > 0 {
@@ -124,13 +128,9 @@ func (r *run) asProcess() (launched bool, err error) {
 	over := make(chan struct{})
 	go r.watch(m, over)
 
-	began := time.Now()
-	epilogue := func() (err error) {
-		if s.Trace != nil {
-			e.StopTrace()
-			err = gatherTrace(r.ctx, (*Comm)(e.Closing()), s.Trace, r.tracePath, began)
-		}
-		return err
+	epilogue := func() error {
+		e.StopObserving()
+		return observed.gather(r.ctx, (*Comm)(e.Closing()))
 	}
 	recovered := false
 	r.play(e, s, epilogue, func(closed bool) { // not after play, which t.FailNow leaves by another way
@@ -140,9 +140,10 @@ func (r *run) asProcess() (launched bool, err error) {
 	if err = r.outcome(nil); err == nil {
 		return true, m.job.End()
 	}
-	if s.Trace != nil { // the other ranks cannot be asked any more
-		err = r.outcome(writeTrace(fmt.Sprintf("%s.rank%d", r.tracePath, e.Rank()), [][]byte{s.Trace.Encode(e.Rank(), began)}))
+	if e.Rank() > 0 { // the other ranks cannot be asked any more
+		observed.profiles = nil
 	}
+	err = r.outcome(observed.finish(false))
 	if !recovered {
 		exitUnderSlurm(err)
 		m.job.YieldToCulprit()

@@ -17,7 +17,6 @@ import (
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/kernel"
-	"github.com/tutti/tutti/internal/trace"
 )
 
 // Run calls main on every rank, and returns when all have returned and every
@@ -119,14 +118,10 @@ func (r *run) failOn(e *engine.Engine, err error, by ending) {
 }
 
 func (r *run) settings(e *engine.Engine) engine.Settings {
-	s := engine.Settings{
+	return engine.Settings{
 		Choice: r.choice, Log: r.log.With(slog.Int("rank", e.Rank())), WarnAfter: r.warnAfter, QueueLimit: r.queueLimit,
 		Program: r.program, Fail: func(err *fault.Error) { r.fail(err, err, byError) },
 	}
-	if r.tracePath != "" {
-		s.Trace = new(trace.Recorder)
-	}
-	return s
 }
 
 // play takes one rank through the run. It calls epilogue, unless nil, if all

@@ -285,6 +285,7 @@ func (c *Comm) NewObject(ctx context.Context, g active.Group) error {
 	if c == nil {
 		return NilComm(cmp.Or(g.Call, "objgroup.New"))
 	}
+	defer c.Whole(cmp.Or(g.Call, "objgroup.New")).End()
 	return c.run.scheduler.NewObject(ctx, c.channel, g)
 }
 

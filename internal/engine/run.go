@@ -13,13 +13,13 @@ import (
 	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/engine/inquiry"
 	"github.com/tutti/tutti/internal/engine/machine"
+	"github.com/tutti/tutti/internal/engine/observe"
 	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/request"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/status"
-	"github.com/tutti/tutti/internal/trace"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -40,7 +40,7 @@ type Settings struct {
 	WarnAfter time.Duration
 	// QueueLimit bounds the bytes that the rank keeps for later. Zero suits it to the machine.
 	QueueLimit int
-	Trace      *trace.Recorder // nil unless tracing
+	Observer   *observe.Observer // nil unless the Run is profiled or traced
 	// Program is the context that the program gave to Run, and ends to ask for a shutdown.
 	Program context.Context
 	// Fail ends the job. It is called without the lock held.
@@ -84,6 +84,9 @@ func (e *Engine) Begin(ctx context.Context, s Settings) (context.Context, *Comm,
 			s.Log.Debug("measured the link", slog.Int("bytes per latency", int(m.Link)))
 		}
 	}
+	if err == nil && s.Observer != nil {
+		err = e.observe(ctx, s.Observer)
+	}
 	return root, world, err
 }
 
@@ -98,7 +101,7 @@ func (e *Engine) suit(m machine.Machine, s Settings) {
 func (e *Engine) begin(ctx context.Context, s Settings) (root context.Context, world *Comm) {
 	e.loop.Lock()
 	defer e.loop.Unlock()
-	e.loop.Begin(progress.Session{Context: ctx, Log: s.Log, Trace: s.Trace, Fail: s.Fail, Remote: s.Remote != nil, Meanwhile: s.Meanwhile})
+	e.loop.Begin(progress.Session{Context: ctx, Log: s.Log, Fail: s.Fail, Remote: s.Remote != nil, Meanwhile: s.Meanwhile})
 	e.network.Begin(s.Remote)
 	e.network.Errors().Begin(s.Program)
 	e.network.SetLimit(cmp.Or(s.QueueLimit, machine.Unsurveyed.QueueLimit()))
@@ -141,13 +144,6 @@ func (e *Engine) Finish() error {
 
 // Closing returns a communicator of all ranks that is not the program's.
 func (e *Engine) Closing() *Comm { return e.run.closing }
-
-// StopTrace hands the recorder back to the caller of Begin.
-func (e *Engine) StopTrace() {
-	e.loop.Lock()
-	defer e.loop.Unlock()
-	e.loop.StopTrace()
-}
 
 // Drain waits for the requests of a Run that has failed, and so for its background functions.
 func (e *Engine) Drain() {

@@ -24,12 +24,12 @@ func (e *Engine) survey(ctx context.Context, s Settings) (machine.Machine, error
 		return commons.Meet(shared, 0, ranks, func() machine.Machine { return machine.OfGoroutines(ranks) }), nil
 	}
 	type report struct {
-		survey  machine.Survey
-		tuning  [64]byte
-		tracing bool
-		job     uint64
+		survey             machine.Survey
+		tuning             [64]byte
+		tracing, profiling bool
+		job                uint64
 	}
-	own, all := report{survey: machine.Look(), tracing: s.Trace != nil, job: rand.Uint64()}, make([]report, ranks)
+	own, all := report{survey: machine.Look(), tracing: s.Observer.Tracing(), profiling: s.Observer.Profiling(), job: rand.Uint64()}, make([]report, ranks)
 	copy(own.tuning[:], s.Tuning.Digest())
 	spec := plan.Spec{Collective: schedule.Allgather, Label: RunLabel, Rare: true}
 	if err := coll.Exchange(ctx, e.run.closing.channel, spec, all, []report{own}); err != nil {
@@ -46,6 +46,9 @@ func (e *Engine) survey(ctx context.Context, s Settings) (machine.Machine, error
 		}
 		if r.tracing != all[0].tracing {
 			return machine.Machine{}, fault.New(fault.ErrMismatch, "Run", []int{0, rank}, "TUTTI_TRACE is set on only one of ranks 0, %d", rank)
+		}
+		if r.profiling != all[0].profiling {
+			return machine.Machine{}, fault.New(fault.ErrMismatch, "Run", []int{0, rank}, "TUTTI_PROFILE is set on only one of ranks 0, %d", rank)
 		}
 		surveys[rank] = r.survey
 	}

@@ -1,108 +1,175 @@
 // Package trace records what a rank spends its time on, in the JSON trace-event
-// format that Perfetto opens.
+// format that Perfetto opens. Times are inputs, from an origin that all ranks share.
 package trace
 
 import (
-	"encoding/json"
-	"fmt"
-	"io"
-	"slices"
+	"sync"
 	"time"
 )
 
-// Limit is how many spans a rank records. Later ones are counted and dropped.
+// Limit is how many spans and ends of arrows a rank records. Later ones are counted and dropped.
 const Limit = 1 << 20
 
-// Recorder holds one rank's spans. It is not safe for concurrent use.
+// Label is what is known of a span when it begins.
+type Label struct {
+	Category, Name, Detail string
+	// Request says that the span is no call, and so neither lies within one nor holds one.
+	Request bool
+}
+
+// Route is the way of messages that arrive in the order sent. Both ends number them, so an
+// arrow needs nothing to be sent.
+type Route struct {
+	From, To int
+	// Stream is a communicator, or an object if Tag is NoTag.
+	Stream uint64
+	Tag    int
+}
+
+// NoTag is the tag of messages to objects.
+const NoTag = -1
+
+// end is one end of a route.
+type end struct {
+	Route
+	head bool
+}
+
+// arrow is one end of a message.
+type arrow struct {
+	end
+	number, bytes int
+}
+
+// Span is one that a Recorder has begun. A nil one has been dropped, and is ignored.
+type Span struct {
+	Label
+	begin, end time.Duration
+	algorithm  string
+	bytes      int
+	arrows     []arrow
+	index      int // in Recorder.open, or -1 once it has ended
+	track      int // of a request
+}
+
+// Recorder holds the spans of one rank that its file has yet to get. Any goroutine may use it.
 type Recorder struct {
-	spans   []span
-	dropped int
+	file *File
+	rank int
+
+	mu                sync.Mutex
+	open, ended       []*Span
+	recorded, dropped int
+	numbers           map[end]int
+	requestTracks     int
+	freeTracks        []int
+
+	// These are the file's.
+	named  bool
+	layout tracks
 }
 
-type span struct {
-	category, name, detail string
-	begin, end             time.Time
-}
-
-// Add records a span that ends now.
-func (r *Recorder) Add(category, name, detail string, begin time.Time) {
-	if len(r.spans) == Limit {
+// admit counts a span or an arrow, and reports whether there is room for it.
+func (r *Recorder) admit() bool {
+	r.file.touch()
+	if r.recorded == Limit {
 		r.dropped++
+		return false
+	}
+	r.recorded++
+	return true
+}
+
+// Begin opens a span.
+func (r *Recorder) Begin(l Label, now time.Duration) *Span {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.admit() {
+		return nil
+	}
+	s := &Span{Label: l, begin: now, index: len(r.open), bytes: -1}
+	r.open = append(r.open, s)
+	if last := len(r.freeTracks) - 1; l.Request && last >= 0 {
+		s.track, r.freeTracks = r.freeTracks[last], r.freeTracks[:last]
+	} else if l.Request {
+		s.track = r.requestTracks
+		r.requestTracks++
+	}
+	return s
+}
+
+// change calls f under the lock, if the span is open.
+func (r *Recorder) change(s *Span, f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s != nil && s.index >= 0 {
+		f()
+		r.file.touch()
+	}
+}
+
+// End closes a span, unless that has been done.
+func (r *Recorder) End(s *Span, now time.Duration) {
+	r.change(s, func() {
+		last := len(r.open) - 1
+		r.open[s.index] = r.open[last]
+		r.open[s.index].index = s.index
+		r.open[last], r.open = nil, r.open[:last]
+		s.end, s.index, r.ended = max(now, s.begin+1), -1, append(r.ended, s)
+		if s.Request {
+			r.freeTracks = append(r.freeTracks, s.track)
+		}
+	})
+}
+
+// Describe gives the span of a collective its size and algorithm.
+func (r *Recorder) Describe(s *Span, bytes int, algorithm string) {
+	r.change(s, func() { s.bytes, s.algorithm = bytes, algorithm })
+}
+
+// Explain replaces a span's detail.
+func (r *Recorder) Explain(s *Span, detail string) { r.change(s, func() { s.Detail = detail }) }
+
+// Sent starts an arrow at a span.
+func (r *Recorder) Sent(s *Span, route Route, bytes int) { r.attach(s, end{route, false}, bytes) }
+
+// Received ends an arrow at a span. Without a span it only keeps the numbers in step.
+func (r *Recorder) Received(s *Span, route Route, bytes int) { r.attach(s, end{route, true}, bytes) }
+
+func (r *Recorder) attach(s *Span, e end, bytes int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.admit() {
 		return
 	}
-	r.spans = append(r.spans, span{category, name, detail, begin, time.Now()})
-}
-
-type event struct {
-	Name     string            `json:"name"`
-	Category string            `json:"cat,omitempty"`
-	Phase    string            `json:"ph"`
-	Begin    float64           `json:"ts"`
-	Duration float64           `json:"dur"`
-	Rank     int               `json:"pid"`
-	Track    int               `json:"tid"`
-	Args     map[string]string `json:"args,omitempty"`
-}
-
-// Encode returns the rank's events, separated by commas, timed from origin.
-func (r *Recorder) Encode(rank int, origin time.Time) []byte {
-	name := fmt.Sprintf("rank %d", rank)
-	if r.dropped > 0 {
-		name += fmt.Sprintf(" (%d later spans dropped)", r.dropped)
+	if r.numbers[e]++; s != nil && s.index >= 0 {
+		s.arrows = append(s.arrows, arrow{e, r.numbers[e], bytes})
 	}
-	text, _ := json.Marshal(event{Name: "process_name", Phase: "M", Rank: rank, Args: map[string]string{"name": name}})
-	slices.SortFunc(r.spans, func(a, b span) int {
-		if order := a.begin.Compare(b.begin); order != 0 {
-			return order
+}
+
+// Retract takes back the arrow of a message that never left, or with head that of one which was
+// left for another receive. The open spans that came after it move up.
+func (r *Recorder) Retract(s *Span, head bool) {
+	r.change(s, func() {
+		for i, gone := range s.arrows {
+			if gone.head != head {
+				continue
+			}
+			s.arrows = append(s.arrows[:i], s.arrows[i+1:]...)
+			if r.numbers[gone.end]--; r.numbers[gone.end] >= gone.number {
+				r.moveUp(gone)
+			}
+			return
 		}
-		return b.end.Compare(a.end)
 	})
-	var layout tracks
-	for _, s := range r.spans {
-		e := event{
-			Name: s.name, Category: s.category, Phase: "X", Rank: rank, Track: layout.place(s),
-			Begin: microseconds(s.begin.Sub(origin)), Duration: microseconds(s.end.Sub(s.begin)),
-		}
-		if s.detail != "" {
-			e.Args = map[string]string{"detail": s.detail}
-		}
-		line, _ := json.Marshal(e) // strings and finite numbers always encode
-		text = append(append(text, ",\n"...), line...)
-	}
-	return text
 }
 
-func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
-
-// tracks holds the ends of each track's open spans. A viewer needs the spans of
-// one track to nest, which those of concurrent calls do not.
-type tracks [][]time.Time
-
-func (t *tracks) place(s span) int {
-	for i, open := range *t {
-		for len(open) > 0 && !open[len(open)-1].After(s.begin) {
-			open = open[:len(open)-1]
-		}
-		if len(open) == 0 || !open[len(open)-1].Before(s.end) {
-			(*t)[i] = append(open, s.end)
-			return i
+func (r *Recorder) moveUp(gone arrow) {
+	for _, s := range r.open {
+		for i := range s.arrows {
+			if a := &s.arrows[i]; a.end == gone.end && a.number > gone.number {
+				a.number--
+			}
 		}
 	}
-	*t = append(*t, []time.Time{s.end})
-	return len(*t) - 1
-}
-
-// Write joins what Encode returned on each rank into one trace.
-func Write(w io.Writer, ranks [][]byte) error {
-	for i, events := range ranks {
-		before := ",\n"
-		if i == 0 {
-			before = "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
-		}
-		if _, err := fmt.Fprintf(w, "%s%s", before, events); err != nil {
-			return err
-		}
-	}
-	_, err := io.WriteString(w, "\n]}\n")
-	return err
 }

@@ -71,6 +71,9 @@ var scenarios = map[string]scenario{
 	"straggler":  inRun(straggler),
 	"checkpoint": keepSaving,
 	"full-disk":  fullDisk,
+	"delayed":    delayOne,
+	"signal":     awaitSignal,
+	"cost":       profileCost,
 }
 
 // own is this process's rank, known before Run.

@@ -69,6 +69,7 @@ func (o *Object) PostBatch(ep *Epoch, call string, rank, method, count int, batc
 	} else if err := p.Overfull(call, len(batch)); err != nil {
 		ep.fail(err, false)
 	} else {
+		s.loop.Observer().Batch(call, o.methods[method].Name, count, len(batch)-BatchHeader)
 		o.post(ep, p, method|batched, len(batch), func(b []byte) { copy(b, batch) }, long)
 	}
 }

@@ -2,7 +2,6 @@ package active
 
 import (
 	"context"
-	"time"
 
 	"github.com/tutti/tutti/internal/engine/inbox"
 	"github.com/tutti/tutti/internal/engine/link"
@@ -62,8 +61,8 @@ func (o *Object) Broadcast(ctx context.Context, call string, method, size int, f
 	fill(message)
 	s.loop.Lock()
 	defer s.loop.Unlock()
-	if s.loop.Tracing() {
-		defer s.loop.Trace("call", call, o.name, time.Now())
+	if ob := s.loop.Observer(); ob != nil {
+		defer ob.EndTransfer(ob.BeginTransfer(call, o.name, size))
 	}
 	if o.mixed {
 		if err := o.checkRecipients(ctx, call, method, func(int) bool { return true }); err != nil {
@@ -90,6 +89,9 @@ func (o *Object) Broadcast(ctx context.Context, call string, method, size int, f
 func (o *Object) postToTree(ep *Epoch, children []*link.Peer, method int, message []byte) {
 	s, size := o.scheduler, len(message)
 	self := s.network.Peer(s.rank)
+	if ob := s.loop.Observer(); ob != nil {
+		ob.Broadcast(o.team.Members(), o.id, size)
+	}
 	o.broadcasts++
 	var fenced []int
 	for p := range o.direct {

@@ -3,7 +3,6 @@ package active
 import (
 	"context"
 	"encoding/binary"
-	"time"
 
 	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/link"
@@ -67,8 +66,8 @@ func (o *Object) Call(ctx context.Context, rank, method, size int, fill func([]b
 	s := o.scheduler
 	s.loop.Lock()
 	defer s.loop.Unlock()
-	if s.loop.Tracing() {
-		defer s.loop.Trace("call", callName, o.name, time.Now())
+	if ob := s.loop.Observer(); ob != nil {
+		defer ob.EndWhole(ob.BeginWhole(callName, o.name))
 	}
 	c, id, err := o.beginCall(ctx, rank)
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/tutti/tutti/internal/engine/inbox"
 	"github.com/tutti/tutti/internal/engine/progress"
@@ -108,16 +107,6 @@ func (o *Object) CheckBacklog(call string, bytes int) error {
 
 // Abandon frees, on this rank alone, an object that all ranks have failed to complete.
 func (o *Object) Abandon() { o.retire() }
-
-// Tracing reports whether the Run is traced. It needs no lock.
-func (o *Object) Tracing() bool { return o.traced }
-
-// Trace records a span that ends now, if the Run is traced.
-func (o *Object) Trace(name, detail string, began time.Time) {
-	o.scheduler.loop.Lock()
-	defer o.scheduler.loop.Unlock()
-	o.scheduler.loop.Trace("collection", name, detail, began)
-}
 
 // Groups returns the type and the name of each of the rank's groups, by its identifier.
 func (s *Scheduler) Groups() map[uint64]string {

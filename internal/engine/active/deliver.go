@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"time"
 
 	"github.com/tutti/tutti/internal/engine/inbox"
 	"github.com/tutti/tutti/internal/engine/link"
@@ -20,6 +19,7 @@ const worthPreparing = 2 << 10
 // OnFrame takes a message that has come whole. The lock is held.
 func (s *Scheduler) OnFrame(p *link.Peer, f *transport.Frame) link.Outcome {
 	h, first := &f.Header, s.inbox.Len() == 0
+	s.loop.Observer().Heard(p.Rank())
 	if h.Kind&wire.Reply != 0 {
 		s.onReply(p, h, f.Payload)
 		p.Free(wire.Handled, wire.Handled.Cost(len(f.Payload)))
@@ -61,6 +61,7 @@ func (s *Scheduler) order(p *link.Peer, h *transport.Header) *relay {
 
 // OnAnnouncement takes a message whose bytes are yet to come. The lock is held.
 func (s *Scheduler) OnAnnouncement(in *link.Incoming) link.Outcome {
+	s.loop.Observer().Heard(in.Peer().Rank())
 	if in.Header().Kind&wire.Reply != 0 {
 		s.onLongReply(in)
 		return link.Taken
@@ -173,6 +174,8 @@ func (s *Scheduler) handleNext() {
 		if err := s.deliver(m, ep); err != nil {
 			ep.fail(err, false)
 		}
+	} else {
+		s.observeDrop(m)
 	}
 	s.inbox.Done()
 	ep.handled(from, counted)
@@ -221,8 +224,8 @@ func (s *Scheduler) undeliverable(o *Object, what string) *fault.Error {
 
 func (s *Scheduler) invoke(o *Object, method int, ep *Epoch, h progress.Handler) *fault.Error {
 	name := o.methods[method].Name
-	if s.loop.Tracing() {
-		defer s.loop.Trace("handler", name, o.name, time.Now())
+	if ob := s.loop.Observer(); ob != nil {
+		defer ob.End(s.observeHandler(ob, o, name))
 	}
 	var err error
 	v := &s.server

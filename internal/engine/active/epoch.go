@@ -10,6 +10,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/held"
 	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/observe"
 	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
@@ -186,8 +187,8 @@ func (s *Scheduler) Epoch(ctx context.Context, ch *coll.Channel, local bool, f f
 	if local {
 		label = localEpochLabel
 	}
-	if s.loop.Tracing() {
-		defer s.loop.Trace("call", label.Call, c.Name(), time.Now())
+	if ob := s.loop.Observer(); ob != nil {
+		defer ob.EndMeeting(ob.Begin(label.Call, c.Name(), observe.AlwaysTimed))
 	}
 	if err := s.mayServe(ctx, c, label.Call); err != nil {
 		return err

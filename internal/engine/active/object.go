@@ -55,9 +55,9 @@ type Object struct {
 	name      string
 	methods   []Method
 	// owner is the typed group, which Resolve hands back to its package.
-	owner           unsafe.Pointer
-	destroyed       bool
-	carrier, traced bool
+	owner     unsafe.Pointer
+	destroyed bool
+	carrier   bool
 	// title is the type and the name.
 	title string
 	// mixed says that the ranks' methods differ.
@@ -100,7 +100,7 @@ func (s *Scheduler) NewObject(ctx context.Context, ch *coll.Channel, g Group) er
 		return ch.Run(ctx, &coll.Call{Spec: plan.Spec{Label: label}, Invalid: g.Invalid})
 	}
 	// A rank that leaves the barrier first may send at once.
-	o := &Object{scheduler: s, channel: ch, programs: ch.Programs(), team: c.Team(), id: c.NextChild(), name: g.Name, methods: g.Methods, carrier: g.Carrier, traced: s.loop.Tracing(), title: g.Type + " " + strconv.Quote(g.Name)}
+	o := &Object{scheduler: s, channel: ch, programs: ch.Programs(), team: c.Team(), id: c.NextChild(), name: g.Name, methods: g.Methods, carrier: g.Carrier, title: g.Type + " " + strconv.Quote(g.Name)}
 	o.owner, s.objects[o.id] = g.Adopt(o), o
 	if !c.IsWorld() {
 		groupsOf(c)[o] = struct{}{}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/comm"
 	"github.com/tutti/tutti/internal/engine/held"
 	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/observe"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
@@ -63,8 +63,10 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 	s, call := o.scheduler, spec.Name()
 	s.loop.Lock()
 	defer s.loop.Unlock()
-	if s.loop.Tracing() {
-		defer s.loop.Trace("call", "objgroup."+call, o.name, time.Now())
+	var observed observe.Call
+	if ob := s.loop.Observer(); ob != nil {
+		observed = ob.Begin(reductionCall(call), o.name, spec.Bytes())
+		defer ob.End(observed)
 	}
 	ep, err := o.enter(ctx, call)
 	if err != nil {
@@ -85,6 +87,7 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 	}
 	if p != nil {
 		o.channel.SetLast(p)
+		s.loop.Observer().Describe(observed.Subject, spec.Bytes(), p.Algorithm)
 	}
 	r := s.spareReductions.Get()
 	r.refusedBefore, st.refused = st.refused, 0

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/link"
@@ -22,8 +21,8 @@ func (o *Object) Send(ctx context.Context, call string, ranks []int, method, siz
 	long := longCopy(size, fill) // which all the ranks share
 	s.loop.Lock()
 	defer s.loop.Unlock()
-	if s.loop.Tracing() {
-		defer s.loop.Trace("call", call, o.name, time.Now())
+	if ob := s.loop.Observer(); ob != nil {
+		defer ob.EndTransfer(ob.BeginTransfer(call, o.name, size))
 	}
 	for _, rank := range ranks {
 		if (rank < 0 || rank >= len(members)) && rank != p2p.NoRank {
@@ -72,6 +71,7 @@ func (o *Object) post(ep *Epoch, p *link.Peer, method, size int, fill func([]byt
 		h.Count = o.noteDirect(p)
 	}
 	o.scheduler.network.Count(1, size)
+	o.observeSend(p.Rank(), size)
 	if long != nil {
 		p.PostBytes(h, long)
 	} else {

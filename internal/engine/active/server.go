@@ -304,8 +304,8 @@ func (s *Scheduler) Until(ctx context.Context, c *comm.Comm, done func() bool) e
 	const call = "Until"
 	s.loop.Lock()
 	defer s.loop.Unlock()
-	if s.loop.Tracing() {
-		defer s.loop.Trace("call", call, c.Name(), time.Now())
+	if ob := s.loop.Observer(); ob != nil {
+		defer ob.End(ob.Begin(call, c.Name(), 0))
 	}
 	err := s.mayServe(ctx, c, call)
 	if err == nil {

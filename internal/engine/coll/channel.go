@@ -3,7 +3,6 @@ package coll
 import (
 	"context"
 	"errors"
-	"time"
 	"unsafe"
 
 	"github.com/tutti/tutti/collective/schedule"
@@ -127,8 +126,8 @@ func (ch *Channel) Run(ctx context.Context, call *Call) error {
 	loop := ch.loop
 	loop.Enter()
 	defer loop.Unlock()
-	if loop.Tracing() {
-		defer loop.Trace("call", call.Name(), ch.comm.Name(), time.Now())
+	if ob := loop.Observer(); ob != nil {
+		defer ch.endObserved(ob, ob.Begin(call.Name(), ch.comm.Name(), call.Bytes()), call)
 	}
 	if ctx == nil {
 		ctx, call.Invalid = context.Background(), fault.ErrNilContext

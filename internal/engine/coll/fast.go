@@ -113,7 +113,7 @@ func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i,
 		spins := polls
 		if ch.loop.Machine().Crowded() {
 			spins = 0
-			ch.loop.YieldFor(s.port, polls)
+			ch.loop.YieldFor(s.port, s.peer.Rank(), polls)
 		}
 		message, arrived := s.port.Expect(&s.form, ch.stream, call, spins)
 		switch {

@@ -30,7 +30,12 @@ func Repeat[T any](ctx context.Context, ch *Channel, kind schedule.Collective, o
 		}
 		if p.dstLen == len(dst) && p.srcLen == len(src) && p.key.Collective == kind && p.key.Op == op && p.key.Root == root &&
 			(p.key.Type == nil || element.Is[T](p.key.Type)) {
-			ran, err = ch.repeat(ctx, p, unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)))
+			dst, src := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src))
+			if ob := ch.loop.Observer(); ob != nil {
+				ran, err = ch.repeatObserved(ctx, ob, p, dst, src)
+			} else {
+				ran, err = ch.repeat(ctx, p, dst, src)
+			}
 			break
 		}
 	}
@@ -95,7 +100,7 @@ func (ch *Channel) prepareRepeat(call *Call, p *Program) {
 func (ch *Channel) allowRepeat(call *Call, p *Program) {
 	short := p.fast.steps != nil && p.inMemory == nil && p.Work <= plan.SegmentLimit
 	plain := call.Algorithm == nil && !call.Internal() && call.Op != plan.Custom && !call.Collective.Uneven()
-	if !short || !plain || ch.loop.Tracing() || ch.comm.Stream() || slices.Contains(ch.repeatable[:], p) {
+	if !short || !plain || ch.loop.Observer().Tracing() || ch.comm.Stream() || slices.Contains(ch.repeatable[:], p) {
 		return
 	}
 	ch.prepareRepeat(call, p)

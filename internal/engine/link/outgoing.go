@@ -384,3 +384,6 @@ func (p *Peer) flushControl() bool {
 	}
 	return true
 }
+
+// Queued reports whether the receiver has yet to be told anything of the message.
+func (o *Outgoing) Queued() bool { return o.stage == waitingInQueue }

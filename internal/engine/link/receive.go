@@ -88,7 +88,7 @@ func (p *Peer) Await(polls int) {
 func (p *Peer) Watch(size int) bool {
 	switch loop := p.network.loop; {
 	case loop.Machine().Crowded():
-		return loop.YieldFor(p.port, loop.Glances())
+		return loop.YieldFor(p.port, p.rank, loop.Glances())
 	case p.shared != nil:
 		return p.shared.AwaitSize(size, loop.Glances())
 	default:

@@ -16,7 +16,7 @@ const sweepEvery = 64
 func (m *Mailbox) takeNext(t *Transfer) (status Status, ok bool) {
 	loop, width := m.post.loop, t.Type.Size()
 	if t.From == match.Any || t.Probe || t.Grow != nil || t.Dst.Scattered != nil || width == 0 ||
-		m.posted.Oldest() != nil || m.unexpected.Oldest() != nil || loop.Tracing() || m.post.network.Blocked() {
+		m.posted.Oldest() != nil || m.unexpected.Oldest() != nil || m.post.network.Blocked() {
 		return Status{}, false
 	}
 	from := m.post.network.Peer(m.comm.Team().Members()[t.From])
@@ -39,6 +39,9 @@ func (m *Mailbox) takeNext(t *Transfer) (status Status, ok bool) {
 	from.Arrived(price)
 	from.Free(wire.Received, price)
 	m.post.network.Moved()
+	if ob := loop.Observer(); ob != nil {
+		ob.Received(ob.Sender(), from.Rank(), m.comm.ID(), tag, size)
+	}
 	loop.Tick(sweepEvery)
 	if status = (Status{Source: t.From, Tag: tag, Count: t.Dst.Len}); size < room {
 		status.Count = size / width

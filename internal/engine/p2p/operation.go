@@ -3,7 +3,6 @@ package p2p
 import (
 	"context"
 	"strconv"
-	"time"
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/element"
@@ -12,6 +11,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/link"
 	"github.com/tutti/tutti/internal/engine/match"
 	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/observe"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
@@ -68,6 +68,7 @@ type Operation struct {
 
 	abandoned *fault.Error
 	entry     progress.Entry
+	subject   observe.Subject
 }
 
 // Run runs t to its end. It takes the lock.
@@ -75,8 +76,8 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 	loop := p.loop
 	loop.Enter()
 	defer loop.Unlock()
-	if loop.Tracing() {
-		defer loop.Trace("call", t.Call, c.Name(), time.Now())
+	if ob := loop.Observer(); ob != nil {
+		defer ob.EndTransfer(ob.BeginTransfer(t.Call, c.Name(), t.Bytes()))
 	}
 	if loop.Handling() && t.Receives && !t.Immediate && t.From != NoRank && ctx != nil {
 		if err := loop.MayWait(ctx, t.Call); err != nil {
@@ -176,6 +177,7 @@ func (p *Post) begin(ctx context.Context, c *comm.Comm, t *Transfer) (sent bool,
 	m.introduce(to, t.Type)
 	sent = t.Src.Scattered == nil && t.Type.Size() > 0 && to.Put(c.ID(), uint64(t.SendTag), t.Type.Hash(), t.Src.Base, size)
 	p.network.Count(1, size)
+	observeSend(p.loop.Observer(), c, to.Rank(), t)
 	return sent, nil
 }
 
@@ -196,7 +198,7 @@ func (p *Post) Start(ctx context.Context, c *comm.Comm, t *Transfer, o *Operatio
 func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 	r, network, members := &o.receive, m.post.network, m.comm.Team().Members()
 	o.mailbox, o.call, o.layout, o.width = m, t.Call, t.Type, widthOf(t.Type)
-	r.operation, r.done, o.sends = o, !t.Receives, t.Sends
+	r.operation, r.done, o.sends, o.subject = o, !t.Receives, t.Sends, m.post.loop.Observer().Sender()
 	if t.From == NoRank {
 		r.status = Status{Source: NoRank, Tag: match.Any}
 	}
@@ -345,6 +347,9 @@ func (o *Operation) Poll() bool {
 // Abandon implements progress.Subject: it withdraws what is left.
 func (o *Operation) Abandon(err *fault.Error) {
 	o.abandoned = err
+	if o.out.Queued() {
+		o.mailbox.post.loop.Observer().Retract(o.subject, false)
+	}
 	o.out.Withdraw()
 	o.sending, o.src = false, memory.Memory{}
 	if !o.receive.done {

@@ -84,6 +84,7 @@ func (r *receive) match(v envelope) bool {
 			"the buffer is too small, on communicator %s with tag %d: rank %d sent %d elements, rank %d has room for %d",
 			c.Name(), v.tag, sender, r.status.Count, self, r.memory.Len))
 	}
+	r.observeMatch()
 	return !r.done
 }
 
@@ -152,6 +153,7 @@ func (r *receive) giveBack() {
 	if r.memory.Scattered != nil {
 		defer m.post.loop.Contain()
 	}
+	m.post.loop.Observer().Retract(r.operation.subject, true)
 	arrived := r.in.Reclaim(r.operation.call)
 	r.memory.Read(memory.Start(arrived), 0, len(arrived)/width, width, false)
 	if next := m.claim(r.envelope); next != nil {

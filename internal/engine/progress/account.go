@@ -166,6 +166,7 @@ func (l *Loop) Stamp() uint64 { return l.Calls() + l.driver.Moves() }
 // Join calls wait, which waits for a request. The rank's waits in the background hold
 // it up meanwhile.
 func (l *Loop) Join(wait func()) {
+	l.Observer().Join()
 	l.joining++
 	defer func() { l.joining-- }()
 	wait()

@@ -16,8 +16,8 @@ import (
 
 	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/machine"
+	"github.com/tutti/tutti/internal/engine/observe"
 	"github.com/tutti/tutti/internal/fault"
-	"github.com/tutti/tutti/internal/trace"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -58,7 +58,6 @@ type Driver interface {
 type Session struct {
 	Context context.Context
 	Log     *slog.Logger
-	Trace   *trace.Recorder // nil unless tracing
 	// Fail ends the job. It is called without the lock.
 	Fail func(*fault.Error)
 	// Remote says that some peers cannot wake the rank.
@@ -74,8 +73,9 @@ type Loop struct {
 	// contenders counts goroutines blocked on mu, for which a spinning holder makes way.
 	contenders atomic.Int32
 	// fatal is set once, when the job fails.
-	fatal atomic.Pointer[fault.Error]
-	live  bool
+	fatal    atomic.Pointer[fault.Error]
+	observer atomic.Pointer[observe.Observer]
+	live     bool
 	// handling says that a handler is running, without the lock.
 	handling bool
 	// calls counts the sends, receives, collectives and handlers that have begun, and
@@ -110,7 +110,8 @@ func (l *Loop) Begin(s Session) {
 
 // End makes all further calls fail.
 func (l *Loop) End() {
-	l.live, l.session.Trace = false, nil
+	l.live = false
+	l.Observe(nil)
 	l.timer.Stop()
 }
 
@@ -176,16 +177,3 @@ func (l *Loop) Log() *slog.Logger { return l.session.Log }
 
 // Machine returns what is known of the hardware.
 func (l *Loop) Machine() *machine.Machine { return &l.machine }
-
-// Tracing reports whether spans are recorded.
-func (l *Loop) Tracing() bool { return l.session.Trace != nil }
-
-// StopTrace hands the recorder back to the caller of Begin.
-func (l *Loop) StopTrace() { l.session.Trace = nil }
-
-// Trace records a span that ends now, if tracing.
-func (l *Loop) Trace(category, name, detail string, began time.Time) {
-	if l.Tracing() {
-		l.session.Trace.Add(category, name, detail, began)
-	}
-}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/machine"
+	"github.com/tutti/tutti/internal/engine/observe"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/transport"
 )
@@ -93,8 +94,11 @@ func (l *Loop) Spins() int { return l.spins }
 func (l *Loop) Glances() int { return l.glances }
 
 // YieldFor gives the core away until a frame has come, that many times at most, and reports
-// whether one has.
-func (l *Loop) YieldFor(port transport.Port, turns int) bool {
+// whether one has. The port is that of a world rank.
+func (l *Loop) YieldFor(port transport.Port, rank, turns int) bool {
+	if ob := l.Observer(); ob != nil && turns > 0 && !port.Await(0) {
+		defer ob.Resume(ob.Stall(rank), observe.Throughout)
+	}
 	for ; !port.Await(0); turns-- {
 		if turns == 0 || !l.GiveWay() {
 			return false
@@ -149,10 +153,6 @@ func (l *Loop) Wait(ctx context.Context, c Call, e *Entry) {
 	}
 	l.List(ctx, e, c, confidence)
 	defer l.Unlist(e)
-	if l.Tracing() {
-		w := c.Describe()
-		defer l.Trace("wait", "wait", fault.Ranks(w.Awaited(l.rank)), time.Now())
-	}
 	if !l.waitLong(ctx, c, e, true) {
 		c.Abandon(l.Interruption(ctx, c.Describe()))
 	}
@@ -188,6 +188,11 @@ func (l *Loop) spin(t Task) bool {
 func (l *Loop) waitLong(ctx context.Context, t Task, e *Entry, woken bool) (ready bool) {
 	l.waiters++
 	defer func() { l.waiters-- }()
+	var observed observedWait
+	if ob := l.Observer(); ob != nil {
+		observed.begin(ob, e)
+		defer observed.end(l, ob)
+	}
 	began := l.Now()
 	if e != nil && e.since == 0 {
 		e.since = began
@@ -209,6 +214,7 @@ func (l *Loop) waitLong(ctx context.Context, t Task, e *Entry, woken bool) (read
 		now := l.Now()
 		if m := l.driver.Moves(); m != moves {
 			moves, moved, turns = m, now, 0
+			observed.moved(l)
 		}
 		// A clock that stands still, as a test's does, moves only once all sleep.
 		frozen++

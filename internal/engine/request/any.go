@@ -31,6 +31,9 @@ func WaitAny(requests []*Request) (index int, err error) {
 	}
 	s.loop.Lock()
 	defer s.loop.Unlock()
+	if ob := s.loop.Observer(); ob != nil {
+		defer ob.End(ob.Begin(call, "", 0))
+	}
 	if index = firstEnded(requests); index < 0 {
 		pending := slices.DeleteFunc(slices.Clone(requests), func(r *Request) bool { return r == nil })
 		if slices.ContainsFunc(pending, (*Request).needsPeers) {

@@ -91,6 +91,7 @@ func (x *transfer) Finished() {
 	if x.stop != nil {
 		x.stop()
 	}
+	s.loop.Observer().EndRequest(x.Subject())
 	s.transfers--
 	s.loop.Unlist(x.Entry())
 	delete(s.watched, x)
@@ -176,6 +177,9 @@ func (r *Request) Wait() error {
 	loop := r.set.loop
 	loop.Lock()
 	defer loop.Unlock()
+	if ob := loop.Observer(); ob != nil {
+		defer ob.End(ob.Begin("Wait", "", 0))
+	}
 	if r.needsPeers() {
 		if err := loop.MayWait(context.Background(), "Wait"); err != nil {
 			return err
@@ -194,6 +198,9 @@ func (r *Request) Status() p2p.Status {
 	loop, x := r.set.loop, r.transfer
 	loop.Lock()
 	defer loop.Unlock()
+	if ob := loop.Observer(); ob != nil && !r.ended() {
+		defer ob.End(ob.Begin("Status", "", 0))
+	}
 	if x != nil && x.Receiving() {
 		if err := loop.MayWait(context.Background(), "Status"); err != nil {
 			x.Abandon(err) // Wait or Run reports it

@@ -74,9 +74,13 @@ func (s *Set) add() *Request {
 func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request {
 	s.loop.Enter()
 	defer s.loop.Unlock()
+	if ob := s.loop.Observer(); ob != nil {
+		defer ob.EndTransfer(ob.BeginRequest(t.Call, c.Name(), t.Bytes()))
+	}
 	x := &transfer{request: s.add(), ctx: ctx}
 	if x.verify = t.Verify; x.verify != nil {
 		if err := x.verify(); err != nil {
+			s.loop.Observer().EndRequest(s.loop.Observer().Sender())
 			return x.request.end(err)
 		}
 	}
@@ -84,6 +88,7 @@ func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request
 	t = &own
 	x.request.held = s.held.Hold(&t.Dst, &t.Src, t.Type)
 	if err := s.post.Start(ctx, c, t, &x.Operation); err != nil {
+		s.loop.Observer().EndRequest(s.loop.Observer().Sender())
 		x.request.held.Return(0) // Wait collects only from a transfer that began
 		return x.request.end(err)
 	}
@@ -109,6 +114,9 @@ func (s *Set) Go(ctx context.Context, c *comm.Comm, bind func(own *comm.Comm) fu
 	const call = "Go"
 	s.loop.Lock()
 	defer s.loop.Unlock()
+	if ob := s.loop.Observer(); ob != nil {
+		defer ob.End(ob.Begin(call, c.Name(), 0))
+	}
 	r := s.add()
 	if ctx == nil {
 		return r.end(fault.Refused(call, s.loop.Rank(), fault.ErrNilContext))

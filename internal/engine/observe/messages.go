@@ -1,0 +1,138 @@
+package observe
+
+import "github.com/tutti/tutti/internal/trace"
+
+// Ranks are world ranks here.
+
+// BeginTransfer is Begin for a call that sends or receives. It is the sender until EndTransfer.
+func (o *Observer) BeginTransfer(name, detail string, bytes int) Call {
+	c := o.Begin(name, detail, bytes)
+	o.sender = c.Subject
+	return c
+}
+
+// EndTransfer is End for such a call.
+func (o *Observer) EndTransfer(c Call) {
+	o.sender = Subject{}
+	o.End(c)
+}
+
+// Sender returns the subject of such a call, while that holds the lock. It is zero for nil.
+func (o *Observer) Sender() Subject {
+	if o == nil {
+		return Subject{}
+	}
+	return o.sender
+}
+
+// Suspend returns the sender, which is about to give up the lock, and has none.
+func (o *Observer) Suspend() (s Subject) {
+	s, o.sender = o.sender, Subject{}
+	return s
+}
+
+// Sending undoes Suspend.
+func (o *Observer) Sending(s Subject) { o.sender = s }
+
+func (o *Observer) addBytes(bytes int) {
+	if row := o.sender.row; row != nil {
+		row.Bytes += int64(bytes)
+	} else if o.wholes > 0 {
+		if site := o.profile.Locate(); site != nil && site.Wholes > 0 {
+			site.Whole.Bytes += int64(bytes)
+		}
+	}
+}
+
+// Sent enters a message of the sender's. Its stream is a communicator, or with trace.NoTag
+// an object.
+func (o *Observer) Sent(to int, stream uint64, tag, bytes int) {
+	o.addBytes(bytes)
+	if o.trace != nil {
+		o.depart(to, stream, tag, bytes)
+	}
+}
+
+func (o *Observer) depart(to int, stream uint64, tag, bytes int) {
+	span := o.sender.span
+	if span == nil { // a stream's or a collection's, which may leave after its call
+		span = o.Span("message", "send", "")
+		defer o.EndSpan(span)
+	}
+	o.trace.Sent(span, trace.Route{From: o.rank, To: to, Stream: stream, Tag: tag}, bytes)
+}
+
+// Broadcast is Sent for a message that goes down a tree to the objects of all members.
+func (o *Observer) Broadcast(members []int, object uint64, bytes int) {
+	o.addBytes(bytes * len(members))
+	if o.trace == nil {
+		return
+	}
+	if o.sender.span == nil {
+		o.sender.span = o.Span("message", "send", "")
+		defer func() {
+			o.EndSpan(o.sender.span)
+			o.sender.span = nil
+		}()
+	}
+	for _, to := range members {
+		o.depart(to, object, trace.NoTag, bytes)
+	}
+}
+
+// Batch counts a stream's calls, which are too short to be counted one by one. It does nothing
+// for nil.
+func (o *Observer) Batch(call, method string, calls, bytes int) {
+	if o.Profiling() {
+		row := o.profile.Unsited(call, "to "+method)
+		row.Count, row.Bytes = row.Count+int64(calls), row.Bytes+int64(bytes)
+	}
+}
+
+// Received enters a message that a receive has matched or a handler is given. With the zero
+// subject, it enters one that is dropped.
+func (o *Observer) Received(s Subject, from int, stream uint64, tag, bytes int) {
+	if o.heard = from; s.row != nil {
+		s.row.Bytes += int64(bytes)
+	}
+	if o.trace != nil {
+		o.trace.Received(s.span, trace.Route{From: from, To: o.rank, Stream: stream, Tag: tag}, bytes)
+	}
+}
+
+// Retract takes back a message that never left, or with received one that is left for another
+// receive. It does nothing for nil.
+func (o *Observer) Retract(s Subject, received bool) {
+	if o.Tracing() {
+		o.trace.Retract(s.span, received)
+	}
+}
+
+// BeginRequest is BeginTransfer for a call that starts a transfer. Its row has the time of the call, and
+// its span lasts until EndRequest.
+func (o *Observer) BeginRequest(name, detail string, bytes int) Call {
+	c := o.Count(name, bytes)
+	if o.sender = c.Subject; o.trace != nil {
+		o.sender.span = o.trace.Begin(trace.Label{Category: "request", Name: name, Detail: detail, Request: true}, o.Now())
+	}
+	return c
+}
+
+// EndRequest does nothing for nil.
+func (o *Observer) EndRequest(s Subject) {
+	if o != nil {
+		o.EndSpan(s.span)
+	}
+}
+
+// BeginHandler is Begin for a handler of so many messages.
+func (o *Observer) BeginHandler(method, group string, messages int) (c Call) {
+	if o.profile != nil {
+		c.row, c.stalled = o.profile.Unsited("handler", method), o.stalled
+		if c.row.Count += int64(messages - 1); o.open > 0 || !c.row.Skips() {
+			c = o.time(c, o.open > 0)
+		}
+	}
+	c.span = o.Span("handler", method, group)
+	return c
+}
