@@ -6,7 +6,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"time"
 	"unsafe"
 
 	"github.com/tutti/tutti/collective"
@@ -35,7 +34,7 @@ func (p Proxy[I, E]) Save(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	defer n.object.Trace(call, n.name, time.Now())
+	defer n.core().Whole(call).End()
 	if err := n.settle(ctx, call); err != nil {
 		return err
 	}
@@ -77,6 +76,7 @@ func (p Proxy[I, E]) Save(ctx context.Context, dir string) error {
 // or loaded later. While there is none, calls on the proxy fail and name it.
 func Load[I comparable, E any](ctx context.Context, c *runtime.Comm, name, dir string, opts ...Option) (Proxy[I, E], error) {
 	const call = "collection.Load"
+	defer (*engine.Comm)(c).Whole(call).End()
 	n, err := open[I, E](ctx, c, call, name, 0, opts)
 	if err != nil {
 		return Proxy[I, E]{}, err
