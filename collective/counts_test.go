@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -120,5 +121,79 @@ func BenchmarkCounts(b *testing.B) {
 		}
 	}
 	b.Run("exchanged", run())
+	b.Run("changing", func(b *testing.B) {
+		var calls [2][16]int
+		src := make([]int64, 16)
+		benchmarkRanks(b, 2, func(ctx context.Context, c *runtime.Comm) error {
+			call := &calls[c.Rank()][0]
+			*call++
+			_, _, err := collective.AllgatherV(ctx, c, dst[c.Rank()], src[:*call%7])
+			return err
+		})
+	})
 	b.Run("known", run(collective.Counts(counts)))
+}
+
+// TestCountsThatKeepChanging mixes empty, short and long blocks, so that a call leaves the
+// fast path at every one of its steps.
+func TestCountsThatKeepChanging(t *testing.T) {
+	for _, ranks := range []int{1, 2, 3, 11} {
+		ranktest.Placements(t, ranks, func(t *testing.T, run func(ranktest.Main)) {
+			run(func(ctx context.Context, c *runtime.Comm) error {
+				random := rand.New(rand.NewPCG(1, uint64(ranks)))
+				for range 400 / ranks {
+					if err := randomUnevenCall(ctx, t, c, random); err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		})
+	}
+}
+
+func randomUnevenCall(ctx context.Context, t *testing.T, c *runtime.Comm, random *rand.Rand) (err error) {
+	kind, root, self := random.IntN(4), random.IntN(min(c.Size(), 2)), c.Rank()
+	lengths := make([]int, c.Size()*c.Size())
+	for i := range lengths {
+		lengths[i] = random.IntN([]int{1, 4, 4, 90, 90, 700, 12_000}[random.IntN(7)])
+	}
+	block := func(from, to int) []int32 {
+		if kind == 0 { // the same for all
+			to = 0
+		}
+		elements := make([]int32, lengths[from*c.Size()+to])
+		for i := range elements {
+			elements[i] = int32(from<<24 | to<<16 | i)
+		}
+		return elements
+	}
+	var src, want, got []int32
+	var sent, due, counts []int
+	for peer := range c.Size() {
+		src, sent = append(src, block(self, peer)...), append(sent, len(block(self, peer)))
+		want, due = append(want, block(peer, self)...), append(due, len(block(peer, self)))
+	}
+	if kind == 2 {
+		due = lengths[root*c.Size():][:c.Size()]
+	}
+	opts := []collective.Option{collective.Counts(due)}[:random.IntN(2)]
+	switch dst := make([]int32, random.IntN(100)); kind {
+	case 0:
+		got, counts, err = collective.AllgatherV(ctx, c, dst, block(self, 0), opts...)
+	case 1:
+		if got, counts, err = collective.GatherV(ctx, c, dst, block(self, root), root, opts...); self != root {
+			want, due = nil, nil
+		}
+	case 2:
+		got, err = collective.ScatterV(ctx, c, dst, src, sent, root, opts...)
+		want, due = block(root, self), nil
+	default:
+		got, counts, err = collective.AlltoallV(ctx, c, dst, src, sent, opts...)
+	}
+	if err == nil {
+		require.True(t, slices.Equal(want, got), "kind %d on rank %d", kind, self)
+		require.Equal(t, due, counts)
+	}
+	return err
 }

@@ -22,31 +22,31 @@ import (
 func AllgatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts ...Option) (all []T, counts []int, err error) {
 	defer (*engine.Comm)(c).Whole("AllgatherV").End()
 	u := newUneven(c, schedule.AllgatherV, 0)
-	for rank := range u.send {
-		u.send[rank] = len(src)
+	for rank := range u.Counts.Send {
+		u.Counts.Send[rank] = len(src)
 	}
 	if known, ok := typed.CountsOf(opts); ok {
 		u.expect(c, known, len(src))
-	} else if err := u.exchangeCounts(ctx, c, schedule.Allgather, u.recv, u.send[:1]); err != nil {
-		return nil, nil, err
+	} else {
+		u.Exchange, u.Learnt, u.Told = schedule.Allgather, u.Counts.Recv, u.Counts.Send[:1]
 	}
-	return transfer(ctx, c, u, dst, src, opts)
+	return transfer(ctx, c, &u, dst, src, opts)
 }
 
 // GatherV is [AllgatherV] with the result on root alone. Elsewhere it is empty.
 func GatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int, opts ...Option) (all []T, counts []int, err error) {
 	defer (*engine.Comm)(c).Whole("GatherV").End()
 	u := newUneven(c, schedule.GatherV, root)
-	sent := u.ofRoot(u.send)
+	sent := u.ofRoot(u.Counts.Send)
 	sent[0] = len(src)
 	if known, ok := typed.CountsOf(opts); ok {
-		if u.counted = true; c.Rank() == root {
+		if u.Counted = true; c.Rank() == root {
 			u.expect(c, known, len(src))
 		}
-	} else if err := u.exchangeCounts(ctx, c, schedule.Gather, typed.OnRoot(c.Rank(), root, u.recv), sent); err != nil {
-		return nil, nil, err
+	} else {
+		u.Exchange, u.Learnt, u.Told = schedule.Gather, typed.OnRoot(c.Rank(), root, u.Counts.Recv), sent
 	}
-	if all, counts, err = transfer(ctx, c, u, dst, src, opts); c.Rank() != root {
+	if all, counts, err = transfer(ctx, c, &u, dst, src, opts); c.Rank() != root {
 		counts = nil
 	}
 	return all, counts, err
@@ -58,21 +58,21 @@ func ScatterV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts 
 	defer (*engine.Comm)(c).Whole("ScatterV").End()
 	u := newUneven(c, schedule.ScatterV, root)
 	if c.Rank() == root {
-		u.send, u.invalid = counts, checkCounts(counts, c.Size(), len(src))
+		u.Counts.Send, u.invalid = counts, checkCounts(counts, c.Size(), len(src))
 	} else {
 		src = nil
 	}
 	if known, ok := typed.CountsOf(opts); ok {
 		if u.accept(c, known) {
-			u.ofRoot(u.recv)[0] = known[c.Rank()]
+			u.ofRoot(u.Counts.Recv)[0] = known[c.Rank()]
 			if c.Rank() == root {
 				u.compare(counts[root], known[root])
 			}
 		}
-	} else if err := u.exchangeCounts(ctx, c, schedule.Scatter, u.ofRoot(u.recv), typed.OnRoot(c.Rank(), root, u.send)); err != nil {
-		return nil, err
+	} else {
+		u.Exchange, u.Learnt, u.Told = schedule.Scatter, u.ofRoot(u.Counts.Recv), typed.OnRoot(c.Rank(), root, u.Counts.Send)
 	}
-	dst, _, err := transfer(ctx, c, u, dst, src, opts)
+	dst, _, err := transfer(ctx, c, &u, dst, src, opts)
 	return dst, err
 }
 
@@ -82,42 +82,39 @@ func ScatterV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts 
 func AlltoallV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts []int, opts ...Option) (received []T, receivedCounts []int, err error) {
 	defer (*engine.Comm)(c).Whole("AlltoallV").End()
 	u := newUneven(c, schedule.AlltoallV, 0)
-	u.send, u.invalid = counts, checkCounts(counts, c.Size(), len(src))
+	u.Counts.Send, u.invalid = counts, checkCounts(counts, c.Size(), len(src))
 	if known, ok := typed.CountsOf(opts); ok {
 		if c != nil && u.invalid == nil {
 			u.expect(c, known, counts[c.Rank()])
 		}
-	} else if err := u.exchangeCounts(ctx, c, schedule.Alltoall, u.recv, u.send); err != nil {
-		return nil, nil, err
+	} else {
+		u.Exchange, u.Learnt, u.Told = schedule.Alltoall, u.Counts.Recv, u.Counts.Send
 	}
-	return transfer(ctx, c, u, dst, src, opts)
+	return transfer(ctx, c, &u, dst, src, opts)
 }
 
 // uneven is a collective whose ranks first tell each other their counts, unless they know them.
 type uneven struct {
-	kind       schedule.Collective
-	root       int
-	send, recv []int
-	counted    bool // by the option Counts
-	invalid    error
+	coll.Uneven
+	invalid error
 }
 
 func newUneven(c *runtime.Comm, kind schedule.Collective, root int) uneven {
 	size := max(c.Size(), 1) // a nil communicator is refused with the counts
 	counts := make([]int, 2*size)
-	return uneven{kind: kind, root: root, send: counts[:size], recv: counts[size:]}
+	return uneven{Uneven: coll.Uneven{Collective: kind, Root: root, Counts: plan.Counts{Send: counts[:size], Recv: counts[size:]}}}
 }
 
 // ofRoot returns root's place among counts. A root that is out of range gets any, since
 // the call is refused.
-func (u *uneven) ofRoot(counts []int) []int { return counts[min(max(u.root, 0), len(counts)-1):][:1] }
+func (u *uneven) ofRoot(counts []int) []int { return counts[min(max(u.Root, 0), len(counts)-1):][:1] }
 
 // mostCounted bounds the sum of the option Counts, far above any machine's memory.
 const mostCounted = 1 << 44
 
 // accept takes the option Counts, and reports whether the call is still valid.
 func (u *uneven) accept(c *runtime.Comm, known []int) bool {
-	u.counted = true
+	u.Counted = true
 	switch {
 	case c == nil || u.invalid != nil:
 		return false
@@ -132,7 +129,7 @@ func (u *uneven) accept(c *runtime.Comm, known []int) bool {
 // expect is accept for a rank that receives from all, and sends own elements to itself.
 func (u *uneven) expect(c *runtime.Comm, known []int, own int) {
 	if u.accept(c, known) {
-		copy(u.recv, known)
+		copy(u.Counts.Recv, known)
 		u.compare(own, known[c.Rank()])
 	}
 }
@@ -161,33 +158,42 @@ func sum(counts []int) (total int) {
 	return total
 }
 
-func (u *uneven) exchangeCounts(ctx context.Context, c *runtime.Comm, kind schedule.Collective, dst, src []int) error {
-	return step(ctx, steps{comm: (*engine.Comm)(c), label: plan.LabelOf(u.kind), root: u.root, invalid: u.invalid}, kind, dst, src, Op{})
-}
-
 // prepare returns the place of the result, and the call that fills it.
-func prepare[T any](c *engine.Comm, u uneven, dst, src []T) ([]T, engine.Call) {
+func prepare[T any](c *engine.Comm, u *uneven, dst, src []T) ([]T, engine.Call) {
 	call := engine.Call{
-		Spec:   engine.Spec{Collective: u.kind, Root: u.root, Counted: u.counted},
-		Counts: plan.Counts{Send: u.send, Recv: u.recv}, Invalid: u.invalid,
+		Spec:   engine.Spec{Collective: u.Collective, Root: u.Root, Counted: u.Counted},
+		Counts: u.Counts, Invalid: u.invalid,
 	}
 	if u.invalid == nil {
-		total := sum(u.recv)
+		total := sum(u.Counts.Recv)
 		dst = slices.Grow(dst[:0], total)[:total]
 		typed.Slices(&call, c, dst, src, typed.Op{})
 	}
 	return dst, call
 }
 
-func transfer[T any](ctx context.Context, c *runtime.Comm, u uneven, dst, src []T, opts []Option) ([]T, []int, error) {
+func transfer[T any](ctx context.Context, c *runtime.Comm, u *uneven, dst, src []T, opts []Option) ([]T, []int, error) {
+	if algorithm, _ := typed.Merge(opts); algorithm == nil && u.invalid == nil {
+		if result, ran, err := coll.RunUneven(ctx, (*engine.Comm)(c).Channel(), &u.Uneven, dst, src); err != nil {
+			return nil, nil, err
+		} else if ran {
+			return result, u.Counts.Recv, nil
+		}
+	}
+	if !u.Counted {
+		s := steps{comm: (*engine.Comm)(c), label: plan.LabelOf(u.Collective), root: u.Root, invalid: u.invalid}
+		if err := step(ctx, s, u.Exchange, u.Learnt, u.Told, Op{}); err != nil {
+			return nil, nil, err
+		}
+	}
 	dst, call := prepare((*engine.Comm)(c), u, dst, src)
-	aim(&call, u.kind, u.root, opts)
-	if a := call.Algorithm; u.counted && a != nil && a != schedule.Direct {
+	aim(&call, u.Collective, u.Root, opts)
+	if a := call.Algorithm; u.Counted && a != nil && a != schedule.Direct {
 		// Where blocks are passed along, two wrong counts could add up to a right one.
 		call.Invalid = fmt.Errorf("option Counts needs algorithm %s, not %s", schedule.Direct.Name(), a.Name())
 	}
 	if err := (*engine.Comm)(c).Collective(ctx, &call); err != nil {
 		return nil, nil, err
 	}
-	return dst, u.recv, nil
+	return dst, u.Counts.Recv, nil
 }

@@ -51,10 +51,10 @@ func AllgatherValues[T any](ctx context.Context, c *runtime.Comm, v T) ([]T, err
 	defer (*engine.Comm)(c).Whole("AllgatherValues").End()
 	call, u := newValues[T](c, "AllgatherValues", 0, false), newUneven(c, schedule.AllgatherV, 0)
 	data := call.append(nil, &v)
-	for rank := range u.send {
-		u.send[rank] = len(data)
+	for rank := range u.Counts.Send {
+		u.Counts.Send[rank] = len(data)
 	}
-	if err := step(ctx, call.steps, schedule.Allgather, u.recv, u.send[:1], Op{}); err != nil {
+	if err := step(ctx, call.steps, schedule.Allgather, u.Counts.Recv, u.Counts.Send[:1], Op{}); err != nil {
 		return nil, err
 	}
 	return call.collect(ctx, u, data)
@@ -68,9 +68,9 @@ func GatherValues[T any](ctx context.Context, c *runtime.Comm, v T, root int) ([
 	if err := call.agree(ctx); err != nil {
 		return nil, err
 	}
-	u.send[root] = len(data)
-	sizes := typed.OnRoot(c.Rank(), root, u.recv)
-	if err := step(ctx, call.steps, schedule.Gather, sizes, u.ofRoot(u.send), Op{}); err != nil {
+	u.Counts.Send[root] = len(data)
+	sizes := typed.OnRoot(c.Rank(), root, u.Counts.Recv)
+	if err := step(ctx, call.steps, schedule.Gather, sizes, u.ofRoot(u.Counts.Send), Op{}); err != nil {
 		return nil, err
 	}
 	if c.Rank() != root {
@@ -92,14 +92,14 @@ func ScatterValues[T any](ctx context.Context, c *runtime.Comm, values []T, root
 		for rank := range values {
 			before := len(data)
 			data = call.append(data, &values[rank])
-			u.send[rank] = len(data) - before
+			u.Counts.Send[rank] = len(data) - before
 		}
 	}
 	if err := call.agree(ctx); err != nil {
 		return own, err
 	}
-	sizes := typed.OnRoot(c.Rank(), root, u.send)
-	if err := step(ctx, call.steps, schedule.Scatter, u.ofRoot(u.recv), sizes, Op{}); err != nil {
+	sizes := typed.OnRoot(c.Rank(), root, u.Counts.Send)
+	if err := step(ctx, call.steps, schedule.Scatter, u.ofRoot(u.Counts.Recv), sizes, Op{}); err != nil {
 		return own, err
 	}
 	if data, err = call.move(ctx, u, data); err != nil {
@@ -135,7 +135,7 @@ func (call *valuesCall[T]) decode(data []byte, from int) (T, error) {
 
 // move transfers encodings, whose lengths u has.
 func (call *valuesCall[T]) move(ctx context.Context, u uneven, data []byte) ([]byte, error) {
-	received, transfer := prepare(call.comm, u, nil, data)
+	received, transfer := prepare(call.comm, &u, nil, data)
 	return received, call.run(ctx, &transfer)
 }
 
@@ -145,8 +145,8 @@ func (call *valuesCall[T]) collect(ctx context.Context, u uneven, data []byte) (
 	if err != nil {
 		return nil, err
 	}
-	all := make([]T, len(u.recv))
-	for rank, size := range u.recv {
+	all := make([]T, len(u.Counts.Recv))
+	for rank, size := range u.Counts.Recv {
 		if err := engine.DecodeValue(call.comm, call.label.Call, rank, data[:size], &all[rank]); err != nil {
 			return nil, err
 		}

@@ -159,3 +159,43 @@ func BenchmarkPack(b *testing.B) {
 		})
 	}
 }
+
+func TestShortStridesTouchNothingElse(t *testing.T) {
+	shortStrides(t, func(i int) float32 { return float32(i) })
+	shortStrides(t, func(i int) int64 { return int64(i) << 31 })
+	shortStrides(t, func(i int) int16 { return int16(i) })
+	shortStrides(t, func(i int) [3]int32 { return [3]int32{int32(i), 1, int32(-i)} })
+	shortStrides(t, func(i int) string { return fmt.Sprint(i) })
+}
+
+// shortStrides compares Pack and Unpack with At and Set, on rows so close that a vector holds several.
+func shortStrides[T comparable](t *testing.T, value func(int) T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for range 400 {
+		width, rows := 1+r.IntN(5), r.IntN(70)
+		stride := width + r.IntN(12)
+		plane := rows*stride + r.IntN(3)
+		var arrays [2][]T
+		var views [2]*dh.View[T]
+		for i := range arrays {
+			for j := range 2*plane + 40 {
+				arrays[i] = append(arrays[i], value(j))
+			}
+			views[i] = must(dh.NewStrided(arrays[i][17:], dh.RowMajor, []int{2, rows, width}, []int{plane, stride, 1}))
+		}
+		start, end := randomRange(r, views[0].Len())
+		packed := make([]T, end-start+20)
+		want := make([]T, len(packed))
+		views[0].Pack(packed[:end-start], start)
+		for i := start; i < end; i++ {
+			want[i-start] = views[1].At(i)
+			views[1].Set(i, value(-i))
+		}
+		require.Equal(t, want, packed)
+		for i := start; i < end; i++ {
+			packed[i-start] = value(-i)
+		}
+		views[0].Unpack(start, packed[:end-start])
+		require.Equal(t, arrays[1], arrays[0])
+	}
+}

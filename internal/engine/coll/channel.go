@@ -53,6 +53,7 @@ type Channel struct {
 	last, counted *Program
 	// repeatable holds the latest programs that Repeat may run.
 	repeatable [4]*Program
+	patterns   []*pattern
 	wave       wave
 	inMemory   *inMemoryRun
 
@@ -119,7 +120,7 @@ func (ch *Channel) Closed() {
 		c.Fail(c.ClosedDuring(), c.Calls())
 	}
 	ch.RejectEarly()
-	ch.programs, ch.last, ch.counted, ch.repeatable = nil, nil, nil, [len(ch.repeatable)]*Program{}
+	ch.programs, ch.last, ch.counted, ch.patterns, ch.repeatable = nil, nil, nil, nil, [len(ch.repeatable)]*Program{}
 }
 
 // Run runs a call to its end. It takes the lock.
@@ -207,7 +208,7 @@ type wave struct {
 func (ch *Channel) BeginWave(ctx context.Context, label *plan.Label, op kernel.Op, buffer []uint64) (*Op, *fault.Error) {
 	w, vector := &ch.wave, memory.Of(buffer)
 	if p := w.program; w.label == label && w.op == op && p.fast.steps != nil && !ch.inCall && ch.comm.Clear() && ctx.Err() == nil {
-		if ch.runRepeated(p, vector.Base, vector.Base, ch.loop.Spins()) {
+		if ch.runRepeated(p, vector.Base, vector.Base, 0, ch.loop.Spins()) {
 			return nil, nil
 		}
 	} else {
@@ -219,7 +220,7 @@ func (ch *Channel) BeginWave(ctx context.Context, label *plan.Label, op kernel.O
 			return nil, err
 		}
 		ch.own.start(ch, p, &call)
-		ch.prepareRepeat(&call, p)
+		ch.prepareRepeat(p, len(buffer), len(buffer))
 		w.label, w.op, w.program = label, op, p
 	}
 	ch.inCall = true

@@ -79,14 +79,20 @@ func newFastProgram(p *Program) fastProgram {
 		if s.peer != nil {
 			next.peer, next.port, next.shared, next.cost = s.peer, s.peer.Port(), s.peer.Shared(), cost(p.kind, next.form.Size)
 		}
-		if s.peer != nil && (s.peer.Self() || s.peer.Direct(next.form.Size)) || s.Count > p.Frame || s.More != nil ||
-			seg.Outflows && next.form.Size >= machine.SmallestChunk || s.Fan > 0 && next.form.Size > longestRepeated {
+		if !next.suits(p) {
 			return fastProgram{}
 		}
 		fast.lends = fast.lends || next.form.Size >= sharedheap.Smallest
 		fast.steps = append(fast.steps, next)
 	}
 	return fast
+}
+
+// suits reports whether the fast path can take the step, and gains by it.
+func (s *fastStep) suits(p *Program) bool {
+	size := s.form.Size
+	return (s.peer == nil || !s.peer.Self() && !s.peer.Direct(size)) && s.count <= p.Frame && s.step.More == nil &&
+		(!p.whole.Outflows || size < machine.SmallestChunk) && (s.step.Fan == 0 || size <= longestRepeated)
 }
 
 // runFast takes the fast steps of a call, from the ith on, until one would wait for

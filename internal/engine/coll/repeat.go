@@ -54,23 +54,28 @@ func (ch *Channel) repeat(ctx context.Context, p *Program, dst, src unsafe.Point
 	if p.fast.lends && x.network.Heap().InUse() {
 		return false, nil // a loan may be quicker
 	}
-	if !ch.runRepeated(p, dst, src, ch.loop.Glances()) {
+	if !ch.runRepeated(p, dst, src, 0, ch.loop.Glances()) {
 		return true, fault.AsError(ch.await(ctx))
 	}
-	if x.Runnable() {
-		ch.loop.Sweep(progress.Lazy)
-	}
-	ch.loop.Tick(sweepEvery)
-	x.network.Linger()
+	ch.afterRepeat()
 	return true, nil
 }
 
+// afterRepeat does what a wait would have done for the rank's other work.
+func (ch *Channel) afterRepeat() {
+	if ch.executor.Runnable() {
+		ch.loop.Sweep(progress.Lazy)
+	}
+	ch.loop.Tick(sweepEvery)
+	ch.executor.network.Linger()
+}
+
 // runRepeated numbers a call that needs no checks, and reports whether the fast path has
-// finished it. If not, the channel's own op has the rest.
-func (ch *Channel) runRepeated(p *Program, dst, src unsafe.Pointer, polls int) (finished bool) {
+// finished it, from the next step on. If not, the channel's own op has the rest.
+func (ch *Channel) runRepeated(p *Program, dst, src unsafe.Pointer, next, polls int) (finished bool) {
 	x, c := ch.executor, ch.comm
 	bases := [4]unsafe.Pointer{src, dst, memory.Start(x.fastWork)}
-	next, _ := ch.runFast(p, c.Calls()+1, &bases, 0, polls)
+	next, _ = ch.runFast(p, c.Calls()+1, &bases, next, polls)
 	// The books are kept only now, when the peers have their frames.
 	if ch.counted == p && ch.last == p {
 		c.CountAgain()
@@ -89,11 +94,11 @@ func (ch *Channel) runRepeated(p *Program, dst, src unsafe.Pointer, polls int) (
 	return false
 }
 
-func (ch *Channel) prepareRepeat(call *Call, p *Program) {
+func (ch *Channel) prepareRepeat(p *Program, dstLen, srcLen int) {
 	if x := ch.executor; len(x.fastWork) < p.Work {
 		x.fastWork = make([]byte, p.Work)
 	}
-	p.dstLen, p.srcLen = call.Dst.Len, call.Src.Len
+	p.dstLen, p.srcLen = dstLen, srcLen
 }
 
 // allowRepeat offers Repeat the program of a call that has just been checked.
@@ -103,7 +108,7 @@ func (ch *Channel) allowRepeat(call *Call, p *Program) {
 	if !short || !plain || ch.loop.Observer().Tracing() || ch.comm.Stream() || slices.Contains(ch.repeatable[:], p) {
 		return
 	}
-	ch.prepareRepeat(call, p)
+	ch.prepareRepeat(p, call.Dst.Len, call.Src.Len)
 	copy(ch.repeatable[1:], ch.repeatable[:])
 	ch.repeatable[0] = p
 }
