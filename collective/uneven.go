@@ -21,7 +21,8 @@ import (
 // overlap src.
 func AllgatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts ...Option) (all []T, counts []int, err error) {
 	defer (*engine.Comm)(c).Whole("AllgatherV").End()
-	u := newUneven(c, schedule.AllgatherV, 0)
+	var u uneven
+	u.begin(c, schedule.AllgatherV, 0)
 	for rank := range u.Counts.Send {
 		u.Counts.Send[rank] = len(src)
 	}
@@ -36,7 +37,8 @@ func AllgatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts 
 // GatherV is [AllgatherV] with the result on root alone. Elsewhere it is empty.
 func GatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int, opts ...Option) (all []T, counts []int, err error) {
 	defer (*engine.Comm)(c).Whole("GatherV").End()
-	u := newUneven(c, schedule.GatherV, root)
+	var u uneven
+	u.begin(c, schedule.GatherV, root)
 	sent := u.ofRoot(u.Counts.Send)
 	sent[0] = len(src)
 	if known, ok := typed.CountsOf(opts); ok {
@@ -56,7 +58,8 @@ func GatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int
 // returns block i on rank i. Elsewhere src and counts are ignored.
 func ScatterV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts []int, root int, opts ...Option) ([]T, error) {
 	defer (*engine.Comm)(c).Whole("ScatterV").End()
-	u := newUneven(c, schedule.ScatterV, root)
+	var u uneven
+	u.begin(c, schedule.ScatterV, root)
 	if c.Rank() == root {
 		u.Counts.Send, u.invalid = counts, checkCounts(counts, c.Size(), len(src))
 	} else {
@@ -81,7 +84,8 @@ func ScatterV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts 
 // lengths.
 func AlltoallV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts []int, opts ...Option) (received []T, receivedCounts []int, err error) {
 	defer (*engine.Comm)(c).Whole("AlltoallV").End()
-	u := newUneven(c, schedule.AlltoallV, 0)
+	var u uneven
+	u.begin(c, schedule.AlltoallV, 0)
 	u.Counts.Send, u.invalid = counts, checkCounts(counts, c.Size(), len(src))
 	if known, ok := typed.CountsOf(opts); ok {
 		if c != nil && u.invalid == nil {
@@ -99,10 +103,10 @@ type uneven struct {
 	invalid error
 }
 
-func newUneven(c *runtime.Comm, kind schedule.Collective, root int) uneven {
+func (u *uneven) begin(c *runtime.Comm, kind schedule.Collective, root int) {
 	size := max(c.Size(), 1) // a nil communicator is refused with the counts
 	counts := make([]int, 2*size)
-	return uneven{Uneven: coll.Uneven{Collective: kind, Root: root, Counts: plan.Counts{Send: counts[:size], Recv: counts[size:]}}}
+	u.Collective, u.Root, u.Counts.Send, u.Counts.Recv = kind, root, counts[:size], counts[size:]
 }
 
 // ofRoot returns root's place among counts. A root that is out of range gets any, since
@@ -180,6 +184,10 @@ func transfer[T any](ctx context.Context, c *runtime.Comm, u *uneven, dst, src [
 			return result, u.Counts.Recv, nil
 		}
 	}
+	return transferChecked(ctx, c, u, dst, src, opts)
+}
+
+func transferChecked[T any](ctx context.Context, c *runtime.Comm, u *uneven, dst, src []T, opts []Option) ([]T, []int, error) {
 	if !u.Counted {
 		s := steps{comm: (*engine.Comm)(c), label: plan.LabelOf(u.Collective), root: u.Root, invalid: u.invalid}
 		if err := step(ctx, s, u.Exchange, u.Learnt, u.Told, Op{}); err != nil {

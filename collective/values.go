@@ -49,7 +49,9 @@ func BroadcastValue[T any](ctx context.Context, c *runtime.Comm, v *T, root int)
 // AllgatherValues returns a copy of every rank's v, in rank order. See [BroadcastValue].
 func AllgatherValues[T any](ctx context.Context, c *runtime.Comm, v T) ([]T, error) {
 	defer (*engine.Comm)(c).Whole("AllgatherValues").End()
-	call, u := newValues[T](c, "AllgatherValues", 0, false), newUneven(c, schedule.AllgatherV, 0)
+	var u uneven
+	call := newValues[T](c, "AllgatherValues", 0, false)
+	u.begin(c, schedule.AllgatherV, 0)
 	data := call.append(nil, &v)
 	for rank := range u.Counts.Send {
 		u.Counts.Send[rank] = len(data)
@@ -63,7 +65,9 @@ func AllgatherValues[T any](ctx context.Context, c *runtime.Comm, v T) ([]T, err
 // GatherValues is [AllgatherValues] with the result on root alone. Elsewhere it is nil.
 func GatherValues[T any](ctx context.Context, c *runtime.Comm, v T, root int) ([]T, error) {
 	defer (*engine.Comm)(c).Whole("GatherValues").End()
-	call, u := newValues[T](c, "GatherValues", root, true), newUneven(c, schedule.GatherV, root)
+	var u uneven
+	call := newValues[T](c, "GatherValues", root, true)
+	u.begin(c, schedule.GatherV, root)
 	data := call.append(nil, &v)
 	if err := call.agree(ctx); err != nil {
 		return nil, err
@@ -84,7 +88,9 @@ func GatherValues[T any](ctx context.Context, c *runtime.Comm, v T, root int) ([
 // rank. Elsewhere values is ignored. See [BroadcastValue].
 func ScatterValues[T any](ctx context.Context, c *runtime.Comm, values []T, root int) (own T, err error) {
 	defer (*engine.Comm)(c).Whole("ScatterValues").End()
-	call, u := newValues[T](c, "ScatterValues", root, true), newUneven(c, schedule.ScatterV, root)
+	var u uneven
+	call := newValues[T](c, "ScatterValues", root, true)
+	u.begin(c, schedule.ScatterV, root)
 	var data []byte
 	if c.Rank() == root && len(values) != c.Size() {
 		call.invalid = fmt.Errorf("there are %d values for %d ranks", len(values), c.Size())

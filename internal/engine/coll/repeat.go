@@ -77,13 +77,7 @@ func (ch *Channel) runRepeated(p *Program, dst, src unsafe.Pointer, next, polls 
 	bases := [4]unsafe.Pointer{src, dst, memory.Start(x.fastWork)}
 	next, _ = ch.runFast(p, c.Calls()+1, &bases, next, polls)
 	// The books are kept only now, when the peers have their frames.
-	if ch.counted == p && ch.last == p {
-		c.CountAgain()
-	} else {
-		c.Count(p.Signature)
-		ch.last, ch.counted = p, p
-	}
-	x.paths.Repeated++
+	ch.count(p)
 	if next == len(p.fast.steps) {
 		return true
 	}
@@ -92,6 +86,17 @@ func (ch *Channel) runRepeated(p *Program, dst, src unsafe.Pointer, next, polls 
 	copy(o.work, x.fastWork)
 	o.resumeAt(next)
 	return false
+}
+
+// count numbers a call that needs no checks.
+func (ch *Channel) count(p *Program) {
+	if ch.counted == p && ch.last == p {
+		ch.comm.CountAgain()
+	} else {
+		ch.comm.Count(p.Signature)
+		ch.last, ch.counted = p, p
+	}
+	ch.executor.paths.Repeated++
 }
 
 func (ch *Channel) prepareRepeat(p *Program, dstLen, srcLen int) {

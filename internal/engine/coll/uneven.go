@@ -1,6 +1,7 @@
 package coll
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"unsafe"
@@ -50,7 +51,7 @@ func RunUneven[T any](ctx context.Context, ch *Channel, u *Uneven, dst, src []T)
 	ch.loop.Enter()
 	defer ch.loop.Unlock()
 	p := ch.patternOf(u, layout)
-	if p == nil {
+	if p == nil || p.blocks == nil {
 		return nil, false, nil
 	}
 	sent, failure := ch.beginUneven(ctx, p, u, from)
@@ -70,25 +71,22 @@ func (ch *Channel) patternOf(u *Uneven, layout *element.Layout) *pattern {
 	if ch.inCall || !ch.comm.Clear() || ch.loop.Handling() || ch.loop.Observer().Tracing() {
 		return nil
 	}
-	i := slices.IndexFunc(ch.patterns, func(p *pattern) bool {
-		return p.spec.Collective == u.Collective && p.spec.Type == layout && p.spec.Root == u.Root && p.spec.Counted == u.Counted
-	})
-	if i < 0 {
-		ch.patterns = slices.Insert(ch.patterns[:min(len(ch.patterns), patternsLimit-1)], 0,
-			ch.newPattern(u, plan.Spec{Collective: u.Collective, Root: u.Root, Counted: u.Counted, Type: layout}))
-		i = 0
+	for _, p := range ch.patterns {
+		if p.spec.Collective == u.Collective && p.spec.Type == layout && p.spec.Root == u.Root && p.spec.Counted == u.Counted {
+			return p
+		}
 	}
-	if ch.patterns[i].blocks == nil {
-		return nil
-	}
-	return ch.patterns[i]
+	p := ch.newPattern(u, layout)
+	ch.patterns = slices.Insert(ch.patterns[:min(len(ch.patterns), patternsLimit-1)], 0, p)
+	return p
 }
 
 // patternsLimit bounds those of a channel.
 const patternsLimit = 8
 
 // newPattern leaves blocks nil if such calls have no fast path.
-func (ch *Channel) newPattern(u *Uneven, spec plan.Spec) *pattern {
+func (ch *Channel) newPattern(u *Uneven, layout *element.Layout) *pattern {
+	spec := plan.Spec{Collective: u.Collective, Root: u.Root, Counted: u.Counted, Type: layout}
 	p, ones := &pattern{spec: spec}, slices.Repeat([]int{1}, len(u.Counts.Send))
 	if !u.Counted {
 		var err error
@@ -111,14 +109,14 @@ func (ch *Channel) newPattern(u *Uneven, spec plan.Spec) *pattern {
 func (ch *Channel) beginUneven(ctx context.Context, p *pattern, u *Uneven, src memory.Memory) (sent int, err *fault.Error) {
 	x, call := p.exchange, ch.comm.Calls()+1
 	if x == nil {
-		p.placeSends(u)
-		return 0, nil
+		return ch.sendBlocks(p, u, call, src), nil
 	}
 	learnt, told := memory.Of(u.Learnt).Base, memory.Of(u.Told).Base
 	next, _ := ch.runFast(x, call, &[4]unsafe.Pointer{told, learnt, memory.Start(ch.executor.fastWork)}, 0, 0)
-	p.placeSends(u)
 	if next == len(x.fast.steps) || x.fast.steps[next].sends == len(x.whole.sends) { // no count would be overtaken
-		sent, _ = ch.runFast(p.blocks, call+1, &[4]unsafe.Pointer{src.Base}, 0, 0)
+		sent = ch.sendBlocks(p, u, call+1, src)
+	} else {
+		p.placeSends(u)
 	}
 	if !ch.runRepeated(x, learnt, told, next, ch.loop.Glances()) {
 		err = ch.await(ctx)
@@ -126,21 +124,34 @@ func (ch *Channel) beginUneven(ctx context.Context, p *pattern, u *Uneven, src m
 	return sent, err
 }
 
+// sendBlocks sends what it can for a call that has yet to be numbered.
+func (ch *Channel) sendBlocks(p *pattern, u *Uneven, call uint32, src memory.Memory) (sent int) {
+	p.placeSends(u)
+	sent, _ = ch.runFast(p.blocks, call, &[4]unsafe.Pointer{src.Base}, 0, 0)
+	return sent
+}
+
 // endUneven moves the rest of the blocks.
 func (ch *Channel) endUneven(ctx context.Context, p *pattern, u *Uneven, next int, dst, src memory.Memory) *fault.Error {
-	if err := ch.number(ctx, p.blocks); err != nil {
+	if ch.comm.Clear() {
+		ch.count(p.blocks)
+	} else if err := ch.number(ctx, p.blocks); err != nil {
 		return err
 	}
 	if ob := ch.loop.Observer(); ob != nil {
-		defer ch.endObserved(ob, ob.Count(p.spec.Name(), 0), &Call{Spec: p.spec, Dst: dst, Src: src})
+		ob.Describe(ob.Count(p.spec.Name(), 0).Subject, cmp.Or(src.Len, dst.Len)*p.spec.Type.Size(), p.blocks.Algorithm)
 	}
 	p.placeReceives(u, ch.comm.Rank())
 	next, _ = ch.runFast(p.blocks, ch.comm.Calls(), &[4]unsafe.Pointer{src.Base, dst.Base}, next, ch.loop.Glances())
-	if next == len(p.steps) {
-		ch.executor.paths.Repeated++
-		ch.afterRepeat()
-		return nil
+	if next < len(p.steps) {
+		return ch.resumeUneven(ctx, p, u, next, dst, src)
 	}
+	ch.afterRepeat()
+	return nil
+}
+
+// resumeUneven compiles the call after all, and has the channel's own op go on from a fast step.
+func (ch *Channel) resumeUneven(ctx context.Context, p *pattern, u *Uneven, next int, dst, src memory.Memory) *fault.Error {
 	call := Call{Spec: p.spec, Dst: dst, Src: src, Counts: u.Counts}
 	whole, invalid := ch.Program(&call)
 	if invalid != nil {
@@ -160,14 +171,15 @@ func (p *pattern) placeSends(u *Uneven) {
 	if p.sumUp(u.Counts.Send); u.Collective == schedule.AllgatherV { // its blocks are all one
 		clear(p.starts)
 	}
-	p.blocks.fast.steps = p.steps[:0]
-	for i := range p.steps[:p.sends] {
+	i := 0
+	for ; i < p.sends; i++ {
 		s := &p.steps[i]
-		if !p.resize(s, u.Counts.Send[s.step.Peer]) {
-			return
+		if s.count != u.Counts.Send[s.step.Peer] && !p.resize(s, u.Counts.Send[s.step.Peer]) {
+			break
 		}
-		s.fromAt, p.blocks.fast.steps = p.start(s, s.step.Peer), p.steps[:i+1]
+		s.fromAt = p.start(s, s.step.Peer)
 	}
+	p.blocks.fast.steps = p.blocks.fast.steps[:i]
 }
 
 // placeReceives is placeSends for the other steps. It must follow that.
@@ -175,18 +187,19 @@ func (p *pattern) placeReceives(u *Uneven, rank int) {
 	if len(p.blocks.fast.steps) < p.sends {
 		return
 	}
-	own := p.starts[rank]
+	i, own := p.sends, p.starts[rank]
 	p.sumUp(u.Counts.Recv)
-	for i := p.sends; i < len(p.steps); i++ {
+	for ; i < len(p.steps); i++ {
 		s, from := &p.steps[i], rank
 		if s.peer != nil {
 			from = s.step.Peer
 		}
-		if !p.resize(s, u.Counts.Recv[from]) {
-			return
+		if s.count != u.Counts.Recv[from] && !p.resize(s, u.Counts.Recv[from]) {
+			break
 		}
-		s.fromAt, s.toAt, p.blocks.fast.steps = own*min(s.count, 1), p.start(s, from), p.steps[:i+1]
+		s.fromAt, s.toAt = own*min(s.count, 1), p.start(s, from)
 	}
+	p.blocks.fast.steps = p.blocks.fast.steps[:i]
 }
 
 func (p *pattern) sumUp(counts []int) {
@@ -205,5 +218,8 @@ func (p *pattern) resize(s *fastStep, count int) bool {
 	if s.cost = cost(p.blocks.kind, s.form.Size); p.spec.Counted {
 		s.form.Count = uint64(count)
 	}
-	return s.form.Size < sharedheap.Smallest && s.suits(p.blocks)
+	if s.form.Size >= sharedheap.Smallest || !s.suits(p.blocks) {
+		s.count = -1 // which no call has
+	}
+	return s.count >= 0
 }
