@@ -59,8 +59,6 @@ type Shared interface {
 type SharedPort interface {
 	Port
 
-	// AwaitSize is Await for a frame that likely has the given size.
-	AwaitSize(size, polls int) bool
 	// Holds reports whether the payload that Expect returned could be relayed.
 	Holds() bool
 	// Relay is Put, without a copy, for the payload that from.Expect returned. It may decline.

@@ -84,13 +84,11 @@ func (p *Peer) Await(polls int) {
 	}
 }
 
-// Watch reports whether a frame, likely of the given size, comes in the time that a fast path waits.
-func (p *Peer) Watch(size int) bool {
+// Watch reports whether a frame comes in the time that a fast path waits.
+func (p *Peer) Watch() bool {
 	switch loop := p.network.loop; {
 	case loop.Machine().Crowded():
 		return loop.YieldFor(p.port, p.rank, loop.Glances())
-	case p.shared != nil:
-		return p.shared.AwaitSize(size, loop.Glances())
 	default:
 		return p.port.Await(loop.Glances())
 	}

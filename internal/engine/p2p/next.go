@@ -21,7 +21,7 @@ func (m *Mailbox) takeNext(t *Transfer) (status Status, ok bool) {
 	}
 	from := m.post.network.Peer(m.comm.Team().Members()[t.From])
 	port, room, hash := from.Port(), t.Dst.Len*width, t.Type.Hash()
-	if !from.Watch(room) {
+	if !from.Watch() {
 		return Status{}, false
 	}
 	f := port.Peek()

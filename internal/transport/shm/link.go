@@ -11,6 +11,9 @@ import (
 // mostSlots is what sending a frame may write: its own slots and the next stamp.
 const mostSlots = 1 + overhang + 1
 
+// firstLine is the bytes of payload that share a line with the stamp.
+const firstLine = slotSize - headerSize
+
 // reportEvery is how many slots of short frames a receiver takes before it says so. A
 // sender waits only when the whole ring seems full.
 const reportEvery = 8
@@ -77,7 +80,7 @@ func (l *Link) Taken(frames uint64) bool {
 // ridesInline prefers a buffer for all but the shortest payloads while frames go
 // both ways, since the buffer then comes back with its lines.
 func (l *Link) ridesInline(size int) bool {
-	return size <= 3*slotSize-headerSize || size <= inlineSize && l.taken == l.takenAtSend
+	return size <= 4*slotSize-headerSize || size <= inlineSize && l.taken == l.takenAtSend
 }
 
 // Cold reports whether the reserved buffer's lines were last read by a peer.
@@ -134,8 +137,12 @@ func (l *Link) Put(f *transport.Form, stream uint64, call uint32, payload unsafe
 	size := f.Size
 	if l.ridesInline(size) && l.sent+mostSlots <= l.seenTaken+ringSlots {
 		l.where = uint32(size)
-		if size > 0 {
-			copy(l.out.inline(l.sent)[:], unsafe.Slice((*byte)(payload), size))
+		to, from := l.out.inline(l.sent), unsafe.Slice((*byte)(payload), size)
+		if size > firstLine { // that line goes last, or the peer would take it away before its stamp
+			copy(to[firstLine:], from[firstLine:])
+			*(*[firstLine]byte)(to[:]) = [firstLine]byte(from)
+		} else if size > 0 {
+			copy(to[:], from)
 		}
 	} else if buffer, ok := l.Reserve(size); ok {
 		kernel.Copy(unsafe.Pointer(unsafe.SliceData(buffer)), payload, size)
@@ -204,7 +211,8 @@ func (l *Link) send(stream, shape, count uint64, call uint32, kind uint8) {
 	l.sent, l.takenAtSend = l.sent+slots, l.taken
 	next := &l.out.slots[l.sent%ringSlots]
 	if l.overrun>>(l.sent%ringSlots)&1 != 0 { // old payload must not pass for a stamp
-		next.stamp.Store(uint32(lap(l.sent) - 1))
+		// The stamp below publishes this too. An atomic store would wait for the payload's lines.
+		*(*uint32)(unsafe.Pointer(&next.stamp)) = uint32(lap(l.sent) - 1)
 	}
 	if l.where > inlineSize {
 		s.data[0], s.data[1] = l.holder, uint64(l.size)
@@ -237,6 +245,9 @@ func (l *Link) arrived() bool {
 
 // Await reports whether a frame is waiting, for which it looks that many more times.
 func (l *Link) Await(polls int) bool {
+	if fetchesAhead && l.span > 1 && polls > 0 {
+		return l.awaitLines(polls)
+	}
 	stamp, fresh := &l.in.slots[l.taken%ringSlots].stamp, lap(l.taken)
 	for ; uint8(stamp.Load()) != fresh; polls-- {
 		if polls == 0 {
@@ -246,16 +257,10 @@ func (l *Link) Await(polls int) bool {
 	return true
 }
 
-// runsOn reports whether a payload may ride in more than one slot, and is worth watching for there.
-func runsOn(size int) bool { return fetchesAhead && size > slotSize-headerSize && size <= inlineSize }
-
-// AwaitSize is Await for a frame that likely has the given size. It watches all of its lines, so
-// that their misses overlap.
-func (l *Link) AwaitSize(size, polls int) bool {
-	if !runsOn(size) {
-		return l.Await(polls)
-	}
-	lines, fresh := l.in.slots[l.taken%ringSlots:][:span(uint32(size))], lap(l.taken)
+// awaitLines watches as many lines as the last frame had, so that their misses overlap if the
+// next is like it.
+func (l *Link) awaitLines(polls int) bool {
+	lines, fresh := l.in.slots[l.taken%ringSlots:][:l.span], lap(l.taken)
 	for ; polls >= 0; polls -= len(lines) {
 		stamp := lines[0].stamp.Load()
 		for i := 1; i < len(lines); i++ {
@@ -294,7 +299,7 @@ func (l *Link) Peek() *transport.Frame {
 // Expect returns the payload of the next frame, if that is the one described.
 func (l *Link) Expect(f *transport.Form, stream uint64, call uint32, polls int) (unsafe.Pointer, bool) {
 	s, fresh := &l.in.slots[l.taken%ringSlots], lap(l.taken)
-	if runsOn(f.Size) && !l.AwaitSize(f.Size, polls) {
+	if fetchesAhead && l.span > 1 && !l.awaitLines(polls) {
 		return nil, false
 	}
 	stamp := s.stamp.Load()
