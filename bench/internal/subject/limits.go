@@ -75,17 +75,22 @@ func byBareCopies(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
 			blocks = append(blocks, inputs[o.from][o.block*c.blockBytes():][:c.blockBytes()])
 		}
 	}
-	move := kernel.Copy
+	return e.HostTrial(c, dst, src, copies(c, dst, blocks...)), nil
+}
+
+// copies returns the call that fills dst with blocks, as quickly as the library knows how.
+func copies(c *Case, dst []byte, blocks ...[]byte) func() error {
+	move, fence := kernel.Copy, func() {}
 	if m := machine.OfGoroutines(c.Size); m.OutgrowsCache(len(dst)) {
-		move = kernel.Stream
+		move, fence = kernel.Stream, kernel.Fence
 	}
-	return e.HostTrial(c, dst, src, func() error {
+	return func() error {
 		for i, block := range blocks {
 			move(unsafe.Pointer(unsafe.SliceData(dst[i*len(block):])), unsafe.Pointer(unsafe.SliceData(block)), len(block))
 		}
-		kernel.Fence()
+		fence()
 		return nil
-	}), nil
+	}
 }
 
 // byLink times what no allreduce can avoid: each core fetches as many bytes as
@@ -101,7 +106,7 @@ func byLink(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
 	}
 	dst, _ := e.Buffers().Views(moved)
 	mine, theirs := inputs[c.Rank][:len(dst)], inputs[c.previous()][:len(dst)]
-	return e.HostTrial(moved, dst, mine, func() error { copy(dst, theirs); return nil }), nil
+	return e.HostTrial(moved, dst, mine, copies(c, dst, theirs)), nil
 }
 
 // byFloatSum is the yardstick for other types and ops.

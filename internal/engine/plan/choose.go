@@ -137,7 +137,7 @@ func (l layout) automatic(kind schedule.Collective, bytes int) schedule.Algorith
 	case schedule.Allreduce, schedule.Barrier:
 		return l.allreduce(bytes, short, turnTaking)
 	case schedule.Reduce:
-		return pick(short || l.ranks == 2 && bytes <= l.cache/64, pick(turnTaking, schedule.Star, schedule.Tree), pick(l.hosts == 1, schedule.Direct, schedule.Rabenseifner))
+		return pick(short || l.ranks == 2 && (bytes <= l.cache/64 || l.hosts == 1 && bytes >= l.cache), pick(turnTaking, schedule.Star, schedule.Tree), pick(l.hosts == 1, schedule.Direct, schedule.Rabenseifner))
 	case schedule.Broadcast:
 		return pick(turnTaking || l.ranks == 2, schedule.Direct, pick(short || l.hosts == 1, schedule.Tree, schedule.Rabenseifner))
 	case schedule.Scan, schedule.ExclusiveScan:
