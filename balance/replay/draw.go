@@ -18,7 +18,7 @@ import (
 func drawLoads(path string, r loadfile.Recording, results []result) error {
 	before := r.Problem.Loads(nil)
 	return picture.Save(path, len(results), func(i int, canvas draw.Canvas) error {
-		figure, res := plot.New(), results[i]
+		figure, res := picture.NewPlot(), results[i]
 		figure.Title.Text = fmt.Sprintf("phase %d, %s: imbalance %.4f to %.4f, %d moved", r.Phase, res.name, res.Before, res.After, res.Moved)
 		figure.X.Label.Text, figure.Y.Label.Text = "rank", "load"
 		was, err := staircase(before)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tutti/tutti/balance/replay"
 	"github.com/tutti/tutti/bench"
+	"github.com/tutti/tutti/internal/release"
 )
 
 // exitStatus is an error that has been reported, and only needs to be exited with.
@@ -22,6 +23,7 @@ func main() {
 	root := &cobra.Command{
 		Use:           "tutti",
 		Short:         "Collective communication for Go",
+		Version:       release.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

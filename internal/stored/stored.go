@@ -48,22 +48,31 @@ func Read[T any](path string, decode func([]byte) (T, error)) (value T, err erro
 // Decode fills file from data, which must have the wanted format and a version
 // no later than the wanted one. A misspelt field is an error.
 func Decode[T any](data []byte, want Header, file *T) error {
+	fields, err := Open(data, want)
+	if err != nil {
+		return err
+	}
+	fields.DisallowUnknownFields()
+	return fields.Decode(file)
+}
+
+// Open checks the format and the version as Decode does, and returns a decoder
+// that ignores unknown fields.
+func Open(data []byte, want Header) (*json.Decoder, error) {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var got Header
 	if err := json.Unmarshal(data, &got); err != nil {
-		return describe(err, data, want)
+		return nil, describe(err, data, want)
 	}
 	switch {
 	case got.Format != want.Format:
-		return fmt.Errorf("not a %s file: its format is %q", want.Format, got.Format)
+		return nil, fmt.Errorf("not a %s file: its format is %q", want.Format, got.Format)
 	case got.Version < 1:
-		return errors.New("the version is missing")
+		return nil, errors.New("the version is missing")
 	case got.Version > want.Version:
-		return fmt.Errorf("version %d is from a later tutti: this one reads up to version %d", got.Version, want.Version)
+		return nil, fmt.Errorf("version %d is from a later tutti: this one reads up to version %d", got.Version, want.Version)
 	}
-	strict := json.NewDecoder(bytes.NewReader(data))
-	strict.DisallowUnknownFields()
-	return strict.Decode(file)
+	return json.NewDecoder(bytes.NewReader(data)), nil
 }
 
 func describe(err error, data []byte, want Header) error {

@@ -89,23 +89,33 @@ func summarise(w io.Writer, s result.Series, references []string) {
 
 // leads prints which contender is the fastest from which size on.
 func leads(w io.Writer, points []result.Point) {
-	var spans []string
-	for _, lead := range result.Leads(points) {
+	standing := result.Stand(points)
+	var spans, doubts []string
+	for _, lead := range standing.Leads {
 		spans = append(spans, fmt.Sprintf("%s from %s", lead.Contender, result.Size(lead.Bytes)))
 	}
-	fmt.Fprintf(w, "fastest: %s\n", strings.Join(spans, ", "))
+	for _, bytes := range standing.Doubtful {
+		doubts = append(doubts, result.Size(bytes))
+	}
+	switch {
+	case len(standing.Tied) > 0:
+		fmt.Fprintf(w, "fastest: too close or too noisy to tell %s from %s\n", standing.Leads[0].Contender, strings.Join(standing.Tied, ", "))
+	case len(doubts) > 0:
+		fmt.Fprintf(w, "fastest: %s; too noisy to tell at %s\n", strings.Join(spans, ", "), strings.Join(doubts, ", "))
+	default:
+		fmt.Fprintf(w, "fastest: %s\n", strings.Join(spans, ", "))
+	}
 }
 
 // Prediction prints a modelled file, with a column for each algorithm.
 func Prediction(w io.Writer, f *result.File) {
 	fmt.Fprintf(w, "%v; ranks: %d; hosts: %d; predicted µs\n", f.Points[0].Case, f.Ranks, f.Hosts)
-	rows := [][]string{{"size"}}
-	for i, field := range result.Group(f.Points, func(p result.Point) int { return p.Bytes }) {
-		row := []string{result.Size(field[0].Bytes)}
+	head := append([]string{"size"}, result.Contenders(f.Points)...)
+	rows := [][]string{head}
+	for _, field := range result.Group(f.Points, func(p result.Point) int { return p.Bytes }) {
+		row := append([]string{result.Size(field[0].Bytes)}, slices.Repeat([]string{"-"}, len(head)-1)...)
 		for _, p := range field {
-			if row = append(row, Micros(p.Micros)); i == 0 {
-				rows[0] = append(rows[0], p.Contender)
-			}
+			row[1+slices.Index(head[1:], p.Contender)] = Micros(p.Micros)
 		}
 		rows = append(rows, row)
 	}

@@ -11,36 +11,49 @@ import (
 	"github.com/tutti/tutti/internal/stored"
 )
 
+// SpeedupColumn, followed by a contender's name, heads the speed-ups over it.
+const SpeedupColumn = "speedup_over_"
+
 // SaveCSV writes one row for each point, with a speed-up column for each
 // contender that others were compared with.
-func (f *File) SaveCSV(path string) error {
-	references := References(f.Points)
+func SaveCSV(path string, launches ...*File) error {
+	var points []Point
+	for _, f := range launches {
+		points = append(points, f.Points...)
+	}
+	references := References(points)
 	head := []string{
 		"subject", "type", "op", "root", "in_place", "ranks", "hosts", "bytes", "count", "contender", "algorithm",
 		"us", "us_low", "us_high", "calls", "algbw", "busbw", "wrong", "max_messages", "max_sent",
 	}
 	for _, other := range references {
-		head = append(head, "speedup_over_"+other)
+		head = append(head, SpeedupColumn+other)
 	}
-	rows := [][]string{head}
-	for _, p := range f.Points {
-		row := []string{
-			p.Subject, p.Type, p.Op, strconv.Itoa(p.Root), strconv.FormatBool(p.InPlace), strconv.Itoa(f.Ranks),
-			strconv.Itoa(f.Hosts), strconv.Itoa(p.Bytes), strconv.Itoa(p.Count), text(p.Contender), text(p.Algorithm),
-			decimal(p.Micros), decimal(p.Low), decimal(p.High), strconv.Itoa(p.Calls), decimal(p.AlgBW), decimal(p.BusBW),
-			blankUnless(p.Wrong != Unchecked, strconv.Itoa(p.Wrong)), Largest(p.Messages), Largest(p.Sent),
+	rows := [][]string{append(head, "start", "complete")}
+	for _, f := range launches {
+		for _, p := range f.Points {
+			rows = append(rows, f.row(p, references))
 		}
-		for _, other := range references {
-			ratio, ok := p.Speedup[other]
-			row = append(row, blankUnless(ok, decimal(ratio)))
-		}
-		rows = append(rows, row)
 	}
 	var out bytes.Buffer
 	if err := csv.NewWriter(&out).WriteAll(rows); err != nil {
 		return err
 	}
 	return stored.Replace(path, out.Bytes())
+}
+
+func (f *File) row(p Point, references []string) []string {
+	row := []string{
+		text(p.Subject), text(p.Type), text(p.Op), strconv.Itoa(p.Root), strconv.FormatBool(p.InPlace), strconv.Itoa(f.Ranks),
+		strconv.Itoa(f.Hosts), strconv.Itoa(p.Bytes), strconv.Itoa(p.Count), text(p.Contender), text(p.Algorithm),
+		decimal(p.Micros), decimal(p.Low), decimal(p.High), strconv.Itoa(p.Calls), decimal(p.AlgBW), decimal(p.BusBW),
+		blankUnless(p.Wrong != Unchecked, strconv.Itoa(p.Wrong)), Largest(p.Messages), Largest(p.Sent),
+	}
+	for _, other := range references {
+		ratio, ok := p.Speedup[other]
+		row = append(row, blankUnless(ok, decimal(ratio)))
+	}
+	return append(row, text(f.Start), strconv.FormatBool(f.Complete))
 }
 
 // Largest prints the largest of the ranks' counts, or nothing if none is known.
@@ -66,4 +79,12 @@ func text(name string) string {
 		return "'" + name
 	}
 	return name
+}
+
+// CellText returns the name that a cell of SaveCSV's stands for.
+func CellText(cell string) string {
+	if name, quoted := strings.CutPrefix(cell, "'"); quoted && text(name) == cell {
+		return name
+	}
+	return cell
 }

@@ -5,13 +5,12 @@ package result
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
 	"github.com/tutti/tutti/internal/stored"
 )
-
-var header = stored.Header{Format: "tutti-bench", Version: 1}
 
 // File is the outcome of one launch.
 type File struct {
@@ -26,12 +25,18 @@ type File struct {
 	Versions map[string]string `json:"versions"`
 	Ranks    int               `json:"ranks"`
 	Hosts    int               `json:"hosts"`
-	// Start is "goroutines" or "processes", or "model" for predictions.
+	// Start is "goroutines" or "processes", or else Modelled or Imported.
 	Start string `json:"start"`
 	// Notes say how the figures were taken, and what could not be.
 	Notes  []string `json:"notes"`
 	Points []Point  `json:"points"`
 }
+
+// The values of Start for what tutti did not measure.
+const (
+	Modelled = "model"
+	Imported = "imported"
+)
 
 // Machine describes the host of rank 0.
 type Machine struct {
@@ -105,44 +110,33 @@ type Point struct {
 	Sent     []int64 `json:"sent,omitempty"`
 	// Speedup maps another contender to the median ratio of its time to this one's.
 	Speedup map[string]float64 `json:"speedup,omitempty"`
+	// Rounds holds the time of each round, which all contenders took in turn. It is not stored.
+	Rounds []float64 `json:"-"`
 }
 
 // Named returns the algorithm in a contender's name of the form WAY/ALGORITHM,
-// or else the whole name.
-func (p Point) Named() string { return p.Contender[strings.Index(p.Contender, "/")+1:] }
+// or else the whole name. An algorithm's own name may hold a slash.
+func (p Point) Named() string {
+	if p.Algorithm != "" && strings.HasSuffix(p.Contender, "/"+p.Algorithm) {
+		return p.Algorithm
+	}
+	return p.Contender
+}
 
 // Spread returns half the interquartile range, as a fraction of the median.
 func (p Point) Spread() float64 { return (p.High - p.Low) / 2 / p.Micros }
 
-// Load reads a result file.
-func Load(path string) (*File, error) { return stored.Read(path, decode) }
-
-func decode(data []byte) (*File, error) {
-	f := new(File)
-	if err := stored.Decode(data, header, f); err != nil {
-		return nil, err
-	}
-	if f.Hosts < 1 || f.Ranks < f.Hosts {
-		return nil, fmt.Errorf("%d ranks cannot run on %d hosts", f.Ranks, f.Hosts)
-	}
-	for i, p := range f.Points {
-		if err := p.validate(); err != nil {
-			return nil, fmt.Errorf("point %d: %w", i+1, err)
-		}
-	}
-	return f, nil
-}
-
 // plausible bounds times and ratios, so that their logarithms and quotients are finite.
 func plausible(x float64) bool { return 1e-12 <= x && x <= 1e12 }
 
-func (p Point) validate() error {
+// Validate refuses figures that nothing can have measured.
+func (p Point) Validate() error {
 	switch {
 	case p.Subject == "" || p.Contender == "":
 		return errors.New("the subject or the contender is missing")
-	case p.Bytes < 0 || p.Count < 0 || p.AlgBW < 0 || p.BusBW < 0:
-		return errors.New("a size or a bandwidth is negative")
-	case !plausible(p.Low) || !plausible(p.High) || p.Micros < p.Low || p.High < p.Micros:
+	case p.Bytes < 0 || p.Count < 0 || !(0 <= min(p.AlgBW, p.BusBW) && max(p.AlgBW, p.BusBW) <= math.MaxFloat64):
+		return errors.New("a size or a bandwidth is negative or infinite")
+	case !plausible(p.Low) || !plausible(p.High) || !(p.Low <= p.Micros && p.Micros <= p.High):
 		return fmt.Errorf("%g, %g and %g µs are not a median between its quartiles", p.Low, p.Micros, p.High)
 	}
 	for other, ratio := range p.Speedup {
@@ -151,12 +145,6 @@ func (p Point) validate() error {
 		}
 	}
 	return nil
-}
-
-// SaveJSON writes the file in the form that Load reads.
-func (f *File) SaveJSON(path string) error {
-	f.Header = header
-	return stored.Write(path, f)
 }
 
 // Wrong counts the wrong elements of all contenders but the rivals.

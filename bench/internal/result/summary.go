@@ -50,6 +50,14 @@ func AllSeries(points []Point) []Series {
 	return all
 }
 
+// Contenders lists the points' contenders, in order of first appearance.
+func Contenders(points []Point) (names []string) {
+	for _, own := range Group(points, func(p Point) string { return p.Contender }) {
+		names = append(names, own[0].Contender)
+	}
+	return names
+}
+
 // References lists the contenders that any point was compared with.
 func References(points []Point) []string {
 	names := map[string]bool{}
@@ -86,28 +94,6 @@ func (s Series) Over(other string) (sum Summary, ok bool) {
 	}
 	sum.GeoMean = stat.GeometricMean(ratios, nil)
 	return sum, true
-}
-
-// Leads returns the points of one case at which a contender becomes the fastest.
-// The lead changes hands only where the quartiles do not overlap, so that noise
-// makes no crossovers.
-func Leads(points []Point) (leads []Point) {
-	var measured []Point
-	for _, s := range AllSeries(points) {
-		measured = append(measured, s...)
-	}
-	slices.SortStableFunc(measured, func(a, b Point) int { return cmp.Compare(a.Bytes, b.Bytes) })
-	for _, field := range Group(measured, func(p Point) int { return p.Bytes }) {
-		best := slices.MinFunc(field, func(a, b Point) int { return cmp.Compare(a.Micros, b.Micros) })
-		if len(leads) > 0 {
-			holder := slices.IndexFunc(field, func(p Point) bool { return p.Contender == leads[len(leads)-1].Contender })
-			if holder >= 0 && field[holder].Low <= best.High {
-				continue
-			}
-		}
-		leads = append(leads, best)
-	}
-	return leads
 }
 
 // Size prints a number of bytes exactly, in the largest unit that divides it.

@@ -51,7 +51,7 @@ func (c *Case) Point(low, median, high float64) result.Point {
 	return result.Point{
 		Case: c.Describe(), Bytes: c.Bytes(), Count: c.Count, Wrong: result.Unchecked,
 		Micros: result.Round(median / 1e3), Low: result.Round(low / 1e3), High: result.Round(high / 1e3),
-		AlgBW: result.Round(bandwidth), BusBW: result.Round(bandwidth * c.busFactor(c.Size)),
+		AlgBW: result.Round(bandwidth), BusBW: result.Round(bandwidth * c.BusFactor(c.Size)),
 	}
 }
 

@@ -1,6 +1,8 @@
 package subject
 
 import (
+	"fmt"
+	"strings"
 	"unsafe"
 
 	"github.com/tutti/tutti/collective"
@@ -73,14 +75,17 @@ var Types = []*Type{
 	integer[uint32]("uint32", "MPI_UINT32_T"),
 	integer[int64]("int64", "MPI_INT64_T"),
 	integer[uint64]("uint64", "MPI_UINT64_T"),
-	float("", 2048, func(v float64) datahandler.Float16 { return datahandler.NewFloat16(float32(v)) }, "half", "float16"),
-	float("MPI_FLOAT", 1<<20, func(v float64) float32 { return float32(v) }, "float", "float32"),
-	float("MPI_DOUBLE", 1<<20, func(v float64) float64 { return v }, "double", "float64"),
-	float("", 256, func(v float64) datahandler.BFloat16 { return datahandler.NewBFloat16(float32(v)) }, "bfloat16"),
+	float("", 2048, func(v float64) datahandler.Float16 { return datahandler.NewFloat16(float32(v)) }, "half", "float16", "fp16", "f16"),
+	float("MPI_FLOAT", 1<<20, func(v float64) float32 { return float32(v) }, "float", "float32", "fp32", "f32"),
+	float("MPI_DOUBLE", 1<<20, func(v float64) float64 { return v }, "double", "float64", "fp64", "f64"),
+	float("", 256, func(v float64) datahandler.BFloat16 { return datahandler.NewBFloat16(float32(v)) }, "bfloat16", "bf16"),
 }
 
 // FindType returns the element type of a name.
 func FindType(name string) (*Type, error) {
+	if lower := strings.ToLower(name); strings.HasPrefix(lower, "f8") || strings.HasPrefix(lower, "fp8") {
+		return nil, fmt.Errorf("%s cannot be timed: tutti has no 8-bit floats", name)
+	}
 	return Pick("type", name, Types, func(t *Type) []string { return t.Names })
 }
 

@@ -160,8 +160,8 @@ func withUnevenForms(specs []*Spec) (all []*Spec) {
 	return all
 }
 
-// busFactor returns nccl-tests' ratio of bus bandwidth to algorithm bandwidth.
-func (s *Spec) busFactor(ranks int) float64 {
+// BusFactor returns nccl-tests' ratio of bus bandwidth to algorithm bandwidth.
+func (s *Spec) BusFactor(ranks int) float64 {
 	if s.bus == nil {
 		return 1
 	}

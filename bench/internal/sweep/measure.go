@@ -49,7 +49,7 @@ func (s *sweeper) measure(c *subject.Case) ([]result.Point, error) {
 
 func (s *sweeper) point(c *subject.Case, contender Contender, o race.Outcome) result.Point {
 	p := c.Point(race.Quartiles(o.Rounds))
-	p.Contender, p.Rival, p.Calls = contender.Name(), contender.Rival, o.Calls
+	p.Contender, p.Rival, p.Calls, p.Rounds = contender.Name(), contender.Rival, o.Calls, o.Rounds
 	if contender.Algorithm != nil {
 		p.Algorithm = contender.Algorithm.Name()
 	}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"regexp"
 	goruntime "runtime"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/tutti/tutti/bench/internal/result"
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/release"
 )
 
 // setUp opens the gate, and describes the launch.
@@ -28,7 +28,7 @@ func (s *sweeper) setUp() (*result.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.Versions = map[string]string{"tutti": version(), "go": goruntime.Version()}
+	e.Versions = map[string]string{"tutti": release.Version(), "go": goruntime.Version()}
 	file := &result.File{
 		Command: s.Command, Started: time.Now().UTC().Truncate(time.Second), Versions: e.Versions,
 		Ranks: e.Comm.Size(), Hosts: slices.Max(e.Comm.Hosts()) + 1, Start: "processes",
@@ -100,16 +100,4 @@ func processor() string {
 		return string(name[1])
 	}
 	return "unnamed processor"
-}
-
-func version() string {
-	const module = "github.com/tutti/tutti"
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, m := range append(info.Deps, &info.Main) {
-			if m.Path == module {
-				return m.Version
-			}
-		}
-	}
-	return "unknown"
 }

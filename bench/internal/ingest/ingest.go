@@ -1,0 +1,73 @@
+// Package ingest reads measurements in any form that users have them: result
+// files, their CSV, and the text of nccl-tests, rccl-tests, OSU, IMB and tutti bench.
+package ingest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/tutti/tutti/bench/internal/result"
+	"github.com/tutti/tutti/internal/stored"
+)
+
+// Facts are what the user knows of a run. The zero value of each says nothing.
+type Facts struct {
+	// Ranks, Hosts and Subject count where the text does not give them.
+	Ranks, Hosts int
+	Subject      string
+	// Name replaces the library's name, and Algorithm says what it ran.
+	Name, Algorithm string
+}
+
+// MissingError says that a file lacks a fact, and which flag gives it.
+type MissingError struct {
+	Line       int
+	What, Flag string
+}
+
+func (e *MissingError) Error() string {
+	return fmt.Sprintf("the table at line %d does not say %s: give %s", e.Line, e.What, e.Flag)
+}
+
+// Reading is what a file held.
+type Reading struct {
+	// Launches has an entry for each layout of ranks.
+	Launches []*result.File
+	// Remarks say what was assumed, converted or left out. The launches' notes hold them too.
+	Remarks []string
+}
+
+// Read reads a file of any known form. Facts apply to benchmarks' text only.
+func Read(path string, facts Facts) (Reading, error) {
+	return stored.Read(path, func(data []byte) (Reading, error) { return decode(data, facts) })
+}
+
+var (
+	jsonStart = regexp.MustCompile(`^\s*\{\s*("|$)`)
+	colours   = regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]")
+	plain     = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff", "", "\x00", "")
+)
+
+func decode(data []byte, facts Facts) (Reading, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	switch {
+	case err != nil:
+		return Reading{}, err
+	case len(bytes.TrimSpace(data)) == 0:
+		return Reading{}, errors.New("the file is empty")
+	case jsonStart.Match(data):
+		launches, err := result.Decode(data)
+		return Reading{Launches: launches}, err
+	}
+	text := colours.ReplaceAllString(plain.Replace(string(data)), "")
+	if s, ok := findSheet(text); ok {
+		return s.read()
+	}
+	return readLog(text, facts)
+}
