@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"cmp"
 	"image/color"
 	"math"
 	"slices"
@@ -9,105 +10,136 @@ import (
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/plotutil"
+	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/tutti/tutti/bench/internal/result"
 	"github.com/tutti/tutti/internal/picture"
 )
 
-const margin = picture.Margin
-
-// Save draws the metric against size, in one panel for each case.
+// Save draws the metric against size or ranks, in panels with one legend.
 func Save(path string, m *Metric, sources []Source, o Options) error {
 	all, err := panels(m, sources, o)
 	if err != nil {
 		return err
 	}
-	var labels []string
-	return picture.Save(path, len(all), func(i int, canvas draw.Canvas) error { return all[i].draw(canvas, m, &labels) })
+	order, ink := inks(all)
+	for _, id := range order {
+		line, marks := pens(id, ink[id])
+		o.Legend = append(o.Legend, picture.Key{Label: id.String(), Samples: []plot.Thumbnailer{line, marks}})
+	}
+	shared := extentOf(all...)
+	return o.Save(path, len(all), func(i int, canvas draw.Canvas) error {
+		figure, span := picture.NewPlot(), shared
+		if o.OwnAxes {
+			span = extentOf(all[i])
+		}
+		figure.Title.Text, figure.Title.Padding = all[i].title, picture.Margin/2
+		figure.Title.TextStyle = picture.Shrink(figure.Title.TextStyle, all[i].title, canvas.Size().X)
+		grid := plotter.NewGrid()
+		grid.Horizontal.Color, grid.Vertical.Color = color.Gray{225}, color.Gray{225}
+		figure.Add(grid)
+		for _, c := range all[i].curves {
+			if err := c.add(figure, ink[c.identity]); err != nil {
+				return err
+			}
+		}
+		span.horizontal(figure, o.ByRanks, canvas.Size().X)
+		span.vertical(figure, m)
+		figure.Draw(canvas)
+		return nil
+	})
 }
 
-// draw puts the legend beside the curves. A label keeps its place in labels, and
-// so its colour, from panel to panel.
-func (p *panel) draw(canvas draw.Canvas, m *Metric, labels *[]string) error {
-	figure, legend := plot.New(), plot.NewLegend()
-	figure.Title.Text, figure.X.Label.Text, figure.Y.Label.Text = p.title, "size", p.axis
-	grid := plotter.NewGrid()
-	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{225}, color.Gray{225}
-	figure.Add(grid)
-	legend.Top, legend.Left, legend.YOffs, legend.XOffs = true, true, -2*margin, margin
-	legend.TextStyle.Font.Size, legend.Padding, figure.Title.Padding = 10, margin/2, margin/2
-	for _, c := range p.curves {
-		if !slices.Contains(*labels, c.label) {
-			*labels = append(*labels, c.label)
-		}
-		if err := c.add(figure, &legend, slices.Index(*labels, c.label)); err != nil {
-			return err
-		}
+// pens returns a curve's line and marks, without points. A model is dashed and
+// has small marks, and a rival is dotted.
+func pens(id identity, ink int) (*plotter.Line, *plotter.Scatter) {
+	colour := picture.Ink(ink)
+	// Colours that are a whole palette apart, and so most alike, differ in shape too.
+	shape := plotutil.Shape(ink + ink/len(plotutil.DefaultGlyphShapes))
+	line := &plotter.Line{LineStyle: draw.LineStyle{Color: colour, Width: 1.3}}
+	marks := &plotter.Scatter{GlyphStyle: draw.GlyphStyle{Color: colour, Radius: 2.5, Shape: shape}}
+	switch {
+	case id.modelled:
+		line.Dashes, marks.Radius = []vg.Length{6, 3}, 1.3
+	case id.rival:
+		line.Dashes = []vg.Length{1.3, 2}
 	}
-	if m == Speedup {
-		parity := plotter.NewFunction(func(float64) float64 { return 1 })
-		figure.Add(parity)
-		figure.Y.Min, figure.Y.Max = min(figure.Y.Min, 1), max(figure.Y.Max, 1)
-	}
-	scale(figure, m)
-	width := canvas.Size().X
-	aside := min(legend.Rectangle(canvas).Size().X+margin, width/2)
-	figure.Draw(draw.Crop(canvas, 0, -aside, 0, 0))
-	legend.Draw(draw.Crop(canvas, width-aside, 0, 0, 0))
-	return nil
+	return line, marks
 }
 
-func (c curve) add(figure *plot.Plot, legend *plot.Legend, style int) error {
+func (c *curve) add(figure *plot.Plot, ink int) error {
+	slices.SortStableFunc(c.points, func(a, b sample) int { return cmp.Compare(a.x, b.x) })
 	n := len(c.points)
 	middle, band := make(plotter.XYs, n), make(plotter.XYs, 2*n)
 	for i, s := range c.points {
-		middle[i], band[i], band[2*n-1-i] = plotter.XY{X: s.bytes, Y: s.y}, plotter.XY{X: s.bytes, Y: s.low}, plotter.XY{X: s.bytes, Y: s.high}
+		middle[i], band[i], band[2*n-1-i] = plotter.XY{X: s.x, Y: s.y}, plotter.XY{X: s.x, Y: s.low}, plotter.XY{X: s.x, Y: s.high}
 	}
-	line, marks, err := plotter.NewLinePoints(middle)
-	if err != nil {
-		return err
+	if slices.ContainsFunc(c.points, func(s sample) bool { return s.low < s.high }) {
+		quartiles, err := plotter.NewPolygon(band)
+		if err != nil {
+			return err
+		}
+		shade := picture.Ink(ink)
+		shade.A = 50
+		quartiles.Color, quartiles.Width = shade, 0
+		figure.Add(quartiles)
 	}
-	quartiles, err := plotter.NewPolygon(band)
-	if err != nil {
-		return err
-	}
-	ink := picture.Ink(style)
-	line.Color, line.Width = ink, 1.3
-	marks.Color, marks.Shape = ink, plotutil.Shape(style)
-	if c.rival {
-		line.Dashes = plotutil.Dashes(1)
-	}
-	ink.A = 50
-	quartiles.Color, quartiles.LineStyle.Color = ink, color.Transparent
-	figure.Add(quartiles, line, marks)
-	legend.Add(c.label, line, marks)
+	line, marks := pens(c.identity, ink)
+	line.XYs, marks.XYs = middle, middle
+	figure.Add(line, marks)
 	return nil
 }
 
-func scale(figure *plot.Plot, m *Metric) {
-	const room = 1.25
-	figure.X.Scale, figure.X.Tick.Marker = plot.LogScale{}, plot.TickerFunc(sizeTicks)
-	figure.X.Min, figure.X.Max = figure.X.Min/room, figure.X.Max*room
-	if !m.logarithmic {
-		figure.Y.Min = 0
-		return
+// extent is what the axes must span.
+type extent struct{ left, right, low, high float64 }
+
+// room is the factor by which a logarithmic axis goes beyond its points.
+const room = 1.25
+
+func extentOf(all ...*panel) extent {
+	e := extent{math.Inf(1), 0, math.Inf(1), 0}
+	for _, p := range all {
+		for _, c := range p.curves {
+			for _, s := range c.points {
+				e = extent{min(e.left, s.x), max(e.right, s.x), min(e.low, s.low), max(e.high, s.high)}
+			}
+		}
 	}
-	figure.Y.Scale, figure.Y.Tick.Marker = plot.LogScale{}, plot.TickerFunc(decimalTicks)
-	figure.Y.Min, figure.Y.Max = figure.Y.Min/room, figure.Y.Max*room
+	return e
 }
 
-// sizeTicks marks the powers of two, and names up to seven of them.
-func sizeTicks(low, high float64) (ticks []plot.Tick) {
-	first, last := max(int(math.Ceil(math.Log2(low))), 0), min(int(math.Log2(high)), 62)
-	if last < first {
-		middle := math.Round(math.Sqrt(low * high))
-		return []plot.Tick{{Value: middle, Label: result.Size(int(middle))}}
+func (e extent) horizontal(figure *plot.Plot, byRanks bool, width vg.Length) {
+	const perLabel = 60
+	x, name := &figure.X, result.Size
+	if x.Label.Text = "size"; byRanks {
+		x.Label.Text, name = "ranks", strconv.Itoa
+	}
+	x.Scale, x.Min, x.Max = plot.LogScale{}, e.left/room, e.right*room
+	x.Tick.Marker = plot.ConstantTicks(e.binaryTicks(name, min(max(int(width/perLabel), 2), 8)))
+}
+
+func (e extent) vertical(figure *plot.Plot, m *Metric) {
+	y := &figure.Y
+	if y.Label.Text = m.axis; m == Speedup {
+		figure.Add(plotter.NewFunction(func(float64) float64 { return 1 }))
+		e.low, e.high = min(e.low, 1), max(e.high, 1)
+	}
+	if y.Min, y.Max = 0, cmp.Or(e.high, 1); m.logarithmic {
+		y.Scale, y.Tick.Marker, y.Min, y.Max = plot.LogScale{}, plot.TickerFunc(decimalTicks), e.low/room, e.high*room
+	}
+}
+
+// binaryTicks marks the powers of two, and names so many of them. With fewer than two, it names the ends.
+func (e extent) binaryTicks(name func(int) string, labels int) (ticks []plot.Tick) {
+	first, last := max(int(math.Ceil(math.Log2(e.left/room))), 0), min(int(math.Log2(e.right*room)), 62)
+	if last <= first {
+		return slices.Compact([]plot.Tick{{Value: e.left, Label: name(int(e.left))}, {Value: e.right, Label: name(int(e.right))}})
 	}
 	for power := first; power <= last; power++ {
 		tick := plot.Tick{Value: math.Exp2(float64(power))}
-		if (power-first)%((last-first)/6+1) == 0 {
-			tick.Label = result.Size(1 << power)
+		if (power-first)%((last-first)/labels+1) == 0 {
+			tick.Label = name(1 << power)
 		}
 		ticks = append(ticks, tick)
 	}

@@ -18,7 +18,7 @@ import (
 func Commands(extra []schedule.Algorithm) []*cobra.Command {
 	known := catalogue(append(slices.Clone(schedule.Builtin()), extra...))
 	commands := []*cobra.Command{
-		benchCommand(known), tuneCommand(), plotCommand(), compareCommand(),
+		benchCommand(known), tuneCommand(), importCommand(), plotCommand(), compareCommand(),
 		modelCommand(known), explainCommand(known), matrixCommand(),
 	}
 	for _, c := range commands {

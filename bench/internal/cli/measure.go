@@ -38,6 +38,7 @@ func (f *measureFlags) register(set *pflag.FlagSet) {
 	set.IntVar(&f.ranks, "ranks", 2, "goroutine ranks, where no launcher started the command")
 	set.IntVarP(&f.threads, "nthreads", "t", 1, "as in nccl-tests: -t times -g, if above 1, stands for --ranks")
 	set.IntVarP(&f.devices, "ngpus", "g", 1, "see -t")
+	registerNeutral(set)
 }
 
 // bounded is a flag's value and the range that it must lie in.
@@ -70,6 +71,9 @@ func (f *measureFlags) config(cmd *cobra.Command, args []string) (*sweep.Config,
 		err = within(bounded{"-n", f.rules.Iterations, 1, many})
 	}
 	if err != nil {
+		return nil, err
+	}
+	if err := refuseUnneutral(f.set); err != nil {
 		return nil, err
 	}
 	if f.rules.Budget <= 0 {

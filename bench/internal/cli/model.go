@@ -10,6 +10,7 @@ import (
 	"github.com/tutti/tutti/bench/internal/chart"
 	"github.com/tutti/tutti/bench/internal/forecast"
 	"github.com/tutti/tutti/bench/internal/report"
+	"github.com/tutti/tutti/bench/internal/result"
 	"github.com/tutti/tutti/bench/internal/subject"
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/model"
@@ -48,6 +49,7 @@ func modelCommand(known catalogue) *cobra.Command {
 	cobra.CheckErr(errors.Join(cmd.MarkFlagFilename("fit"), cmd.MarkFlagFilename("against")))
 	f.machine.register(set)
 	f.outputs.register(cmd)
+	axisFlag(set, &f.outputs.chart)
 	return cmd
 }
 
@@ -56,7 +58,11 @@ func (f *modelFlags) run(cmd *cobra.Command, args []string, known catalogue) err
 	if err != nil {
 		return err
 	}
-	machine, notes, err := f.calibrate(known)
+	measured, err := loadSources(slices.Concat(f.fit, f.against), nil, cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	machine, notes, err := f.calibrate(measured, known)
 	if err != nil {
 		return err
 	}
@@ -64,7 +70,7 @@ func (f *modelFlags) run(cmd *cobra.Command, args []string, known catalogue) err
 	for _, note := range notes {
 		fmt.Fprintln(out, note)
 	}
-	var sources []chart.Source
+	var predicted []*result.File
 	for _, question.Ranks = range f.ranks {
 		file, err := question.Answer(machine)
 		if err != nil {
@@ -73,17 +79,14 @@ func (f *modelFlags) run(cmd *cobra.Command, args []string, known catalogue) err
 		fmt.Fprintln(out)
 		report.Prediction(out, file)
 		file.Command, file.Notes = commandLine(cmd, args), slices.Concat(notes, file.Notes)
-		sources = append(sources, chart.Source{Label: "model", File: file})
+		predicted = append(predicted, file)
 	}
-	if err := f.outputs.save(sources[0].File); err != nil || f.outputs.plot == "" {
-		return err
-	}
-	return chart.Save(f.outputs.plot, chart.Latency, sources, chart.Options{ByFile: true})
+	return f.outputs.finishModel(predicted, measured)
 }
 
 func (f *modelFlags) question(name string, known catalogue) (q forecast.Question, err error) {
-	if len(f.ranks) != 1 && f.outputs.json+f.outputs.csv != "" || len(f.ranks) == 0 {
-		return q, errors.New("a result file holds one number of ranks: give --ranks one")
+	if len(f.ranks) == 0 {
+		return q, errors.New("--ranks needs a number")
 	}
 	err = errors.Join(f.outputs.validate(), within(bounded{"--ranks", slices.Min(f.ranks), 1, model.MaxRanks},
 		bounded{"--ranks", slices.Max(f.ranks), 1, model.MaxRanks}, bounded{"--ranks-per-host", f.ranksPerHost, 0, model.MaxRanks}))
@@ -133,21 +136,21 @@ func (f *modelFlags) chooseSizes(spec *subject.Spec) ([]int, error) {
 }
 
 // calibrate returns the machine, and lines that say where it comes from and how far it errs.
-func (f *modelFlags) calibrate(known catalogue) (machine model.Machine, notes []string, err error) {
-	paths := slices.Concat(f.fit, f.against)
-	sources, err := loadSources(paths)
-	if err != nil {
-		return machine, nil, err
-	}
+func (f *modelFlags) calibrate(sources []chart.Source, known catalogue) (machine model.Machine, notes []string, err error) {
 	evidence := make([]forecast.Evidence, len(sources))
 	for i, source := range sources {
 		if evidence[i], err = forecast.Gather(source.File, known.find); err != nil {
-			return machine, nil, fmt.Errorf("%s: %w", paths[i], err)
+			return machine, nil, fmt.Errorf("%s: %w", source.Path, err)
 		}
+	}
+	// A file may hold several launches.
+	fitted := len(sources)
+	if i := slices.IndexFunc(sources, func(s chart.Source) bool { return !slices.Contains(f.fit, s.Path) }); i >= 0 {
+		fitted = i
 	}
 	machine = model.Typical()
 	if len(f.fit) > 0 {
-		if machine, err = forecast.Fit(evidence[:len(f.fit)], machine); err != nil {
+		if machine, err = forecast.Fit(evidence[:fitted], machine); err != nil {
 			return machine, nil, err
 		}
 	}
@@ -159,7 +162,7 @@ func (f *modelFlags) calibrate(known catalogue) (machine model.Machine, notes []
 		if err != nil {
 			return machine, nil, err
 		}
-		role := map[bool]string{true: "fitted to", false: "against"}[i < len(f.fit)]
+		role := map[bool]string{true: "fitted to", false: "against"}[i < fitted]
 		notes = append(notes, fmt.Sprintf("%s %s: %s", role, sources[i].Label, verdict))
 	}
 	if len(evidence) == 0 {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,16 +17,21 @@ import (
 	"github.com/tutti/tutti/bench/internal/report"
 	"github.com/tutti/tutti/bench/internal/result"
 	"github.com/tutti/tutti/bench/internal/subject"
+	"github.com/tutti/tutti/bench/internal/sweep"
 	"github.com/tutti/tutti/internal/picture"
 )
 
 // outputs are the files that a command writes its result to.
-type outputs struct{ json, csv, plot string }
+type outputs struct {
+	json, csv, plot string
+	chart           chart.Options
+}
 
 func (o *outputs) register(cmd *cobra.Command) {
 	fileFlag(cmd, &o.json, "json", "J", "write the result to this JSON file")
 	fileFlag(cmd, &o.csv, "csv", "", "write the result to this CSV file")
-	fileFlag(cmd, &o.plot, "plot", "", "plot the times to this SVG or PNG file")
+	fileFlag(cmd, &o.plot, "plot", "", "plot the times to this SVG, PNG or PDF file")
+	pageFlags(cmd.Flags(), &o.chart.Page)
 }
 
 func fileFlag(cmd *cobra.Command, path *string, name, letter, usage string) {
@@ -35,18 +41,21 @@ func fileFlag(cmd *cobra.Command, path *string, name, letter, usage string) {
 
 func (o *outputs) validate() error {
 	if o.plot == "" {
+		if o.chart.Title != "" || o.chart.Width+o.chart.Height != 0 || o.chart.ByRanks {
+			return errors.New("--title, --width, --height and --x shape a plot: give --plot too")
+		}
 		return nil
 	}
 	_, err := picture.Format(o.plot)
-	return err
+	return cmp.Or(err, o.chart.Validate())
 }
 
-func (o *outputs) save(f *result.File) (err error) {
+func (o *outputs) save(launches ...*result.File) (err error) {
 	if o.json != "" {
-		err = f.SaveJSON(o.json)
+		err = result.SaveJSON(o.json, launches...)
 	}
 	if o.csv != "" {
-		err = errors.Join(err, f.SaveCSV(o.csv))
+		err = errors.Join(err, result.SaveCSV(o.csv, launches...))
 	}
 	return err
 }
@@ -55,7 +64,26 @@ func (o *outputs) finish(f *result.File) error {
 	if err := o.save(f); err != nil || o.plot == "" || len(f.Points) == 0 {
 		return err
 	}
-	return chart.Save(o.plot, chart.Latency, []chart.Source{{File: f}}, chart.Options{})
+	return chart.Save(o.plot, chart.Latency, []chart.Source{{File: f}}, o.chart)
+}
+
+// finishModel writes the predictions, and plots them over the measurements of the same case and ranks.
+func (o *outputs) finishModel(predicted []*result.File, measured []chart.Source) error {
+	if err := o.save(predicted...); err != nil || o.plot == "" {
+		return err
+	}
+	var sources []chart.Source
+	for _, s := range measured {
+		f := *s.File
+		f.Points = where(f.Points, func(p result.Point) bool { return p.Case == predicted[0].Points[0].Case })
+		if o.chart.ByRanks || slices.ContainsFunc(predicted, func(model *result.File) bool { return model.Ranks == f.Ranks }) {
+			sources = append(sources, chart.Source{Label: s.Label, File: &f})
+		}
+	}
+	for _, f := range predicted {
+		sources = append(sources, chart.Source{Label: "model", File: f})
+	}
+	return chart.Save(o.plot, chart.Latency, sources, o.chart)
 }
 
 // printer follows a sweep: it prints each row, and keeps the files up to date,
@@ -67,6 +95,8 @@ type printer struct {
 	outputs  *outputs
 	hint     string
 	nextSave time.Time
+	// contender is whose rows are being printed.
+	contender string
 }
 
 func (p *printer) Begin(f *result.File, rows int) error {
@@ -102,6 +132,10 @@ func (p *printer) Row(f *result.File, points []result.Point) error {
 				halves[half] = &points[i]
 			}
 		}
+	}
+	if name := points[0].Contender; name != cmp.Or(p.contender, sweep.Automatic) {
+		p.contender = name
+		report.Contender(p.out, name)
 	}
 	report.Row(p.out, halves[0], halves[1])
 	if began := time.Now(); began.After(p.nextSave) {

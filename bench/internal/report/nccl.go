@@ -41,6 +41,9 @@ func comment(w io.Writer, text string) {
 	}
 }
 
+// Contender says whose rows follow.
+func Contender(w io.Writer, name string) { comment(w, "contender: "+name) }
+
 // Row prints the 13 columns of one size. Either half may be nil.
 func Row(w io.Writer, outOfPlace, inPlace *result.Point) {
 	p := outOfPlace

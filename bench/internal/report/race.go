@@ -146,3 +146,21 @@ func Changes(w io.Writer, changes []result.Change, tolerance float64) (worse int
 	table(w, rows)
 	return worse
 }
+
+// Contents lists the series that launches hold.
+func Contents(w io.Writer, launches []*result.File) {
+	rows := [][]string{{"case", "contender", "ranks", "hosts", "sizes", "from", "to", ""}}
+	for _, f := range launches {
+		for _, s := range result.AllSeries(f.Points) {
+			verdict := result.Same
+			if slices.ContainsFunc(s, func(p result.Point) bool { return p.Wrong > 0 }) {
+				verdict = result.Incorrect
+			}
+			rows = append(rows, []string{
+				s[0].Case.String(), s[0].Contender, fmt.Sprint(f.Ranks), fmt.Sprint(f.Hosts), fmt.Sprint(len(s)),
+				result.Size(s[0].Bytes), result.Size(s[len(s)-1].Bytes), string(verdict),
+			})
+		}
+	}
+	table(w, rows)
+}

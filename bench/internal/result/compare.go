@@ -1,5 +1,7 @@
 package result
 
+import "slices"
+
 // Change is one point measured in two launches.
 type Change struct {
 	Old, New Point
@@ -35,6 +37,24 @@ func (c Change) Verdict(tolerance float64) Verdict {
 		return Faster
 	}
 	return Same
+}
+
+// Renamed returns the file with its only contender under the name of other's only
+// one, so that two libraries can be compared. Otherwise it returns f.
+func (f *File) Renamed(other *File) *File {
+	own := func(f *File) []Point {
+		return slices.DeleteFunc(slices.Clone(f.Points), func(p Point) bool { return p.Rival })
+	}
+	renamed := *f
+	renamed.Points = own(f)
+	from, to := Contenders(renamed.Points), Contenders(own(other))
+	if len(from) != 1 || len(to) != 1 || from[0] == to[0] {
+		return f
+	}
+	for i := range renamed.Points {
+		renamed.Points[i].Contender = to[0]
+	}
+	return &renamed
 }
 
 // Compare pairs the points that two files share, rivals aside. It also counts

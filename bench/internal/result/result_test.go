@@ -53,7 +53,7 @@ func TestCSVKeepsNamesAsText(t *testing.T) {
 	f := File{Ranks: 2, Hosts: 1, Points: []Point{point(`=1+1,"x"`, 8, 0.5, overMPI(2)), point("mpi", 8, 1, nil)}}
 	f.Points[0].Sent, f.Points[1].Wrong = []int64{8, 16}, Unchecked
 	path := filepath.Join(t.TempDir(), "result.csv")
-	require.NoError(t, f.SaveCSV(path))
+	require.NoError(t, SaveCSV(path, &f))
 	data, _ := os.ReadFile(path)
 	rows, err := csv.NewReader(strings.NewReader(string(data))).ReadAll()
 	require.NoError(t, err)
@@ -85,7 +85,7 @@ func TestNoiseMakesNoCrossover(t *testing.T) {
 	for i, b := range []float64{2, 0.98, 1.5, 0.5, 1.02} {
 		points = append(points, point("a", 8<<i, 1, nil), point("b", 8<<i, b, nil))
 	}
-	leads := Leads(points)
+	leads := Stand(points).Leads
 	require.Len(t, leads, 2)
 	assert.Equal(t, []any{"a", 8, "b", 64}, []any{leads[0].Contender, leads[0].Bytes, leads[1].Contender, leads[1].Bytes})
 }
@@ -132,12 +132,13 @@ func FuzzDecode(f *testing.F) {
 	data, _ := os.ReadFile(sample)
 	f.Add(data)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		file, err := decode(data)
+		launches, err := Decode(data)
 		if err != nil {
 			return
 		}
+		file := launches[0]
 		for _, points := range ByCase(file.Points) {
-			require.NotEmpty(t, Leads(points))
+			require.NotEmpty(t, Stand(points).Leads)
 		}
 		changes, unpaired := Compare(file, file)
 		require.Zero(t, unpaired)
