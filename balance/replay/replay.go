@@ -45,7 +45,7 @@ func Command(balancers ...balance.Balancer) *cobra.Command {
 	cmd.Flags().SortFlags = false
 	cmd.Flags().IntVar(&f.phase, "phase", 0, "the phase to replay (default: the first)")
 	cmd.Flags().StringSliceVar(&f.using, "using", []string{automatic}, "the balancers to compare: auto, all, or names such as refine, nearby and gossip")
-	cmd.Flags().StringVar(&f.plot, "plot", "", "draw the ranks' loads before and after in this SVG or PNG `file`")
+	cmd.Flags().StringVar(&f.plot, "plot", "", "draw the ranks' loads before and after in this SVG, PNG or PDF `file`")
 	return cmd
 }
 

@@ -85,7 +85,7 @@ func TestMistakes(t *testing.T) {
 		"--using=":       "names no balancer",
 		"--phase=-1":     "cannot be negative",
 		"--phase=5":      "has no phase 5; it has 0, 1",
-		"--plot=a.txt":   "must end in .svg or .png",
+		"--plot=a.txt":   "must end in .svg, .png or .pdf",
 	} {
 		_, err := run(t, idle("mine"), flag)
 		assert.ErrorContains(t, err, says)

@@ -84,7 +84,7 @@ func TestANameStaysTextInSVG(t *testing.T) {
 	}
 	require.NoError(t, xml.Unmarshal(file.Bytes(), &svg))
 	assert.Contains(t, svg.Texts, "allreduce by "+name+": 2 ranks, count 1")
-	assert.Contains(t, file.String(), "Arial,sans-serif")
+	assert.Contains(t, file.String(), "Arial,Helvetica,sans-serif")
 }
 
 func TestRefusals(t *testing.T) {

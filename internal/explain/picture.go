@@ -7,13 +7,12 @@ import (
 	"math"
 	"strings"
 
-	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/font"
 	"gonum.org/v1/plot/text"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/internal/picture"
 )
 
 // maxPictureRounds is what a ring takes on the most ranks, with room to spare.
@@ -69,10 +68,10 @@ func arrows(report schedule.Report, reduces bool) (all []arrow) {
 }
 
 // Picture draws ranks as rows, rounds as columns and messages as arrows, in the
-// format "svg" or "png". It shows only schedules that pass [schedule.Check].
+// format "svg", "png" or "pdf". It shows only schedules that pass [schedule.Check].
 func Picture(w io.Writer, format string, a schedule.Algorithm, p schedule.Params) error {
-	if format = strings.ToLower(format); format != "svg" && format != "png" {
-		return fmt.Errorf("unknown picture format %q: valid ones are svg, png", format)
+	if format = strings.ToLower(format); format != "svg" && format != "png" && format != "pdf" {
+		return fmt.Errorf("unknown picture format %q: valid ones are svg, png, pdf", format)
 	}
 	report, err := proved(a, p, MaxPictureRanks)
 	if err != nil {
@@ -82,33 +81,19 @@ func Picture(w io.Writer, format string, a schedule.Algorithm, p schedule.Params
 		return fmt.Errorf("%d rounds are too many to draw: the limit is %d", report.Rounds, maxPictureRounds)
 	}
 	chartWidth := max(minChart, roundWidth*vg.Length(report.Rounds))
-	page, err := draw.NewFormattedCanvas(
-		labelWidth+chartWidth+2*margin, headerHeight+rowHeight*vg.Length(p.Size-1)+footerHeight+margin, format)
-	if err != nil {
-		return err
+	height := headerHeight + rowHeight*vg.Length(p.Size-1) + footerHeight + margin
+	file, err := picture.Render(format, labelWidth+chartWidth+2*margin, height, func(canvas draw.Canvas) error {
+		c := chart{canvas, p, report.Rounds, chartWidth / vg.Length(max(1, report.Rounds))}
+		c.label(title(a, p), 12, vg.Point{X: margin, Y: c.Max.Y - 16}, text.XLeft)
+		c.label(totals(report.Cost), 10, vg.Point{X: margin, Y: c.Max.Y - 32}, text.XLeft)
+		c.grid()
+		c.messages(arrows(report, p.Collective.Reduces()))
+		c.legend()
+		return nil
+	})
+	if err == nil {
+		_, err = w.Write(file)
 	}
-	c := chart{draw.New(page), p, report.Rounds, chartWidth / vg.Length(max(1, report.Rounds))}
-	c.FillPolygon(color.White, []vg.Point{c.Min, {X: c.Max.X}, c.Max, {Y: c.Max.Y}})
-	c.label(title(a, p), 12, vg.Point{X: margin, Y: c.Max.Y - 16}, text.XLeft)
-	c.label(totals(report.Cost), 10, vg.Point{X: margin, Y: c.Max.Y - 32}, text.XLeft)
-	c.grid()
-	c.messages(arrows(report, p.Collective.Reduces()))
-	c.legend()
-	return write(w, page, format)
-}
-
-// write gives an SVG fonts to fall back on, since it does not embed its own.
-func write(w io.Writer, page io.WriterTo, format string) error {
-	var file strings.Builder
-	if _, err := page.WriteTo(&file); err != nil {
-		return err
-	}
-	content := file.String()
-	if format == "svg" {
-		const family = `style="font-family:Liberation Sans`
-		content = strings.ReplaceAll(content, family, family+",Arial,sans-serif")
-	}
-	_, err := io.WriteString(w, content)
 	return err
 }
 
@@ -125,8 +110,9 @@ func (c chart) at(round, rank int) vg.Point {
 }
 
 func (c chart) label(s string, size vg.Length, at vg.Point, align text.XAlignment) {
-	face := font.Font{Typeface: plot.DefaultFont.Typeface, Variant: "Sans", Size: size}
-	c.FillText(text.Style{Color: color.Black, Font: face, XAlign: align, YAlign: text.YCenter, Handler: plot.DefaultTextHandler}, at, s)
+	style := picture.Text(size)
+	style.XAlign = align
+	c.FillText(style, at, s)
 }
 
 func (c chart) grid() {

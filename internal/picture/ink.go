@@ -2,9 +2,8 @@ package picture
 
 import (
 	"image/color"
-	"math"
-
-	"gonum.org/v1/plot/palette"
+	"slices"
+	"sync"
 )
 
 // inks begins with Okabe and Ito's, which colour-blind readers can tell apart.
@@ -15,12 +14,36 @@ var inks = []color.NRGBA{
 	{20, 30, 130, 255}, {0, 215, 200, 255}, {150, 0, 40, 255}, {20, 90, 30, 255},
 }
 
-// Ink returns the colour of the i-th curve. No two are the same.
+// Ink returns the colour of the i-th curve. The first 256 all differ.
 func Ink(i int) color.NRGBA {
 	if i < len(inks) {
 		return inks[i]
 	}
-	// Steps of the golden ratio keep the hues far apart.
-	_, hue := math.Modf(float64(i) * math.Phi)
-	return color.NRGBAModel.Convert(palette.HSVA{H: hue, S: 0.55 + 0.4*float64(i%2), V: 0.6 + 0.15*float64(i%3), A: 1}).(color.NRGBA)
+	return manyInks()[i%256]
+}
+
+// manyInks continues inks, each time with the colour that is farthest from those before it and from the paper.
+var manyInks = sync.OnceValue(func() []color.NRGBA {
+	const levels, step = 8, 31
+	all, nearest := slices.Clone(inks), make([]int, levels*levels*levels)
+	candidate := func(i int) color.NRGBA {
+		return color.NRGBA{uint8(i % levels * step), uint8(i / levels % levels * step), uint8(i / levels / levels * step), 255}
+	}
+	for i := range nearest {
+		nearest[i] = squaredDistance(candidate(i), color.NRGBA{255, 255, 255, 255}) / 6
+	}
+	for n := range 256 {
+		if n == len(all) {
+			all = append(all, candidate(slices.Index(nearest, slices.Max(nearest))))
+		}
+		for i := range nearest {
+			nearest[i] = min(nearest[i], squaredDistance(candidate(i), all[n]))
+		}
+	}
+	return all
+})
+
+func squaredDistance(a, b color.NRGBA) int {
+	red, green, blue := int(a.R)-int(b.R), int(a.G)-int(b.G), int(a.B)-int(b.B)
+	return red*red + green*green + blue*blue
 }

@@ -43,6 +43,7 @@ func compareCommand() *cobra.Command {
 					unfinished = errors.Join(unfinished, fmt.Errorf("%s is of an unfinished run, so points may be missing", path))
 				}
 			}
+			result.MatchTypes(slices.Concat(sides[0], sides[1])...)
 			return errors.Join(compare(cmd.OutOrStdout(), paths, sides[0], sides[1], percent/100), unfinished)
 		},
 	}

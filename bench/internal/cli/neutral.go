@@ -24,6 +24,8 @@ var neutralFlags = []struct {
 	{"unalign", "u", 0, "buffers always start on a page"},
 	{"memory", "M", 0, "the use of memory is not reported"},
 	{"device_implementation", "D", 0, "there are no kernels on NCCL's device API"},
+	{"device_cta_count", "V", 16, ""},
+	{"cta_policy", "x", 0, "NCCL's communicators take its default policy"},
 	{"per_iter_timing", "I", 0, "single iterations are not reported; --json and --csv hold the quartiles"},
 }
 

@@ -72,6 +72,7 @@ func (o *outputs) finishModel(predicted []*result.File, measured []chart.Source)
 	if err := o.save(predicted...); err != nil || o.plot == "" {
 		return err
 	}
+	result.MatchTypes(append(launches(measured), predicted...)...)
 	var sources []chart.Source
 	for _, s := range measured {
 		f := *s.File

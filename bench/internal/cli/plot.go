@@ -11,6 +11,7 @@ import (
 
 	"github.com/tutti/tutti/bench/internal/chart"
 	"github.com/tutti/tutti/bench/internal/ingest"
+	"github.com/tutti/tutti/bench/internal/result"
 	"github.com/tutti/tutti/bench/internal/subject"
 	"github.com/tutti/tutti/internal/picture"
 )
@@ -55,7 +56,7 @@ func (a *axis) String() string { return map[axis]string{false: "size", true: "ra
 func (*axis) Type() string     { return "axis" }
 
 func axisFlag(set *pflag.FlagSet, o *chart.Options) {
-	set.Var((*axis)(&o.ByRanks), "x", "the plot's horizontal axis: size or ranks")
+	set.VarP((*axis)(&o.ByRanks), "x", "x", "the plot's horizontal axis: size or ranks")
 }
 
 type plotFlags struct {
@@ -106,5 +107,6 @@ func (f *plotFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
+	result.MatchTypes(launches(sources)...)
 	return chart.Save(f.out, m, sources, f.options)
 }

@@ -71,9 +71,9 @@ func (a *assembly) assemble(tables []*table) (Reading, error) {
 			a.remark("left out what is cut short or garbled at %s", lines(t.damaged))
 		}
 		if len(t.points) == 0 {
-			a.remark("%s's table at line %d has no rows", t.program, t.line)
+			a.remark("the table of %s at line %d has no rows", t.program, t.line)
 		} else if !t.finished {
-			a.remark("%s's table at line %d is of a run that did not finish", t.program, t.line)
+			a.remark("the table of %s at line %d is of a run that did not finish", t.program, t.line)
 		}
 		complete = complete && t.finished && len(t.points) > 0 && len(t.damaged) == 0
 	}

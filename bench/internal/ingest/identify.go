@@ -21,6 +21,12 @@ func (run *ncclRun) settle(t *table, a *assembly) error {
 		run.own.settle(t)
 		return nil
 	}
+	if t.failed && !slices.ContainsFunc(t.points, func(p result.Point) bool { return p.Wrong > 0 }) {
+		t.remark("the table at line %d FAILED its check without saying where, so all its rows count as wrong", t.line)
+		for i := range t.points {
+			t.points[i].Wrong = 1
+		}
+	}
 	t.ranks, t.hosts = len(run.devices), len(slices.Compact(slices.Sorted(maps.Values(run.devices))))
 	if run.listed != run.lastRank+1 {
 		t.ranks, t.hosts = 0, 0 // the list of devices has gaps

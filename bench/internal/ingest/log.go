@@ -38,6 +38,8 @@ type table struct {
 	about    *result.File
 	points   []result.Point
 	finished bool
+	// failed says that the closing lines report wrong results.
+	failed bool
 	// damaged lists the lines that hold a row that cannot be read.
 	damaged []int
 	remarks []string

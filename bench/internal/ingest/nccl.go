@@ -19,6 +19,7 @@ var (
 	ncclDevice  = regexp.MustCompile(`#\s+Rank\s+(\d{1,9})\s+(?:Group\s+(\d+)\s+)?(?:Pid\s+\d+\s+)?on\s+(\S+)\s+device\s+\d+\s+(?:\[\S*\])?\s*(.*)`)
 	ncclVersion = regexp.MustCompile(`([NR]CCL) version\s*:? (\d[\w.+-]*)`)
 	ncclForced  = regexp.MustCompile(`NCCL_ALGO set by environment to (\S+)`)
+	ncclClosing = regexp.MustCompile(`Out of bounds values +: \d+ (?:OK|(FAILED))|Avg bus bandwidth`)
 	// ncclDebug matches a debug line. Its first group ends with the host's name.
 	ncclDebug = regexp.MustCompile(`(?:\[\d{4}-[\d :.-]+\] ?)?(\S*):\d+:\d+ \[-?\d+\] |[NR]CCL version`)
 	// ncclCell matches what a debug line may follow without a space, where the host's name is unknown.
@@ -174,9 +175,14 @@ func (n *nccl) row(t *table, l line) {
 	if t.label != nil && strings.Contains(t.label.String(), "<stdout>") {
 		text = t.label.ReplaceAllString(text, " ") // Open MPI tags each write, not each line
 	}
+	// The oldest releases print the closing lines without a '#'.
+	if m := match(ncclClosing, " : ", text); m != nil {
+		t.finished, t.failed, n.pending = true, m[1] != "", nil
+		return
+	}
 	if comment, ok := strings.CutPrefix(strings.TrimSpace(text), "#"); ok {
 		if !anyRow.MatchString(comment) {
-			n.between(t, comment)
+			n.between(comment)
 			return
 		}
 		text = comment
@@ -215,10 +221,8 @@ func continues(words []string) bool {
 }
 
 // between reads a comment that stands between or after the rows.
-func (n *nccl) between(t *table, comment string) {
+func (n *nccl) between(comment string) {
 	switch {
-	case strings.Contains(comment, "Out of bounds values"), strings.Contains(comment, "Avg bus bandwidth"):
-		t.finished, n.pending = true, nil
 	case strings.Contains(comment, "(B)") && strings.Contains(comment, "(ms)"):
 		n.unit = 1000
 	case n.current.own.about != nil:
@@ -269,6 +273,8 @@ func (n *nccl) parse(cells []string) (points []result.Point, ok bool) {
 }
 
 func (n *nccl) fill(p *result.Point, column, cell string) bool {
+	// rccl-tests marks a deviation that is too large.
+	cell, exceeds := strings.CutSuffix(cell, "*")
 	x := math.NaN()
 	if cell != "N/A" {
 		if x = number(cell); !decimal.MatchString(cell) {
@@ -292,10 +298,10 @@ func (n *nccl) fill(p *result.Point, column, cell string) bool {
 	default:
 		// The largest deviation is no count. Anything that rounding explains is right.
 		const rounding = 0.5
-		if x < rounding {
-			p.Wrong = 0
-		} else if x >= rounding {
+		if exceeds || x >= rounding {
 			p.Wrong = 1
+		} else if !math.IsNaN(x) {
+			p.Wrong = 0
 		}
 	}
 	return true

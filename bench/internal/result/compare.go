@@ -98,3 +98,32 @@ func change(old, now Point, rivals map[string]bool) Change {
 	}
 	return Change{old, now, "", now.Micros / old.Micros}
 }
+
+// MatchTypes lets imported points meet others' that differ only in a type which
+// is merely moved, since OSU and IMB move bytes where tutti moves floats. It leaves
+// a subject alone if any launch has several types of it.
+func MatchTypes(launches ...*File) {
+	chosen, mixed := map[string]string{}, map[string]bool{}
+	for _, f := range launches {
+		own := map[string]string{}
+		for _, p := range f.Points {
+			if p.Op != NoOp {
+				continue
+			}
+			if earlier, seen := own[p.Subject]; seen && earlier != p.Type {
+				mixed[p.Subject] = true
+			}
+			own[p.Subject] = p.Type
+			if chosen[p.Subject] == "" || f.Start != Imported {
+				chosen[p.Subject] = p.Type
+			}
+		}
+	}
+	for _, f := range launches {
+		for i, p := range f.Points {
+			if f.Start == Imported && p.Op == NoOp && !mixed[p.Subject] {
+				f.Points[i].Type = chosen[p.Subject]
+			}
+		}
+	}
+}

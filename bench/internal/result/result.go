@@ -16,11 +16,11 @@ import (
 type File struct {
 	stored.Header
 	// Command is the benchmark's command line, without the launcher.
-	Command []string  `json:"command"`
-	Started time.Time `json:"started"`
+	Command []string  `json:"command,omitzero"`
+	Started time.Time `json:"started,omitzero"`
 	// Complete is false if the sweep was interrupted.
 	Complete bool    `json:"complete"`
-	Machine  Machine `json:"machine"`
+	Machine  Machine `json:"machine,omitzero"`
 	// Versions maps "tutti", "go" and any library raced to its version.
 	Versions map[string]string `json:"versions"`
 	Ranks    int               `json:"ranks"`
