@@ -26,18 +26,23 @@ type Header struct {
 }
 
 // Read passes the file's contents to decode, and names the file in any error.
-func Read[T any](path string, decode func([]byte) (T, error)) (value T, err error) {
+func Read[T any](path string, decode func([]byte) (T, error)) (T, error) {
+	return ReadUpTo(MaxBytes, path, decode)
+}
+
+// ReadUpTo is Read with another limit, in bytes.
+func ReadUpTo[T any](limit int, path string, decode func([]byte) (T, error)) (value T, err error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return value, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, MaxBytes+1))
+	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
 	if err != nil {
 		return value, err
 	}
-	if len(data) > MaxBytes {
-		return value, fmt.Errorf("%s: larger than the limit of %d MiB", path, MaxBytes>>20)
+	if len(data) > limit {
+		return value, fmt.Errorf("%s: larger than the limit of %d MiB", path, limit>>20)
 	}
 	if value, err = decode(data); err != nil {
 		return value, fmt.Errorf("%s: %w", path, err)

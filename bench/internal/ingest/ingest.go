@@ -43,9 +43,12 @@ type Reading struct {
 	Remarks []string
 }
 
+// maxBytes leaves room for the debug lines of thousands of ranks.
+const maxBytes = 256 << 20
+
 // Read reads a file of any known form. Facts apply to benchmarks' text only.
 func Read(path string, facts Facts) (Reading, error) {
-	return stored.Read(path, func(data []byte) (Reading, error) { return decode(data, facts) })
+	return stored.ReadUpTo(maxBytes, path, func(data []byte) (Reading, error) { return decode(data, facts) })
 }
 
 var (

@@ -139,7 +139,11 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 	}
 	text := sample(t, "tutti.csv")
 	european := strings.NewReplacer(",", ";", ".", ",", "true", "TRUE", "false", "FALSE").Replace(text)
-	assert.Equal(t, figuresOf(read(t, text, Facts{})), figuresOf(read(t, european, Facts{})))
+	heads, rows, _ := strings.Cut(text, "\n")
+	retyped := strings.ToUpper(strings.ReplaceAll(heads, "_", " ")) + "\n" + rows
+	for _, saved := range []string{european, retyped} {
+		assert.Equal(t, read(t, text, Facts{}), read(t, saved, Facts{}))
+	}
 }
 
 func TestAllProgramsInOneLog(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	osuTitle    = regexp.MustCompile(`\bOSU (\S+) (.*?) ?Test(?: v?[\d.]\S*)?$`)
+	osuTitle    = regexp.MustCompile(`\bOSU (\S+) (.*?) ?Test(?: v?[\d.]\S*|$)`)
 	osuDatatype = regexp.MustCompile(`Datatype: (MPI_\w+)`)
 	osuHeads    = regexp.MustCompile(`(?:#\s*)?\bSize\s+(?:(?:Avg )?Latency ?\(us\)|(?:Bi-)?Bandwidth ?\(MB/s\))|#\s*Avg Latency ?\(us\)`)
 	osuColumn   = regexp.MustCompile(`Size|Iterations|Validation|Errors|[A-Za-z][^()]*\([^)]*\)`)

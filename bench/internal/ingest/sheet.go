@@ -51,6 +51,9 @@ func findSheet(text string) (*sheet, bool) {
 	return nil, false
 }
 
+// folded undoes what people do to heads.
+func folded(head string) string { return strings.ReplaceAll(strings.ToLower(head), " ", "_") }
+
 func (s *sheet) readHeads() (err error) {
 	if s.heads, err = s.reader.Read(); err != nil {
 		return err
@@ -58,7 +61,7 @@ func (s *sheet) readHeads() (err error) {
 	s.column = map[string]int{}
 	for i, head := range s.heads {
 		s.heads[i] = strings.TrimSpace(head)
-		name := strings.ReplaceAll(strings.ToLower(s.heads[i]), " ", "_")
+		name := folded(s.heads[i])
 		if _, twice := s.column[name]; twice && name != "" && !strings.HasPrefix(name, result.SpeedupColumn) {
 			return fmt.Errorf("line %d has two columns %q", s.above+1, name)
 		}
@@ -100,6 +103,7 @@ func (s *sheet) finish(a *assembly, complete bool) (Reading, error) {
 	}
 	for _, f := range a.Launches {
 		f.Complete, f.Notes = f.Complete && complete, a.Remarks
+		respell(f.Points)
 		references := result.References(f.Points)
 		for i, p := range f.Points {
 			_, compared := slices.BinarySearch(references, p.Contender)
@@ -107,6 +111,25 @@ func (s *sheet) finish(a *assembly, complete bool) (Reading, error) {
 		}
 	}
 	return a.Reading, nil
+}
+
+// respell names the speed-ups as the rows name the contenders, since heads may have been retyped.
+func respell(points []result.Point) {
+	spelling := map[string]string{}
+	for _, p := range points {
+		spelling[folded(p.Contender)] = p.Contender
+	}
+	for _, p := range points {
+		spelling[p.Contender] = p.Contender
+	}
+	for i, p := range points {
+		if len(p.Speedup) > 0 {
+			points[i].Speedup = map[string]float64{}
+		}
+		for head, ratio := range p.Speedup {
+			points[i].Speedup[cmp.Or(spelling[head], spelling[folded(head)], head)] = ratio
+		}
+	}
 }
 
 // add takes what the reader returned, and returns the row's line.
@@ -161,7 +184,7 @@ func (r *record) point() result.Point {
 	}
 	p.Low, p.High = r.real("us_low", p.Micros), r.real("us_high", p.Micros)
 	for i, head := range r.heads {
-		if n := len(result.SpeedupColumn); len(head) > n && strings.EqualFold(head[:n], result.SpeedupColumn) && r.at(i) != "" {
+		if n := len(result.SpeedupColumn); len(head) > n && folded(head[:n]) == result.SpeedupColumn && r.at(i) != "" {
 			if p.Speedup == nil {
 				p.Speedup = map[string]float64{}
 			}
