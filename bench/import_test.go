@@ -86,8 +86,8 @@ func TestAModelOfSeveralRanksIsOneCSV(t *testing.T) {
 
 func TestCompareFailsOnAnUnfinishedRun(t *testing.T) {
 	interrupted := written(t, "interrupted.json", strings.Replace(contents(t, sample), `"complete": true`, `"complete": false`, 1))
-	log := contents(t, logs+"nccl.txt")
-	for whole, cut := range map[string]string{sample: interrupted, logs + "nccl.txt": written(t, "cut.txt", log[:strings.Index(log, "# Out of")])} {
+	log, _, _ := strings.Cut(contents(t, logs+"nccl.txt"), "# Out of")
+	for whole, cut := range map[string]string{sample: interrupted, logs + "nccl.txt": written(t, "cut.txt", log)} {
 		for _, pair := range [][]string{{whole, cut}, {cut, whole}} {
 			out, err := tutti(t, "compare", pair...)
 			assert.EqualError(t, err, cut+" is of an unfinished run, so points may be missing")

@@ -41,7 +41,7 @@ func TestFilesOfOneFamilyMakeOneCurveAgainstRanks(t *testing.T) {
 func TestAModelIsDashedInItsMeasurementsColour(t *testing.T) {
 	measured := launch("run", "", 4, "tree", "nccl")
 	measured.File.Points[2].Algorithm, measured.File.Points[3].Algorithm = "ring", "ring"
-	all, err := panels(Latency, []Source{measured, launch("model", result.Modelled, 4, "ring", "star", "tree")}, Options{})
+	all, err := panels(Latency, []Source{measured, launch("model", result.Modelled, 4, "ring(k=2)", "star", "tree")}, Options{})
 	require.NoError(t, err)
 	order, ink := inks(all)
 	var legend []string
@@ -49,7 +49,7 @@ func TestAModelIsDashedInItsMeasurementsColour(t *testing.T) {
 		line, _ := pens(id, ink[id])
 		legend = append(legend, fmt.Sprint(id, " ", ink[id], " ", len(line.Dashes) > 0))
 	}
-	assert.Equal(t, []string{"tree 0 false", "tree (model) 0 true", "nccl 1 false", "ring (model) 1 true", "star (model) 2 true"}, legend)
+	assert.Equal(t, []string{"tree 0 false", "tree (model) 0 true", "nccl 1 false", "ring(k=2) (model) 1 true", "star (model) 2 true"}, legend)
 }
 
 func TestNoTwoCurvesLookAlike(t *testing.T) {

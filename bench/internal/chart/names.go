@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tutti/tutti/bench/internal/result"
 )
@@ -90,6 +91,8 @@ func inks(all []*panel) (order []identity, ink map[identity]int) {
 	for _, same := range []func(c, model *curve) bool{
 		func(c, model *curve) bool { return c.name == model.name },
 		func(c, model *curve) bool { return c.algorithm == model.algorithm && c.algorithm != "" },
+		// Another library names its algorithm without parameters.
+		func(c, model *curve) bool { return strings.HasPrefix(model.algorithm, c.algorithm+"(") },
 	} {
 		modelled = slices.DeleteFunc(modelled, func(model *curve) bool {
 			i := slices.IndexFunc(measured, func(c *curve) bool { return twins[c] == nil && same(c, model) })

@@ -157,7 +157,7 @@ func Contents(w io.Writer, launches []*result.File) {
 				verdict = result.Incorrect
 			}
 			rows = append(rows, []string{
-				s[0].Case.String(), s[0].Contender, fmt.Sprint(f.Ranks), fmt.Sprint(f.Hosts), fmt.Sprint(len(s)),
+				s[0].String(), s[0].Contender, fmt.Sprint(f.Ranks), fmt.Sprint(f.Hosts), fmt.Sprint(len(s)),
 				result.Size(s[0].Bytes), result.Size(s[len(s)-1].Bytes), string(verdict),
 			})
 		}

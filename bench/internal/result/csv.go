@@ -11,7 +11,7 @@ import (
 	"github.com/tutti/tutti/internal/stored"
 )
 
-// SpeedupColumn, followed by a contender's name, heads the speed-ups over it.
+// SpeedupColumn and a contender's name head the speed-ups over that contender.
 const SpeedupColumn = "speedup_over_"
 
 // SaveCSV writes one row for each point, with a speed-up column for each
