@@ -40,6 +40,7 @@ func matrixCommand() *cobra.Command {
 	set.StringArrayVar(&f.fabrics, "fabric", nil, "like --mpi, but only for the rows that send all traffic through MPI")
 	set.StringArrayVar(&f.hosts, "hosts", nil, "like --mpi, for a launcher that divides the ranks between two hosts")
 	set.StringVar(&f.only, "only", "", "run the launches whose ROW.LIBRARY matches this regular expression")
+	set.IntVar(&f.Repeats, "launches", 5, "how often to launch each row under each library")
 	set.BoolVar(&f.Fresh, "fresh", false, "run them even if they have a result")
 	set.BoolVar(&f.list, "list", false, "only list them")
 	set.BoolVar(&f.writeOnly, "write-only", false, "run nothing, and write the page from the stored results")

@@ -40,6 +40,8 @@ type Matrix struct {
 	Results string
 	// Only picks the launches to run, by name.
 	Only *regexp.Regexp
+	// Repeats is how often each row is launched under each library.
+	Repeats int
 	// Fresh runs even the launches that have a complete result.
 	Fresh   bool
 	Timeout time.Duration
@@ -50,9 +52,16 @@ type Matrix struct {
 type launch struct {
 	row
 	Library
+	// repeat counts the launches before it of the same row and library.
+	repeat int
 }
 
-func (l launch) name() string { return l.row.name + "." + l.Name }
+func (l launch) name() string {
+	if l.repeat > 0 {
+		return fmt.Sprintf("%s.%s~%d", l.row.name, l.Name, l.repeat+1)
+	}
+	return l.row.name + "." + l.Name
+}
 
 func (m *Matrix) launches(r row) (all []launch) {
 	libraries := map[start][]Library{
@@ -65,7 +74,7 @@ func (m *Matrix) launches(r row) (all []launch) {
 	for _, library := range libraries {
 		// MPICH spins, so with more ranks than cores one of its long calls takes a minute.
 		if r.ranks <= max(runtime.NumCPU(), 2) || !strings.HasPrefix(library.Name, "mpich") {
-			all = append(all, launch{r, library})
+			all = append(all, launch{row: r, Library: library})
 		}
 	}
 	return all
@@ -78,6 +87,18 @@ func (m *Matrix) chosen() (chosen []launch) {
 		}
 	}
 	return chosen
+}
+
+// repeated returns all of the chosen launches and then all again, so that the repeats of one
+// lie minutes apart.
+func (m *Matrix) repeated() (all []launch) {
+	for repeat := range max(m.Repeats, 1) {
+		for _, l := range m.chosen() {
+			l.repeat = repeat
+			all = append(all, l)
+		}
+	}
+	return all
 }
 
 func (m *Matrix) path(l launch) string { return filepath.Join(m.Results, l.name()+".json") }
@@ -114,7 +135,7 @@ func (m *Matrix) List(w io.Writer) {
 
 // Run runs the chosen launches, one at a time. A failure does not stop the rest.
 func (m *Matrix) Run(ctx context.Context) (failures error) {
-	chosen := m.chosen()
+	chosen := m.repeated()
 	if len(chosen) == 0 {
 		return fmt.Errorf("no launch has a name that matches %q: --list shows them", m.Only)
 	}
@@ -132,7 +153,7 @@ func (m *Matrix) Run(ctx context.Context) (failures error) {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", l.name(), err))
 			fmt.Fprintf(m.Log, "%s failed: %v\n", l.name(), err)
 		}
-		fmt.Fprintf(m.Log, "%3d of %d  %-36s %5.1f s\n", i+1, len(chosen), l.name(), time.Since(began).Seconds())
+		fmt.Fprintf(m.Log, "%4d of %d  %-36s %5.1f s\n", i+1, len(chosen), l.name(), time.Since(began).Seconds())
 	}
 	return failures
 }

@@ -18,8 +18,10 @@ import (
 
 func TestWriteFillsOnlyWhatLiesBetweenTheMarkers(t *testing.T) {
 	dir := t.TempDir()
-	m := &Matrix{Results: dir, Libraries: []Library{{Name: "one"}, {Name: "two"}, {Name: "unmeasured"}}}
+	m := &Matrix{Results: dir, Repeats: 3, Libraries: []Library{{Name: "one"}, {Name: "two"}, {Name: "unmeasured"}}}
 	store(t, filepath.Join(dir, "ranks-4.one.json"), true, 8, 2)
+	store(t, filepath.Join(dir, "ranks-4.one~2.json"), true, 1, 1)
+	store(t, filepath.Join(dir, "ranks-4.one~3.json"), true, 9, 4)
 	store(t, filepath.Join(dir, "ranks-4.two.json"), true, 0.5, 2)
 	store(t, filepath.Join(dir, "ranks-8.one.json"), false, 1, 1)
 	path := filepath.Join(dir, "page.md")
@@ -36,7 +38,9 @@ func TestWriteFillsOnlyWhatLiesBetweenTheMarkers(t *testing.T) {
 	assert.Equal(t, texts[0], texts[1])
 	assert.Regexp(t, `(?s)^head\n.*\ntail\n$`, texts[0])
 	assert.Contains(t, texts[0], "| row | one | two |\n| --- | --- | --- |\n"+
-		"| `ranks-4`: over mpi | **4.00x**, 2.00x at 16 B | **1.00x**, 0.50x at 8 B |\n")
+		"| `ranks-4`: over mpi | **4.00x** (1.00x), 2.00x at 16 B | **1.00x** (1.00x), 0.50x at 8 B |\n")
+	assert.Contains(t, texts[0], "| yardstick | tutti | it, over one | it, over two |\n| --- | --- | --- | --- |\n"+
+		"| `ranks-4`: over link | **0.50x** (0.50x), 0.50x at 8 B | 8.00x | 2.00x |\n")
 	assert.Contains(t, texts[0], "`mpirun -n 4 tutti bench allreduce --vs mpi")
 	assert.NotRegexp(t, "stale|ranks-8", texts[0])
 	assert.FileExists(t, filepath.Join(dir, "img", "speedup-ranks.svg"))
@@ -47,8 +51,8 @@ func store(t *testing.T, path string, complete bool, speedups ...float64) {
 	for i, ratio := range speedups {
 		f.Points = append(f.Points, result.Point{
 			Case: result.Case{Subject: "allreduce"}, Bytes: 8 << i, Contender: "tutti",
-			Micros: 1, Low: 1, High: 1, Speedup: map[string]float64{"mpi": ratio},
-		})
+			Micros: 1, Low: 1, High: 1, Speedup: map[string]float64{"mpi": ratio, "link": 0.5},
+		}, result.Point{Case: result.Case{Subject: "allreduce"}, Bytes: 8 << i, Contender: "link", Rival: true, Micros: 0.5, Low: 0.5, High: 0.5})
 	}
 	require.NoError(t, f.SaveJSON(path))
 }
@@ -66,7 +70,9 @@ func TestRunLaunchesOnlyWhatIsMissing(t *testing.T) {
 		return regexp.MustCompile(`(?m)^\S+\.lib`).FindAllString(m.Run(t.Context()).Error(), -1)
 	}
 	assert.Equal(t, []string{"ranks-4.lib", "ranks-8.lib"}, tried())
-	m.Fresh = true
+	m.Repeats = 2
+	assert.Len(t, tried(), 5)
+	m.Repeats, m.Fresh = 1, true
 	assert.Equal(t, []string{"ranks-3.lib", "ranks-4.lib", "ranks-8.lib"}, tried())
 }
 
