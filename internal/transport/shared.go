@@ -38,6 +38,9 @@ type Shared interface {
 	Idle(polls int) bool
 	// Return gives back what SharedPort.Keep has kept.
 	Return(Kept)
+	// Rotate has frames of up to 32 KiB go round about that many bytes of buffers, instead of
+	// the fewest. By its next turn a buffer has left its reader's own cache, and is cheaper to write.
+	Rotate(bytes int)
 
 	// Heap returns the memory that peers can read where it lies, or nil.
 	Heap() *sharedheap.Heap
@@ -56,6 +59,8 @@ type Shared interface {
 type SharedPort interface {
 	Port
 
+	// AwaitSize is Await for a frame that likely has the given size.
+	AwaitSize(size, polls int) bool
 	// Holds reports whether the payload that Expect returned could be relayed.
 	Holds() bool
 	// Relay is Put, without a copy, for the payload that from.Expect returned. It may decline.

@@ -113,7 +113,7 @@ func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i,
 		spins := polls
 		if ch.loop.Machine().Crowded() {
 			spins = 0
-			ch.yieldFor(s.port, polls)
+			ch.loop.YieldFor(s.port, polls)
 		}
 		message, arrived := s.port.Expect(&s.form, ch.stream, call, spins)
 		switch {
@@ -133,13 +133,6 @@ func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i,
 		s.peer.Free(wire.Received, s.cost)
 	}
 	return i, false
-}
-
-// yieldFor gives the core away until a frame has come, that many times at most.
-func (ch *Channel) yieldFor(port transport.Port, turns int) {
-	for turns > 0 && !port.Await(0) && ch.loop.GiveWay() {
-		turns--
-	}
 }
 
 func (s *fastStep) maySend() bool {
