@@ -53,6 +53,7 @@ func main() {
 		}
 	}
 	emitCopies()
+	emitStrided()
 	build.Generate()
 	writeGo(*table, fmt.Appendf(nil, generated+listing+copies+"%s", &rows, &stubs))
 	writeNEON(all)
@@ -88,6 +89,8 @@ const copies = `func prefetchForWrite(line unsafe.Pointer)
 func refillLines(dst, src, next unsafe.Pointer, bytes int)
 func refillStreaming(dst, src, next unsafe.Pointer, bytes int)
 func storeFence()
+func compressLanes(dst, src unsafe.Pointer, dstMask, srcMask, dstStep, srcStep, turns int)
+func expandLanes(dst, src unsafe.Pointer, dstMask, srcMask, dstStep, srcStep, turns int)
 func repMove(dst, src unsafe.Pointer, bytes int)
 func streamLines(dst, src unsafe.Pointer, bytes int)
 `
