@@ -2,10 +2,8 @@
 package machine
 
 import (
-	"math/bits"
 	"runtime"
 
-	"github.com/tutti/tutti/internal/cache"
 	"github.com/tutti/tutti/internal/transport"
 )
 
@@ -13,7 +11,7 @@ import (
 type Machine struct {
 	// Crowding is how many ranks of this rank's machine there are to a core, rounded up.
 	Crowding int
-	// SharedCache is this machine's last-level cache per running rank, in bytes.
+	// SharedCache is this rank's share of the last-level cache that it runs on, in bytes.
 	SharedCache int
 	// HostMemory is this machine's memory, and Memory a rank's share, in bytes.
 	HostMemory, Memory int
@@ -22,6 +20,7 @@ type Machine struct {
 	AnyCrowded bool
 	CoreCache  int // the smallest private cache, in bytes
 	Link       Link
+	Places     []Place // by rank in the world; nil for goroutines
 }
 
 // Unsurveyed is safe on any machine.
@@ -66,65 +65,60 @@ func (m *Machine) Rotation() int {
 	return min(3*m.CoreCache, m.SharedCache/2)
 }
 
-type coreSet [16]uint64
-
-func (s *coreSet) add(core int) { s[core/64] |= 1 << (core % 64) }
-
-func (s *coreSet) count() (cores int) {
-	for _, word := range s {
-		cores += bits.OnesCount64(word)
-	}
-	return cores
-}
-
-func firstCores() (cores coreSet) {
-	for core := range min(runtime.NumCPU(), len(cores)*64) {
-		cores.add(core)
-	}
-	return cores
-}
-
 // Survey is one process's account of itself. It has no pointers, so it can travel.
 type Survey struct {
-	cores                          coreSet
-	coreCache, sharedCache, memory int
+	cores             coreSet
+	place             Place
+	coreCache, memory int
 }
 
 // Look surveys the calling process.
-func Look() Survey {
-	caches := cache.Sizes()
-	return Survey{cores: usableCores(), coreCache: caches.Core, sharedCache: caches.Shared, memory: memorySize()}
+func Look() Survey { return ownLayout().survey(usableCores(), memorySize()) }
+
+func (l *layout) survey(cores coreSet, memory int) Survey {
+	return Survey{cores: cores, place: l.place(&cores), coreCache: l.coreCache, memory: memory}
 }
 
 // OfGoroutines returns the machine of ranks that share this process.
 func OfGoroutines(ranks int) Machine {
-	own := Look()
-	return own.sharedBy(ranks, min(own.cores.count(), runtime.GOMAXPROCS(0)))
+	return ownLayout().ofGoroutines(Look(), ranks, runtime.GOMAXPROCS(0))
+}
+
+func (l *layout) ofGoroutines(own Survey, ranks, threads int) Machine {
+	m := own.sharedBy(ranks, min(own.cores.count(), threads))
+	m.SharedCache = l.cacheShare(&own.cores, []tenants{{&own.cores, min(ranks, threads)}})
+	return m
 }
 
 func (s *Survey) sharedBy(ranks, cores int) Machine {
 	return Machine{
-		Crowding: (ranks + cores - 1) / cores, SharedCache: s.sharedCache / min(ranks, cores), HostMemory: s.memory, Memory: s.memory / ranks,
+		Crowding: (ranks + cores - 1) / cores, HostMemory: s.memory, Memory: s.memory / ranks,
 		AnyCrowded: ranks > cores, CoreCache: s.coreCache, Link: UsualLink,
 	}
 }
 
-// OfProcesses returns a rank's machine, from all ranks' surveys and the number of
+// OfProcesses returns the calling rank's machine, from all ranks' surveys and the number of
 // the physical machine that each is on.
 func OfProcesses(rank int, surveys []Survey, machines []int) Machine {
+	return ownLayout().ofProcesses(rank, surveys, machines)
+}
+
+func (l *layout) ofProcesses(rank int, surveys []Survey, machines []int) Machine {
 	ranks, cores := map[int]int{}, map[int]*coreSet{}
+	var neighbours []tenants
 	for other, id := range machines {
 		if cores[id] == nil {
 			cores[id] = new(coreSet)
 		}
-		for i, word := range surveys[other].cores {
-			cores[id][i] |= word
+		cores[id].merge(&surveys[other].cores)
+		if ranks[id]++; id == machines[rank] {
+			neighbours = append(neighbours, tenants{&surveys[other].cores, 1})
 		}
-		ranks[id]++
 	}
 	m := surveys[rank].sharedBy(ranks[machines[rank]], cores[machines[rank]].count())
+	m.SharedCache, m.Places = l.cacheShare(&surveys[rank].cores, neighbours), make([]Place, len(machines))
 	for other, id := range machines {
-		m.CoreCache = min(m.CoreCache, surveys[other].coreCache)
+		m.CoreCache, m.Places[other] = min(m.CoreCache, surveys[other].coreCache), surveys[other].place
 		m.AnyCrowded = m.AnyCrowded || ranks[id] > cores[id].count()
 	}
 	return m

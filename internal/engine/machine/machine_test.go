@@ -10,7 +10,7 @@ import (
 )
 
 func boundTo(coreCache int, cores ...int) Survey {
-	s := Survey{coreCache: coreCache, sharedCache: 12 << 20, memory: 6 << 30}
+	s := Survey{coreCache: coreCache, memory: 6 << 30}
 	for _, core := range cores {
 		s.cores.add(core)
 	}
@@ -20,9 +20,10 @@ func boundTo(coreCache int, cores ...int) Survey {
 func TestProcessesPoolTheCoresOfTheirMachine(t *testing.T) {
 	// Two ranks have a core each, and three on another machine share two.
 	surveys := []Survey{boundTo(2<<20, 0), boundTo(2<<20, 700), boundTo(1<<20, 0, 1), boundTo(1<<20, 0, 1), boundTo(1<<20, 1)}
-	machines := []int{0, 0, 1, 1, 1}
-	require.Equal(t, Machine{Crowding: 1, SharedCache: 6 << 20, HostMemory: 6 << 30, Memory: 3 << 30, AnyCrowded: true, Link: UsualLink, CoreCache: 1 << 20}, OfProcesses(1, surveys, machines))
-	require.Equal(t, Machine{Crowding: 2, SharedCache: 6 << 20, HostMemory: 6 << 30, Memory: 2 << 30, AnyCrowded: true, Link: UsualLink, CoreCache: 1 << 20}, OfProcesses(4, surveys, machines))
+	machines, places := []int{0, 0, 1, 1, 1}, make([]Place, 5)
+	l := &layout{caches: []coreSet{parseCores("0-1023")}, cacheSizes: []int{12 << 20}}
+	require.Equal(t, Machine{Crowding: 1, SharedCache: 6 << 20, HostMemory: 6 << 30, Memory: 3 << 30, AnyCrowded: true, Link: UsualLink, CoreCache: 1 << 20, Places: places}, l.ofProcesses(1, surveys, machines))
+	require.Equal(t, Machine{Crowding: 2, SharedCache: 6 << 20, HostMemory: 6 << 30, Memory: 2 << 30, AnyCrowded: true, Link: UsualLink, CoreCache: 1 << 20, Places: places}, l.ofProcesses(4, surveys, machines))
 	require.False(t, OfProcesses(0, surveys[:2], machines[:2]).AnyCrowded)
 }
 

@@ -12,7 +12,7 @@ func usableCores() (cores coreSet) {
 	if unix.SchedGetaffinity(0, &set) != nil {
 		return firstCores()
 	}
-	for core := range len(cores) * 64 {
+	for core := range coreLimit {
 		if set.IsSet(core) {
 			cores.add(core)
 		}
