@@ -19,6 +19,8 @@ type Planner struct {
 	machine *machine.Machine
 	choice  Choice
 	proofs  proofs
+	// seatings is nil until a call needs them.
+	seatings *seatings
 }
 
 // NewPlanner returns the planner of the rank at a position. The machine may change.
@@ -96,10 +98,11 @@ func (pl *Planner) Compile(s *Spec, counts Counts, stream bool) (*Program, error
 	}
 
 	algorithm, segment := pl.choose(s, p)
+	algorithm, seats := pl.nearby(s, p, algorithm)
 	p.Algorithm = algorithm.Name()
 	planFor := func(count int) (*Plan, error) {
 		params.Count = count
-		steps, err := pl.schedule(algorithm, params, s, stream)
+		steps, err := pl.schedule(algorithm, seats, params, s, stream)
 		if err != nil {
 			return nil, err
 		}
@@ -118,8 +121,8 @@ func (pl *Planner) Compile(s *Spec, counts Counts, stream bool) (*Program, error
 }
 
 // schedule returns this rank's steps, if the algorithm can serve the call.
-func (pl *Planner) schedule(a schedule.Algorithm, params schedule.Params, call *Spec, stream bool) ([]schedule.Step, error) {
-	s, err := a.Schedule(params)
+func (pl *Planner) schedule(a schedule.Algorithm, seats seating, params schedule.Params, call *Spec, stream bool) ([]schedule.Step, error) {
+	s, err := seats.schedule(a, params)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s: %w", a.Name(), err)
 	}
