@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,13 +26,15 @@ type placed struct {
 func (placed) Name() string { return "placed" }
 
 func (a placed) Schedule(p schedule.Params) (schedule.Schedule, error) {
-	pl := NewPlanner(a.team, p.Rank, &machine.Machine{CoreCache: 512 << 10, Link: machine.UsualLink, Places: a.places}, Choice{})
+	m := machine.Machine{CoreCache: 512 << 10, Link: machine.UsualLink}
+	pl := NewPlanner(a.team, p.Rank, &m, Choice{})
 	program, err := pl.Compile(&a.spec, Counts{}, false)
 	if err != nil {
 		return schedule.Schedule{}, err
 	}
-	algorithm, _ := pl.choose(&a.spec, program)
-	algorithm, seats := pl.nearby(&a.spec, program, algorithm)
+	plain := builtin[slices.IndexFunc(builtin, func(b schedule.Algorithm) bool { return b.Name() == program.Algorithm })]
+	m.Places = a.places
+	algorithm, seats := pl.nearby(&a.spec, program, plain)
 	return seats.schedule(algorithm, p)
 }
 
