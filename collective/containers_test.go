@@ -181,3 +181,19 @@ func TestWideAccumulatorsInAContainerWithoutAddresses(t *testing.T) {
 		return nil
 	})
 }
+
+func TestShortViewsAreCheckedLikeLongOnes(t *testing.T) {
+	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		store := []int64{1, 10, 2, 20, 3, 30}
+		pairs := must(datahandler.NewView(store, datahandler.RowMajor, 3, 2))
+		left, right := pairs.Index(1, 0), pairs.Index(1, 1)
+		require.NoError(t, collective.AllreduceData[int64](ctx, c, right, left, collective.Sum))
+		require.NoError(t, collective.AllreduceData[int64](ctx, c, right, right, collective.Sum))
+		require.Equal(t, []int64{1, 4, 2, 8, 3, 12}, store)
+
+		ranktest.RequireError(t, collective.AllreduceData(ctx, c, left.Split(0, 2), left.Split(1, 3), collective.Sum), runtime.ErrArgument, "overlap")
+		ranktest.RequireError(t, collective.AllreduceData[int64](ctx, c, left.Split(0, 2), right, collective.Sum), runtime.ErrArgument, "length")
+		require.Equal(t, []int64{1, 4, 2, 8, 3, 12}, store)
+		return nil
+	})
+}

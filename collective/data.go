@@ -47,6 +47,13 @@ func onHandlers[T any](ctx context.Context, c *runtime.Comm, kind schedule.Colle
 			return onSlices(ctx, c, kind, dst, src, op, root, opts)
 		}
 	}
+	if dst, ok := dst.(*datahandler.View[T]); ok && kind == schedule.Allreduce {
+		if src, ok := src.(*datahandler.View[T]); ok {
+			if ran, err := allreduceShortViews(ctx, c, dst, src, op, opts); ran {
+				return err
+			}
+		}
+	}
 	var call engine.Call
 	aim(&call, kind, root, opts)
 	typed.Handlers(&call, (*engine.Comm)(c), dst, src, typed.Op(op))

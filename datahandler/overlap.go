@@ -17,6 +17,11 @@ func Overlap[T any](a, b Handler[T]) (offset int, block, overlap bool) {
 	if na == 0 || nb == 0 || size == 0 {
 		return 0, false, false
 	}
+	va, _ := a.(*View[T])
+	vb, _ := b.(*View[T])
+	if va != nil && vb != nil && apart(va.data, vb.data) {
+		return 0, false, false
+	}
 	ra, rb := runOf(a, 0), runOf(b, 0)
 	if len(ra) == na && len(rb) == nb {
 		return within(int(address(rb)-address(ra)), na*size, nb*size, size)
@@ -27,8 +32,6 @@ func Overlap[T any](a, b Handler[T]) (offset int, block, overlap bool) {
 	if hidden(a, ra) || hidden(b, rb) {
 		return 0, false, false
 	}
-	va, _ := a.(*View[T])
-	vb, _ := b.(*View[T])
 	if va != nil && vb != nil {
 		if shift, ok := va.numberOfBase(vb); ok {
 			if offset, block, overlap = within(shift+vb.start-va.start, na, nb, 1); overlap || shift == 0 && slices.Equal(va.loops, vb.loops) {

@@ -67,6 +67,9 @@ func (v *View[T]) Run(i int) []T {
 	if end := v.start + v.n; row.stride == 1 && end <= row.n { // all in one row, so nothing to divide
 		return v.data[v.start:end:end][i:]
 	}
+	if row.stride > 1 && v.n > 1 {
+		return nil
+	}
 	if (row.stride == 1 && row.n*sizeOf[T]() >= longRun) || len(v.adjacent(0)) == v.n {
 		return v.adjacent(i)
 	}
@@ -83,6 +86,10 @@ func (v *View[T]) Unpack(start int, src []T) { v.transfer(src, start, true) }
 func (v *View[T]) transfer(buf []T, i int, unpack bool) {
 	checkRange(i, i+len(buf), v.n)
 	row, plane := v.loops[0], v.loops[1]
+	if at := v.start + i; len(buf) > 0 && at+len(buf) <= row.n { // all in the first row
+		transferRow(buf, v.data[at*row.stride:], row.stride, unpack)
+		return
+	}
 	for len(buf) > 0 {
 		offset, column := v.offset(i), (v.start+i)%row.n
 		together := row.stride == 1 && plane.stride > row.n // whole rows may share a vector

@@ -306,3 +306,26 @@ func TestAnUnreceivedMessageIsLogged(t *testing.T) {
 	}, runtime.Logger(slog.New(slog.NewTextHandler(&log, nil))))
 	require.Contains(t, log.String(), `"a message was never received" rank=0 comm=world from=1 tag=7`)
 }
+
+// A receive that finds its mailbox empty looks at the sender's next frame directly.
+func TestAFrameThatIsNotTheMessageStaysForItsReceive(t *testing.T) {
+	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
+		other, err := c.Dup(ctx)
+		require.NoError(t, err)
+		for round := range int32(200) {
+			if c.Rank() == 0 {
+				decoy, tag := []*runtime.Comm{c, other}[round%2], int(1-round%2)
+				require.NoError(t, runtime.Send(ctx, decoy, 1, tag, []int32{-round}))
+				require.NoError(t, runtime.Send(ctx, c, 1, 0, []int32{round}))
+				continue
+			}
+			got := make([]int32, 2)
+			_, err := runtime.Recv(ctx, c, 0, 0, got[:1])
+			require.NoError(t, err)
+			_, err = runtime.Recv(ctx, []*runtime.Comm{c, other}[round%2], 0, runtime.AnyTag, got[1:])
+			require.NoError(t, err)
+			require.Equal(t, []int32{round, -round}, got)
+		}
+		return nil
+	})
+}

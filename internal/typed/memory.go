@@ -18,6 +18,9 @@ func Contiguous[T any](h datahandler.Handler[T]) (run []T, ok bool) {
 		return nil, true
 	case datahandler.Slice[T]:
 		return h, true
+	case *datahandler.View[T]: // which is found sooner than an interface
+		run = h.Run(0)
+		return run[:min(len(run), h.Len())], len(run) >= h.Len()
 	case datahandler.Runs[T]:
 		if n := h.Len(); n == 0 {
 			return nil, true

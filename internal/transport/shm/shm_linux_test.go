@@ -65,7 +65,7 @@ func TestFrameWakesSleeper(t *testing.T) {
 
 func TestBusyPeersLeaveBuffersForOthers(t *testing.T) {
 	const busy = 40
-	e := mapEach(t, busy+2)
+	var e []*Endpoint
 	send := func(peer, size int) bool {
 		for range patience + 1 {
 			if _, ok := e[0].Port(peer).Reserve(size); ok {
@@ -75,7 +75,8 @@ func TestBusyPeersLeaveBuffersForOthers(t *testing.T) {
 		}
 		return false
 	}
-	for _, size := range []int{largeSize, smallSize} {
+	for _, size := range []int{largeSize, mediumSize, smallSize} {
+		e = mapEach(t, busy+2)
 		for peer := 1; peer <= busy; peer++ {
 			require.True(t, send(peer, size))
 			for frames := 1; send(peer, size); frames++ {
@@ -105,4 +106,25 @@ func TestPayloadNeverPassesForAFrame(t *testing.T) {
 		e[1].Port(0).Release()
 		require.Nil(t, e[1].Port(0).Peek())
 	}
+}
+
+func TestAFlowGoesRoundAsManyBuffersAsAskedFor(t *testing.T) {
+	used := func(rotation int) int {
+		e, buffers := mapEach(t, 2), map[*byte]bool{}
+		e[0].Rotate(rotation)
+		for i := range 10 * mediumBuffers {
+			payload, ok := e[0].Port(1).Reserve(mediumSize)
+			require.True(t, ok)
+			payload[mediumSize-1] = byte(i)
+			e[0].Port(1).Send(transport.Header{}, false)
+			require.Equal(t, byte(i), e[1].Port(0).Peek().Payload[mediumSize-1])
+			e[1].Port(0).Release()
+			if i >= mediumBuffers { // by now the receiver keeps all that it may
+				buffers[&payload[0]] = true
+			}
+		}
+		return len(buffers)
+	}
+	require.Equal(t, 1, used(0))
+	require.Equal(t, 48-mapEach(t, 1)[0].pools[medium].tradable, used(48*mediumSize))
 }
