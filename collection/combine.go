@@ -109,12 +109,8 @@ func (n *node[I, E]) algorithmOf(r *running[I]) schedule.Algorithm {
 	if r.start.Ranks == n.ranks {
 		return r.own.algorithm
 	}
-	for _, a := range schedule.Builtin() {
-		if a.Name() == r.start.Spec.Algorithm {
-			return a
-		}
-	}
-	return nil
+	a, _ := schedule.ByName(r.start.Spec.Algorithm)
+	return a
 }
 
 func (n *node[I, E]) fold(place uint64, r *running[I]) {

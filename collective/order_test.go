@@ -176,7 +176,7 @@ func TestAFuncSeesRankOrderOrIsRefused(t *testing.T) {
 								want = spans(0, rank-1, 0, n)
 							}
 						}
-						if unordered := a == collective.Ring || a == collective.Circulant; unordered && (err != nil || ranks > 2 && kind == schedule.Allreduce) {
+						if unordered := a == collective.Ring || a == collective.Circulant || a == schedule.DoubleTree(8); unordered && (err != nil || ranks > 2 && kind == schedule.Allreduce) {
 							ranktest.RequireError(t, err, runtime.ErrArgument, a.Name(), "rank order")
 							continue
 						}

@@ -85,10 +85,10 @@ func TestBadSettingsAreErrorsThatListTheValidOnes(t *testing.T) {
 }
 
 func TestTheEnvironmentNamesTheAllreduceWhereTheCallDoesNot(t *testing.T) {
-	t.Setenv("TUTTI_ALGO", " Ring\r\n")
+	t.Setenv("TUTTI_ALGO", " Radix(k=3)\r\n")
 	ranktest.Run(t, 3, func(ctx context.Context, c *runtime.Comm) error {
 		require.Equal(t, 3, sumOf(t, ctx, c, 1))
-		require.Equal(t, "ring", collective.LastAlgorithm(c))
+		require.Equal(t, "radix(k=3)", collective.LastAlgorithm(c))
 		x := []int{1}
 		require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Sum, collective.Using(collective.Tree)))
 		require.Equal(t, "tree", collective.LastAlgorithm(c))

@@ -65,7 +65,7 @@ func requireTree(t require.TestingT, want string, report Report, p Params) {
 	}
 }
 
-var canonicalAlgorithms = []Algorithm{RecursiveDoubling, Rabenseifner, Tree, Direct, Star, Mesh}
+var canonicalAlgorithms = []Algorithm{RecursiveDoubling, Rabenseifner, Tree, Direct, Star, Mesh, Radix(4)}
 
 // requireAllreduceCost holds a report to the formulas in docs/algorithms.md.
 func requireAllreduceCost(t *testing.T, a Algorithm, p, c int, got Cost) {
@@ -86,6 +86,15 @@ func requireAllreduceCost(t *testing.T, a Algorithm, p, c int, got Cost) {
 		want = Cost{Messages: p * (p - 1), Elements: c * p * (p - 1), Rounds: min(1, p-1)}
 	case Direct:
 		want.Messages = 2 * p * (p - 1)
+	case Radix(4):
+		messages, rounds := q*(3*(l/2)+l%2)+2*r, (l+1)/2
+		if p == 3 {
+			messages, r = 6, 0
+		}
+		want = Cost{Messages: messages, Elements: c * messages, Rounds: min(max(got.Rounds, rounds), rounds+2*min(r, 1))}
+	case DoubleTree(8):
+		chunks := min(max(4*c/(64<<10), 1), 8)
+		want.Messages, want.Rounds = 4*chunks*(p-1), min(got.Rounds, 2*ceilLog(p)+chunks-1)
 	case Circulant:
 		want.Messages, want.Rounds = 2*p*ceilLog(p)+2*(p-1-ceilLog(p)), 2*ceilLog(p)
 	}
@@ -162,6 +171,8 @@ func TestWhatEachAlgorithmServes(t *testing.T) {
 		Mesh:              "[allreduce reduce reduce-scatter barrier broadcast allgather gather scatter allgatherv]",
 		Circulant:         "[allreduce reduce-scatter barrier allgather allgatherv]",
 		Bruck:             "[alltoall]",
+		Radix(4):          "[allreduce barrier]",
+		DoubleTree(8):     "[allreduce]",
 		Direct:            fmt.Sprintf("%v", collectives()),
 
 		Hierarchical(Tree, Ring): "[allreduce reduce reduce-scatter barrier broadcast allgather]",
@@ -232,7 +243,7 @@ func TestDirectScalesToManyCores(t *testing.T) {
 // A schedule that took time or memory in proportion to this size would not end.
 func TestLogarithmicSchedulesOnABillionRanks(t *testing.T) {
 	const size = 1<<30 + 12345
-	for _, a := range []Algorithm{RecursiveDoubling, Rabenseifner, Tree, Circulant} {
+	for _, a := range []Algorithm{RecursiveDoubling, Rabenseifner, Tree, Circulant, Radix(4), DoubleTree(8)} {
 		for _, c := range collectives()[:AllgatherV] {
 			if serves(a, c) {
 				s, err := a.Schedule(Params{Collective: c, Rank: 4096, Size: size, Root: 7, Count: 3})

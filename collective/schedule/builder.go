@@ -38,6 +38,7 @@ type builder struct {
 	steps    []Step
 	work     int
 	elemSize int
+	outcome
 }
 
 // newBuilder has room for the steps of a schedule of logarithmic length.

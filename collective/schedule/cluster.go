@@ -147,7 +147,7 @@ func (s site) across(stage func(g group, lane int)) {
 		stage(group{b, s.host, len(s.members), func(host int) int { return s.carrier(host, lane) }}, lane)
 		perLane = append(perLane, b.steps[laneStart:])
 	}
-	if len(perLane) > 1 {
+	if len(perLane) > 1 && !s.between.irregular {
 		copy(b.steps[start:], interleave(perLane))
 	}
 }

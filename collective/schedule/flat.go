@@ -1,9 +1,6 @@
 package schedule
 
-import (
-	"fmt"
-	"strings"
-)
+import "fmt"
 
 // Stages are collectives on a group, between any runs, so that algorithms can be
 // composed from them. A stage may overwrite an input that lies in Work, and
@@ -27,6 +24,10 @@ type flat struct {
 	// anyCounts is set if gather, scatter and alltoall work when each rank knows
 	// only the lengths of what it sends and receives itself.
 	anyCounts bool
+	// irregular is set if its sequence of sends and receives may depend on the length.
+	irregular bool
+	// inlined is set if the stages are those of a program's algorithm.
+	inlined bool
 
 	allreduce                allreduceStage
 	reduce                   reduceStage
@@ -38,6 +39,23 @@ type flat struct {
 	// scan gives rank r the reduction of the inputs up to rank r-shift.
 	scan func(g group, out, in run, shift int)
 }
+
+// A staged algorithm is a built-in one other than a hierarchy.
+type staged interface {
+	Algorithm
+	// stages fails if a parameter is out of range.
+	stages() (*flat, error)
+}
+
+func scheduleStaged(a staged, p Params) (Schedule, error) {
+	stages, err := a.stages()
+	if err != nil {
+		return Schedule{}, fmt.Errorf("%s: %w", a.Name(), err)
+	}
+	return stages.Schedule(p)
+}
+
+func (a *flat) stages() (*flat, error) { return a, nil }
 
 func (a *flat) Name() string { return a.name }
 
@@ -125,37 +143,4 @@ func (a *flat) build(g group, p Params, dst, src run) {
 	case Alltoall, AlltoallV:
 		a.alltoall(g, dst, src, dstCuts, srcCuts)
 	}
-}
-
-// Builtin returns the algorithms of this package, [Hierarchical] aside.
-func Builtin() []Algorithm {
-	return []Algorithm{RecursiveDoubling, Rabenseifner, Ring, Tree, Circulant, Bruck, Direct, Star, Mesh}
-}
-
-// ByName returns the built-in algorithm with the given name, in any letter case.
-// Two names joined by a plus sign, as in "direct+rabenseifner", are the arguments
-// of [Hierarchical].
-func ByName(name string) (Algorithm, error) {
-	within, between, joined := strings.Cut(name, "+")
-	a, err := flatByName(within)
-	if err != nil || !joined {
-		return a, err
-	}
-	b, err := flatByName(between)
-	if err != nil {
-		return nil, err
-	}
-	return Hierarchical(a, b), nil
-}
-
-func flatByName(name string) (Algorithm, error) {
-	var valid []string
-	for _, a := range Builtin() {
-		if strings.EqualFold(a.Name(), strings.TrimSpace(name)) {
-			return a, nil
-		}
-		valid = append(valid, a.Name())
-	}
-	return nil, fmt.Errorf("unknown algorithm %q: valid ones are %s, or two of them as WITHIN+BETWEEN hosts",
-		name, strings.Join(valid, ", "))
 }

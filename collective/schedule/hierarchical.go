@@ -1,6 +1,8 @@
 package schedule
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -9,20 +11,24 @@ import (
 // Hierarchical takes the rounds of one algorithm within each host and those of
 // another between the hosts of [Params].Hosts, so that a host sends others only
 // as many bytes as one rank of between would. Hosts may hold any numbers of ranks,
-// in any order. Both arguments must be among [Builtin]; where one has no schedule
-// for a stage, [Tree] stands in.
+// in any order. Where a built-in argument has no schedule for a stage, [Tree]
+// stands in.
 //
 // If within moves whole vectors ([Tree], [Star], [RecursiveDoubling]), one leader
 // on each host runs between: the form for short vectors. If it splits them
 // ([Direct], [Rabenseifner], [Ring], [Circulant]), every rank carries a share
 // between the hosts: the form for long ones.
 //
+// Either argument may be a program's own. As between, it runs the collective itself;
+// reduce-scatter and allgather then need equal hosts. As within, it takes the form with
+// a leader, and runs its reduce, or else its allreduce, and its broadcast.
+//
 // From 1 MiB for each doubling of the hosts, an allreduce goes in parts, so that the work
 // within a host overlaps with the traffic between hosts.
 //
 // It serves allreduce, reduce, reduce-scatter, broadcast, allgather and barrier.
-// Unless an argument is [Ring] or [Circulant], reductions evaluate the canonical
-// tree within each host and then over the hosts, in both forms. That keeps rank
+// If both arguments evaluate the canonical tree, reductions evaluate it
+// within each host and then over the hosts, in both forms. That keeps rank
 // order if the ranks of each host are consecutive. Results of equal arguments are
 // equal, and are named as in "direct+rabenseifner".
 func Hierarchical(within, between Algorithm) Algorithm { return hierarchical{within, between} }
@@ -32,6 +38,9 @@ type hierarchical struct{ within, between Algorithm }
 func (h hierarchical) Name() string { return h.within.Name() + "+" + h.between.Name() }
 
 func (h hierarchical) String() string { return h.Name() }
+
+// Parts returns the arguments of [Hierarchical].
+func (h hierarchical) Parts() (within, between Algorithm) { return h.within, h.between }
 
 func (h hierarchical) Schedule(p Params) (Schedule, error) {
 	schedule, err := h.prepare(p)
@@ -46,37 +55,87 @@ func (h hierarchical) prepare(p Params) (func(Params) (Schedule, error), error) 
 	if err := p.validate(); err != nil {
 		return nil, fmt.Errorf("%s: %w", h.Name(), err)
 	}
-	within, withinOK := h.within.(*flat)
-	between, betweenOK := h.between.(*flat)
-	if !withinOK || !betweenOK {
-		return nil, fmt.Errorf("%s: a hierarchy is made of two flat, built-in algorithms", h.Name())
-	}
-	build, ok := siteBuilders[p.Collective]
-	if !ok {
-		return nil, unsupported(h, p.Collective)
-	}
-	within, between = within.completed(), between.completed()
-	members, err := membersByHost(p.Hosts)
-	if err != nil {
+	within, withinErr := stagesOf(h.within, func() *flat { return inlinedWithin(h.within, p.Collective) })
+	between, betweenErr := stagesOf(h.between, func() *flat { return inlinedBetween(h.between) })
+	members, hostsErr := membersByHost(p.Hosts)
+	if err := cmp.Or(withinErr, betweenErr, hostsErr); err != nil {
 		return nil, fmt.Errorf("%s: %w", h.Name(), err)
 	}
-	if len(members) <= 1 {
+	build, ok := siteBuilders[p.Collective]
+	switch {
+	case !ok:
+		return nil, unsupported(h, p.Collective)
+	case len(members) <= 1 && within.inlined:
+		return h.within.Schedule, nil
+	case len(members) <= 1:
 		return within.Schedule, nil
 	}
 	c := newCluster(p, members, within, between)
-	ordered := !p.Collective.Reduces() || slices.IsSorted(p.Hosts) && !within.rotates && !between.rotates
-	return func(p Params) (Schedule, error) {
+	steps := func(p Params) *builder {
 		s := c.site(p)
 		dst, src := buffers(p)
 		build(s, dst, src)
-		return Schedule{Steps: s.local.steps, RankOrder: ordered}, nil
+		return s.local.builder
+	}
+	all := c.survey(p, steps)
+	ordered := !p.Collective.Reduces() || slices.IsSorted(p.Hosts) && !within.rotates && !between.rotates && !all.unordered
+	return func(p Params) (Schedule, error) {
+		if all.err != nil {
+			return Schedule{}, fmt.Errorf("%s: %w", h.Name(), all.err)
+		}
+		b := steps(p)
+		if b.unordered && ordered && p.Collective.Reduces() {
+			b.fail(errors.New("its stages differ in their claim of rank order"))
+		}
+		if b.err != nil {
+			return Schedule{}, fmt.Errorf("%s: %w", h.Name(), b.err)
+		}
+		return Schedule{Steps: b.steps, RankOrder: ordered, RanksMayDiffer: all.ranksMayDiffer}, nil
 	}, nil
+}
+
+// stagesOf returns every stage that a hierarchy needs of an argument.
+func stagesOf(a Algorithm, inlined func() *flat) (*flat, error) {
+	switch a := a.(type) {
+	case hierarchical:
+		return nil, errors.New("a hierarchy is made of two flat algorithms")
+	case staged:
+		stages, err := a.stages()
+		if err != nil {
+			return nil, err
+		}
+		return stages.completed(), nil
+	}
+	return inlined(), nil
+}
+
+// survey builds the steps of a leader on each size of host, so that all ranks learn
+// what a program's algorithms say of stages in which they take no part.
+func (c *cluster) survey(p Params, steps func(Params) *builder) (all outcome) {
+	if !c.within.inlined && !c.between.inlined {
+		return all
+	}
+	sizes := map[int]bool{}
+	for host, ranks := range c.members {
+		if !sizes[len(ranks)] {
+			sizes[len(ranks)], p.Rank = true, ranks[c.leader(host)]
+			b := steps(p)
+			all = outcome{all.unordered || b.unordered, all.ranksMayDiffer || b.ranksMayDiffer, cmp.Or(all.err, b.err)}
+		}
+	}
+	if c.between.inlined && len(sizes) > 1 && (p.Collective == ReduceScatter || p.Collective == Allgather) {
+		all.err = fmt.Errorf("%v by %s between hosts of unequal size: %w", p.Collective, c.between.name, ErrUnsupported)
+	}
+	return all
 }
 
 // completed returns a copy of a that has every stage that a hierarchy needs.
 func (a flat) completed() *flat {
 	if a.allreduce == nil {
-		a.allreduce, a.reduceScatter, a.allgather = tree.allreduce, tree.reduceScatter, tree.allgather
+		a.allreduce = tree.allreduce
+	}
+	if a.reduceScatter == nil {
+		a.reduceScatter, a.allgather = tree.reduceScatter, tree.allgather
 	}
 	if a.reduce == nil {
 		a.reduce, a.broadcast = tree.reduce, tree.broadcast

@@ -114,7 +114,7 @@ func TestHierarchyRefusesBadArguments(t *testing.T) {
 	_, err := Hierarchical(Tree, Tree).Schedule(Params{Size: 3, Hosts: []int{0, 2, 1}})
 	require.ErrorContains(t, err, "rank 1 is on host 2")
 	_, err = Hierarchical(Hierarchical(Tree, Tree), Ring).Schedule(Params{Size: 3})
-	require.ErrorContains(t, err, "two flat, built-in algorithms")
+	require.ErrorContains(t, err, "two flat algorithms")
 }
 
 func TestALongAllreduceWorksWithinAHostWhileAPartCrosses(t *testing.T) {

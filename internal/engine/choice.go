@@ -26,15 +26,12 @@ func allreduceNamed(name string) (schedule.Algorithm, error) {
 	if name = strings.TrimSpace(name); name == "" {
 		return nil, nil
 	}
-	var valid []string
-	for _, a := range schedule.Builtin() {
-		if _, err := a.Schedule(schedule.Params{Collective: schedule.Allreduce, Size: 1}); err != nil {
-			continue
-		}
-		if strings.EqualFold(a.Name(), name) {
-			return a, nil
-		}
-		valid = append(valid, a.Name())
+	a, err := schedule.ByName(name)
+	if err == nil {
+		_, err = a.Schedule(schedule.Params{Collective: schedule.Allreduce, Size: 1})
 	}
-	return nil, fmt.Errorf("TUTTI_ALGO is %q; the valid values are %s", name, strings.Join(valid, ", "))
+	if err != nil {
+		return nil, fmt.Errorf("TUTTI_ALGO: %w", err)
+	}
+	return a, nil
 }

@@ -89,6 +89,16 @@ func resolve(e Entry) (l layout, c choice, err error) {
 // does, where the ranks all share a host or all have their own.
 var sameTree = []string{"recursive-doubling", "rabenseifner", "tree", "direct", "star", "mesh"}
 
+// hasSameTree also knows the radices that are powers of two.
+func hasSameTree(a schedule.Algorithm) bool {
+	for k := 2; k > 0; k *= 2 {
+		if a == schedule.Radix(k) {
+			return true
+		}
+	}
+	return slices.Contains(sameTree, a.Name())
+}
+
 // Admit returns nil if a table may choose the algorithm: it has a schedule for
 // the collective, and cannot change how a reduction rounds.
 func Admit(c schedule.Collective, a schedule.Algorithm, ranks, hosts int) error {
@@ -103,8 +113,9 @@ func Admit(c schedule.Collective, a schedule.Algorithm, ranks, hosts int) error 
 		return nil
 	case c == schedule.Scan || c == schedule.ExclusiveScan:
 		return fmt.Errorf("the algorithms of %v round differently, so its choice is fixed", c)
-	case !slices.Contains(sameTree, a.Name()):
-		return fmt.Errorf("%s would change how %v rounds: choose among %s", a.Name(), c, strings.Join(sameTree, ", "))
+	case !hasSameTree(a):
+		return fmt.Errorf("%s would change how %v rounds: choose among %s, and radix with a power of two for k",
+			a.Name(), c, strings.Join(sameTree, ", "))
 	case hosts != 1 && hosts != ranks:
 		return fmt.Errorf("%s would change how %v rounds with %d ranks on %d hosts", a.Name(), c, ranks, hosts)
 	}

@@ -34,6 +34,14 @@ func TestLookupCoversExactlyTheRanges(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(10, func() { table.Lookup(schedule.Allreduce, 4, 1, 8) }))
 }
 
+func TestAnEntryMayHaveParameters(t *testing.T) {
+	entries := load(t).Entries()
+	entries[0].Algorithm = "Radix(k=8)"
+	table, err := New(entries)
+	require.NoError(t, err)
+	assert.Equal(t, schedule.Radix(8), table.Lookup(schedule.Allreduce, 4, 1, 8))
+}
+
 func TestSaveWritesTheSample(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "table.json")
 	require.NoError(t, load(t).Save(path))
@@ -60,6 +68,7 @@ func TestDigestFollowsTheChoicesAlone(t *testing.T) {
 func TestBadEntriesAreRefused(t *testing.T) {
 	for want, edit := range map[string]func(e *Entry){
 		"ring would change how allreduce rounds": func(e *Entry) { e.Algorithm = "ring" },
+		"radix(k=3) would change":                func(e *Entry) { e.Algorithm = "radix(k=3)" },
 		"with 4 ranks on 2 hosts":                func(e *Entry) { e.Hosts = 2 },
 		"its choice is fixed":                    func(e *Entry) { e.Collective = "scan" },
 		"no one payload size":                    func(e *Entry) { e.Collective = schedule.AlltoallV.String() },

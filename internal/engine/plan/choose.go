@@ -16,10 +16,6 @@ type Choice struct {
 }
 
 const (
-	// SegmentLimit bounds the bytes of a segment, over all its blocks, and with
-	// them the scratch memory of a call.
-	SegmentLimit = 2 << 20
-
 	// Up to this size a message costs its latency more than its bytes.
 	shortWithinHost = 4 << 10
 
@@ -45,7 +41,7 @@ var (
 
 // choose returns a call's algorithm, and how many elements of the vector, or of
 // each block, go through it at a time. It depends only on what all ranks share.
-func (pl *Planner) choose(s *Spec, p *Program) (schedule.Algorithm, int) {
+func (pl *Planner) choose(s *Spec, p *Program, params schedule.Params) (schedule.Algorithm, int) {
 	t := pl.team
 	bytes := s.Count * p.Kernel.ElemSize
 	a := s.Algorithm
@@ -69,33 +65,7 @@ func (pl *Planner) choose(s *Spec, p *Program) (schedule.Algorithm, int) {
 	if s.Collective.Uneven() {
 		return a, math.MaxInt
 	}
-	return a, max(pl.segmentBytes(s.Collective, a, p)/max(p.Kernel.ElemSize, p.Kernel.AccSize, 1), 1)
-}
-
-// segmentBytes makes each message about one chunk: large enough to hide the cost
-// of a frame, and small enough that it is still cached when it is passed on.
-func (pl *Planner) segmentBytes(kind schedule.Collective, a schedule.Algorithm, p *Program) int {
-	chunk := pl.machine.Chunk(math.MaxInt)
-	if kind != schedule.Allreduce && (kind.Rooted() || kind.Reduces() && !p.Blocks) && !pl.machine.AnyCrowded {
-		chunk = pl.machine.Chunk(p.Count * p.Kernel.ElemSize)
-	}
-	if pl.team.HostCount() > 1 {
-		chunk = pl.machine.Link.Chunk()
-		if !kind.Reduces() { // nothing needs to stay cached, and each message asks for a place
-			chunk = SegmentLimit
-		}
-	}
-	if p.Blocks {
-		return min(chunk, max(SegmentLimit/pl.team.Size(), 1<<10))
-	}
-	if a == schedule.RecursiveDoubling || a == crowdedLeaders ||
-		pl.team.HostCount() == 1 && (a == schedule.Tree || a == schedule.Star || kind == schedule.Broadcast) {
-		return chunk // their messages are the whole segment
-	}
-	if pl.team.HostCount() > 1 {
-		return min(chunk*pl.team.HostCount(), SegmentLimit)
-	}
-	return min(chunk*pl.team.Size(), SegmentLimit)
+	return a, Segment(a, params, max(p.Kernel.ElemSize, p.Kernel.AccSize), pl.machine)
 }
 
 // layout is what the automatic choice depends on, besides the call.

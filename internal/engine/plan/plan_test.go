@@ -138,3 +138,45 @@ func TestArrangedPlansMatchTheirTranscript(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, strings.ReplaceAll(string(want), "\r\n", "\n"), got.String(), "if intended, run go test -update")
 }
+
+type renamed struct{ schedule.Algorithm }
+
+func (renamed) Name() string { return "renamed" }
+
+func TestSegmentsFollowTheStepsAndNotTheName(t *testing.T) {
+	segment := func(hosts []int, c schedule.Collective, a schedule.Algorithm) int {
+		s := Spec{Collective: c, Op: kernel.Sum, Count: 1 << 20, Type: element.Of[int32](), Algorithm: a}
+		p, err := compile(hosts, 1, machine.Unsurveyed, s)
+		require.NoError(t, err)
+		return p.Whole.Count * 4
+	}
+	oneHost, twoHosts := make([]int, 6), []int{0, 0, 0, 1, 1, 1}
+	for a, want := range map[schedule.Algorithm][2]int{
+		schedule.RecursiveDoubling: {32 << 10, 512 << 10}, schedule.Tree: {32 << 10, 512 << 10}, crowdedLeaders: {32 << 10, 512 << 10},
+		schedule.Rabenseifner: {192 << 10, 1 << 20}, schedule.Direct: {192 << 10, 1 << 20}, sharesOfTwo: {192 << 10, 1 << 20},
+	} {
+		for _, c := range []schedule.Collective{schedule.Allreduce, schedule.Reduce} {
+			require.Equal(t, want, [2]int{segment(oneHost, c, a), segment(twoHosts, c, a)}, "%v %v", a, c)
+			require.Equal(t, want, [2]int{segment(oneHost, c, renamed{a}), segment(twoHosts, c, renamed{a})}, "%v %v", a, c)
+		}
+	}
+}
+
+// forgetful leaves out every receive's own operand.
+type forgetful struct{ renamed }
+
+func (a forgetful) Schedule(p schedule.Params) (schedule.Schedule, error) {
+	s, err := a.renamed.Schedule(p)
+	for i, step := range s.Steps {
+		if step.Action != schedule.Send {
+			s.Steps[i].Action = schedule.Recv
+		}
+	}
+	return s, err
+}
+
+func TestAHierarchyOfAProgramsAlgorithmIsProved(t *testing.T) {
+	a := schedule.Hierarchical(schedule.Tree, forgetful{renamed{schedule.RecursiveDoubling}})
+	_, err := compile([]int{0, 0, 1, 1}, 1, machine.Unsurveyed, Spec{Op: kernel.Sum, Count: 1, Type: element.Of[int](), Algorithm: a})
+	require.ErrorContains(t, err, "tree+renamed is faulty")
+}

@@ -90,12 +90,9 @@ func (pl *Planner) Compile(s *Spec, counts Counts, stream bool) (*Program, error
 		p.Last = p.Whole
 		return p, nil
 	}
-	switch s.Collective {
-	case schedule.ReduceScatter, schedule.Allgather, schedule.Gather, schedule.Scatter, schedule.Alltoall:
-		p.Blocks = true
-	}
+	p.Blocks = hasBlocks(s.Collective)
 
-	algorithm, segment := pl.choose(s, p)
+	algorithm, segment := pl.choose(s, p, params)
 	p.Algorithm = algorithm.Name()
 	planFor := func(count int) (*Plan, error) {
 		params.Count = count

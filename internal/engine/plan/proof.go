@@ -1,15 +1,14 @@
 package plan
 
 import (
-	"reflect"
 	"slices"
 
 	"github.com/tutti/tutti/collective/schedule"
 )
 
-// checkedRanks is the largest communicator on which a program's own algorithm
+// CheckedRanks is the largest communicator on which a program's own algorithm
 // is proved before it runs. Each rank plays all ranks to do so.
-const checkedRanks = 256
+const CheckedRanks = 256
 
 // claim is what one proof covers, on one team.
 type claim struct {
@@ -29,14 +28,23 @@ type proof struct {
 
 const proofsLimit = 512
 
+// IsBuiltin reports whether an algorithm is the library's own, with any parameters, or a
+// hierarchy of such. The library's tests prove those.
+func IsBuiltin(a schedule.Algorithm) bool {
+	if slices.Contains(builtin, a) {
+		return true
+	}
+	named, err := schedule.ByName(a.Name())
+	return err == nil && named == a
+}
+
 // verify proves a program's algorithm where that is affordable, and otherwise
-// checks this rank's steps alone. The library's tests prove its own algorithms,
-// and every hierarchy of them. It returns the schedule.Report's Divergence, if known.
+// checks this rank's steps alone. It returns the schedule.Report's Divergence, if known.
 func (p *proofs) verify(a schedule.Algorithm, params schedule.Params, own schedule.Schedule) (divergence string, err error) {
-	if slices.Contains(builtin, a) || reflect.TypeOf(a) == reflect.TypeOf(leaders) {
+	if IsBuiltin(a) {
 		return "", nil
 	}
-	if params.Size > checkedRanks || params.Collective.Uneven() {
+	if params.Size > CheckedRanks || params.Collective.Uneven() {
 		return "", own.Validate(params)
 	}
 	// An algorithm that cannot be compared is compiled for every call. It is known
