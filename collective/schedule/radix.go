@@ -59,7 +59,7 @@ func (a radix) allreduce(g group, out, in run) {
 		g.absorb(mate, acc, held)
 		held = acc
 	}
-	scratch := g.work
+	scratch, end := g.work, g.work
 	for d, size := 1, 0; d < f.seats; d *= size {
 		if size = min(a.k, f.seats/d); d*size == f.seats {
 			acc = out
@@ -70,7 +70,8 @@ func (a radix) allreduce(g group, out, in run) {
 		e := newEvaluation(round, acc, held)
 		e.visit(e.all(), func(peer int) { round.send(peer, held) })
 		e.reduce(e.all(), result)
-		held = acc
+		held, end = acc, max(end, g.work)
 	}
+	g.work = end
 	g.unfold(f, out)
 }
