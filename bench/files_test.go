@@ -78,7 +78,7 @@ func TestModelStatesItsError(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "model.json")
 	out := succeed(t, "model allreduce --ranks 64 --ranks-per-host 8 --sizes 8,1M --fit "+sample, "--json", path)
 	assert.Regexp(t, `fitted to result-v1: error \d+% in the median and \d+% at worst, over 8 points on 2 ranks`, out)
-	assert.Contains(t, out, "assumed, neither given nor fitted: net-latency, net-bandwidth\n")
+	assert.Contains(t, out, "net-latency, net-overhead, net-gap, net-bandwidth\n")
 	f, err := result.Load(path)
 	require.NoError(t, err)
 	assert.Equal(t, []int{64, 8, 8}, []int{f.Ranks, f.Hosts, len(f.Points)})

@@ -22,12 +22,12 @@ type Parametric interface {
 	With(parameter string, value int) (Algorithm, error)
 }
 
-// ByName returns the algorithm with the given name, in any letter case, among the
-// built-in ones and own. A [Parametric] one keeps the parameters that the name leaves
+// ByName returns the algorithm with the given name, in any letter case, among own
+// and then the built-in ones. A [Parametric] one keeps the parameters that the name leaves
 // out, so "radix" is "radix(k=4)". Two names joined by a plus sign, as in
 // "direct+radix(k=8)", are the arguments of [Hierarchical].
 func ByName(name string, own ...Algorithm) (Algorithm, error) {
-	known := append(Builtin(), own...)
+	known := slices.Concat(own, Builtin())
 	a, err := singleByName(known, name)
 	for i := 0; i < len(name) && a == nil; i++ {
 		if name[i] != '+' { // any may be the one, since a program's names may hold some

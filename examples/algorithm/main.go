@@ -1,12 +1,14 @@
-// Algorithm defines an allreduce of its own, proves it, and races it against the
+// Algorithm defines two allreduces of its own, proves them, and races them against the
 // built-in ones, without touching the library.
 //
 //	go run ./examples/algorithm
 //	go run ./examples/algorithm explain allreduce --algo one-round --ranks 3
 //	go run ./examples/algorithm model allreduce --algo one-round,recursive-doubling --ranks 4,64
+//	go run ./examples/algorithm model allreduce --algo 'swing(row=32),recursive-doubling' --ranks 1024 --torus 32x32
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -62,11 +64,12 @@ func takeIn(p schedule.Params, rank int) schedule.Step {
 }
 
 // prove shows that the algorithm cannot deadlock, and that every rank's input
-// reaches every element once and in rank order.
+// reaches every element once, and in rank order if it claims so.
 func prove(a schedule.Algorithm) error {
 	for size := 1; size <= 16; size++ {
 		for _, count := range []int{0, 1, 5} {
-			if _, err := schedule.Check(a, schedule.Params{Collective: schedule.Allreduce, Size: size, Count: count, ElemSize: 4}); err != nil {
+			_, err := schedule.Check(a, schedule.Params{Collective: schedule.Allreduce, Size: size, Count: count, ElemSize: 4})
+			if err != nil && !errors.Is(err, schedule.ErrUnsupported) {
 				return err
 			}
 		}
@@ -75,11 +78,11 @@ func prove(a schedule.Algorithm) error {
 }
 
 func main() {
-	if err := prove(oneRound{}); err != nil {
+	if err := errors.Join(prove(oneRound{}), prove(swing{row: 4})); err != nil {
 		log.Fatal(err)
 	}
 	if len(os.Args) == 1 {
 		os.Args = append(os.Args, strings.Fields("bench allreduce --algo all --ranks 4 --sizes 8,4K,256K --place out --time 20ms")...)
 	}
-	bench.Main(oneRound{})
+	bench.Main(oneRound{}, swing{row: 16})
 }

@@ -8,122 +8,178 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
-	"gonum.org/v1/gonum/stat"
+
+	"github.com/tutti/tutti/collective/schedule"
 )
 
 // Point is the measured time of a job.
 type Point struct {
 	Job
 	Seconds float64
+	// Others, if the algorithm is not known, may have run instead. The fastest counts.
+	Others []schedule.Algorithm
 }
 
-// Fitted is a machine with its errors on the points that it was fitted to, each
-// as a fraction of the measured time.
-type Fitted struct {
-	Machine
-	MedianError, WorstError float64
-}
+const (
+	// A fit times each job dozens of times, so it takes to closed forms early.
+	fittedRanks = 64
+	// maxFittedSteps bounds the memory of a fit, to 1 GiB.
+	maxFittedSteps = 64 << 20
+)
 
-// Fit finds the parameters, none negative, with the least sum of squared relative
-// errors. Those on which no point depends keep their values from start.
+// Fit finds the times, none negative, with the least sum of squared relative errors.
+// Those on which no point depends keep their values from start. So do overheads and gaps,
+// which most measurements confuse with latency, unless they cut the error by a tenth.
 //
 // A job's time is linear in the parameters as long as its critical path stays the
 // same, so Fit solves the linear problem for the current paths until they settle.
-func Fit(points []Point, start Machine) (Fitted, error) {
-	s, err := newSample(points, start)
-	if err != nil {
-		return Fitted{}, err
-	}
-	const maxIterations = 8
-	best, least := start, floats.Norm(s.residuals(start), 2)
-	for m, i := start, 0; i < maxIterations; i++ {
-		m = s.refit(m)
-		if norm := floats.Norm(s.residuals(m), 2); norm < least {
-			best, least = m, norm
+func Fit(points []Point, start Machine) (Machine, error) {
+	var s sample
+	steps := 0
+	for i, p := range points {
+		costs, err := start.costs(p, fittedRanks)
+		if err != nil {
+			return start, fmt.Errorf("measurement %d: %w", i+1, err)
+		}
+		for _, c := range costs {
+			if c.played != nil {
+				steps += c.played.length()
+			}
+		}
+		if s = append(s, observation{costs, p.Seconds}); steps > maxFittedSteps {
+			return start, fmt.Errorf("the measured schedules have over %d steps in all: fit fewer", maxFittedSteps)
 		}
 	}
-	median, worst := s.errors(best)
-	return Fitted{best, median, worst}, nil
+	if len(s) == 0 {
+		return start, errNoPoints
+	}
+	basic, basicError := s.settle(start, basicParameters)
+	if full, fullError := s.settle(basic, len(start.parameters())); fullError < 0.9*basicError-1e-6 {
+		return full, nil
+	}
+	return basic, nil
 }
+
+var errNoPoints = errors.New("there are no measurements to compare the model with")
 
 // Errors returns the median and the largest difference between prediction and
 // measurement, as fractions of the measured time.
 func (m Machine) Errors(points []Point) (median, worst float64, err error) {
-	s, err := newSample(points, m)
-	if err != nil {
-		return 0, 0, err
-	}
-	median, worst = s.errors(m)
-	return median, worst, nil
-}
-
-type sample struct {
-	costs   []cost
-	seconds []float64
-}
-
-func newSample(points []Point, m Machine) (s sample, err error) {
-	if len(points) == 0 {
-		return s, errors.New("there are no measurements to compare the model with")
-	}
+	var sizes []float64
 	for i, p := range points {
-		if !(p.Seconds > 0) || math.IsInf(p.Seconds, 0) {
-			return s, fmt.Errorf("measurement %d: %v seconds is not a positive time", i+1, p.Seconds)
-		}
-		c, err := newCost(p.Job)
+		costs, err := m.costs(p, maxQuadraticRanks)
 		if err != nil {
-			return s, fmt.Errorf("measurement %d: %w", i+1, err)
+			return 0, 0, fmt.Errorf("measurement %d: %w", i+1, err)
 		}
-		s.costs, s.seconds = append(s.costs, c), append(s.seconds, p.Seconds)
+		_, residual := observation{costs, p.Seconds}.fastest(m)
+		sizes = append(sizes, math.Abs(residual))
 	}
-	return s, m.validate()
-}
-
-// residuals returns the relative errors, with their signs.
-func (s sample) residuals(m Machine) []float64 {
-	residuals := make([]float64, len(s.costs))
-	for i, c := range s.costs {
-		residuals[i] = c.seconds(m)/s.seconds[i] - 1
-	}
-	return residuals
-}
-
-func (s sample) errors(m Machine) (median, worst float64) {
-	sizes := s.residuals(m)
-	for i := range sizes {
-		sizes[i] = math.Abs(sizes[i])
+	if len(sizes) == 0 {
+		return 0, 0, errNoPoints
 	}
 	slices.Sort(sizes)
-	return stat.Quantile(0.5, stat.Empirical, sizes, nil), sizes[len(sizes)-1]
+	return (sizes[(len(sizes)-1)/2] + sizes[len(sizes)/2]) / 2, sizes[len(sizes)-1], nil
+}
+
+// costs returns those of the point's algorithms that have a schedule for it: at least one.
+func (m Machine) costs(p Point, playedRanks int) (costs []cost, err error) {
+	if p.Seconds == 0 || !isTime(p.Seconds) {
+		return nil, fmt.Errorf("%v seconds is not a positive time", p.Seconds)
+	}
+	for _, p.Algorithm = range append([]schedule.Algorithm{p.Algorithm}, p.Others...) {
+		var c cost
+		if c, err = m.newCost(p.Job, playedRanks); err == nil {
+			costs = append(costs, c)
+		} else if !SitsOut(err) {
+			return nil, err
+		}
+	}
+	if len(costs) > 0 {
+		err = nil
+	}
+	return costs, err
+}
+
+type observation struct {
+	costs   []cost
+	seconds float64
+}
+
+// fastest also returns its relative error, with the sign.
+func (o observation) fastest(m Machine) (fastest cost, residual float64) {
+	residual = math.Inf(1)
+	for _, c := range o.costs {
+		if r := c.seconds(m)/o.seconds - 1; r < residual {
+			fastest, residual = c, r
+		}
+	}
+	return fastest, residual
+}
+
+type sample []observation
+
+// at returns the sample with only the algorithms that are fastest on m, and its errors.
+func (s sample) at(m Machine) (narrowed sample, residuals []float64) {
+	for _, o := range s {
+		c, residual := o.fastest(m)
+		narrowed, residuals = append(narrowed, observation{[]cost{c}, o.seconds}), append(residuals, residual)
+	}
+	return narrowed, residuals
+}
+
+// settle fits the first free parameters, and returns the norm of the errors too.
+func (s sample) settle(m Machine, free int) (best Machine, least float64) {
+	const maxIterations, maxSetbacks = 12, 2
+	narrowed, residuals := s.at(m)
+	best, least = m, floats.Norm(residuals, 2)
+	for i, setbacks, previous := 0, 0, least; i < maxIterations && setbacks <= maxSetbacks; i++ {
+		m = narrowed.refit(m, residuals, free)
+		narrowed, residuals = s.at(m)
+		norm := floats.Norm(residuals, 2)
+		if norm < least {
+			best, least = m, norm
+		} else {
+			setbacks++
+		}
+		if math.Abs(norm-previous) <= 1e-3*norm+1e-9 {
+			break
+		}
+		previous = norm
+	}
+	return best, least
 }
 
 // refit solves for the critical paths that the jobs have on m.
-func (s sample) refit(m Machine) Machine {
+func (s sample) refit(m Machine, residuals []float64, free int) Machine {
 	var columns [][]float64
 	var unknowns []*float64
-	fitted, typical, base := m, Typical(), s.residuals(m)
-	for i, value := range m.parameters() {
-		nudged, nudge := m, 1e-4*max(*value, *typical.parameters()[i])
+	fitted, typical := m, Typical()
+	typical.Within.Overhead, typical.Between.Overhead = typical.Within.Gap, typical.Between.Gap
+	target := floats.ScaleTo(make([]float64, len(s)), -1, residuals)
+	for i, value := range m.parameters()[:free] {
+		// A smaller nudge would magnify the jumps at which two messages swap places in a queue.
+		nudged, nudge := m, 0.01*max(*value, *typical.parameters()[i])
 		*nudged.parameters()[i] += nudge
-		slope := s.residuals(nudged)
-		floats.Sub(slope, base)
-		if floats.Scale(1/nudge, slope); floats.Max(slope) > 0 {
+		_, slope := s.at(nudged)
+		if floats.Sub(slope, residuals); floats.Max(slope) > 1e-12 {
+			floats.Scale(1/nudge, slope)
+			floats.AddScaled(target, *value, slope)
 			columns, unknowns = append(columns, slope), append(unknowns, fitted.parameters()[i])
 		}
 	}
-	for i, value := range nonNegativeWeights(columns) {
+	for i, value := range nonNegativeWeights(columns, target) {
 		*unknowns[i] = value
 	}
 	return fitted
 }
 
 // nonNegativeWeights returns the weights for which the sum of the columns is
-// nearest to all ones. The optimum is the unconstrained one on some subset of the
+// nearest to the target. The optimum is the unconstrained one on some subset of the
 // columns, and there are few enough to try every subset.
-func nonNegativeWeights(columns [][]float64) []float64 {
+func nonNegativeWeights(columns [][]float64, target []float64) []float64 {
 	best, least := make([]float64, len(columns)), math.Inf(1)
 	for subset := 1; subset < 1<<len(columns); subset++ {
-		weights, residual := leastSquares(columns, subset)
+		weights, residual := leastSquares(columns, target, subset)
 		if residual < least-1e-6 && floats.Min(weights) >= 0 {
 			best, least = weights, residual
 		}
@@ -133,7 +189,7 @@ func nonNegativeWeights(columns [][]float64) []float64 {
 
 // leastSquares uses the columns whose bits are set. The residual is infinite if
 // they are not independent.
-func leastSquares(columns [][]float64, subset int) (weights []float64, residual float64) {
+func leastSquares(columns [][]float64, target []float64, subset int) (weights []float64, residual float64) {
 	rows := len(columns[0])
 	var used []int
 	var scaled []float64
@@ -144,9 +200,9 @@ func leastSquares(columns [][]float64, subset int) (weights []float64, residual 
 			scaled = append(scaled, floats.ScaleTo(make([]float64, rows), 1/floats.Max(column), column)...)
 		}
 	}
-	a, ones := mat.NewDense(len(used), rows, scaled).T(), mat.NewVecDense(rows, slices.Repeat([]float64{1}, rows))
+	a, b := mat.NewDense(len(used), rows, scaled).T(), mat.NewVecDense(rows, target)
 	var x, miss mat.VecDense
-	if len(used) > rows || x.SolveVec(a, ones) != nil {
+	if len(used) > rows || x.SolveVec(a, b) != nil {
 		return nil, math.Inf(1)
 	}
 	weights = make([]float64, len(columns))
@@ -154,6 +210,6 @@ func leastSquares(columns [][]float64, subset int) (weights []float64, residual 
 		weights[i] = x.AtVec(k) / floats.Max(columns[i])
 	}
 	miss.MulVec(a, &x)
-	miss.SubVec(&miss, ones)
+	miss.SubVec(&miss, b)
 	return weights, miss.Norm(2)
 }

@@ -10,16 +10,21 @@ import (
 	"github.com/tutti/tutti/collective/schedule"
 )
 
-var truth = Machine{Call: 0.4e-6, Compute: 0.3e-9, Within: Link{0.9e-6, 0.04e-9}, Between: Link{25e-6, 0.9e-9}}
+var truth = func() Machine {
+	m := Typical()
+	m.Call, m.Compute = 0.4e-6, 0.3e-9
+	m.Within.Latency, m.Within.PerByte, m.Between.Latency, m.Between.PerByte = 0.9e-6, 0.04e-9, 25e-6, 0.9e-9
+	return m
+}()
 
-// measure returns what truth would take for a sweep on each layout of ranks and
+// measure returns what a machine would take for a sweep on each layout of ranks and
 // ranks per host.
-func measure(t *testing.T, layouts ...[2]int) (points []Point) {
+func measure(t *testing.T, m Machine, layouts ...[2]int) (points []Point) {
 	for _, layout := range layouts {
-		for _, a := range []schedule.Algorithm{schedule.RecursiveDoubling, schedule.Rabenseifner, schedule.Tree} {
-			for bytes := 8; bytes <= 64<<20; bytes *= 4 {
+		for _, a := range []schedule.Algorithm{schedule.RecursiveDoubling, schedule.Rabenseifner, schedule.Tree, schedule.Star, schedule.Mesh} {
+			for bytes := 8; bytes <= 1<<20; bytes *= 8 {
 				j := Job{Algorithm: a, Ranks: layout[0], RanksPerHost: layout[1], Bytes: bytes, ElemSize: 4}
-				points = append(points, Point{j, predicted(t, truth, j).Seconds})
+				points = append(points, Point{Job: j, Seconds: seconds(t, m, j)})
 			}
 		}
 	}
@@ -28,47 +33,65 @@ func measure(t *testing.T, layouts ...[2]int) (points []Point) {
 
 func assertNear(t *testing.T, want, got Machine, epsilon float64) {
 	for i, value := range want.parameters() {
-		assert.InEpsilon(t, *value, *got.parameters()[i], epsilon, "parameter %d of %+v", i, got)
+		assert.InDelta(t, *value, *got.parameters()[i], *value*epsilon, "parameter %d of %+v", i, got)
 	}
 }
 
 func TestFitRecoversTheMachine(t *testing.T) {
-	for _, start := range []Machine{Typical(), {}} {
-		fitted, err := Fit(measure(t, [2]int{2, 0}, [2]int{6, 0}, [2]int{6, 2}, [2]int{4, 1}), start)
+	busy := truth
+	busy.Within.Overhead, busy.Within.Gap, busy.Between.Overhead, busy.Between.Gap = 0.1e-6, 0.3e-6, 2e-6, 5e-6
+	for _, want := range []Machine{truth, busy} {
+		fitted, err := Fit(measure(t, want, [2]int{2, 0}, [2]int{8, 0}, [2]int{6, 2}, [2]int{8, 1}), Typical())
 		require.NoError(t, err)
-		assertNear(t, truth, fitted.Machine, 1e-5)
-		assert.Less(t, fitted.WorstError, 1e-5)
+		assertNear(t, want, fitted, 0.01)
 	}
 }
 
+func TestFitTakesTheFastestWhereTheAlgorithmIsUnknown(t *testing.T) {
+	var points []Point
+	for bytes := 8; bytes <= 16<<20; bytes *= 4 {
+		p := Point{Job: Job{Algorithm: schedule.Rabenseifner, Ranks: 16, RanksPerHost: 1, Bytes: bytes, ElemSize: 4}}
+		p.Seconds = seconds(t, truth, p.Job)
+		p.Algorithm, p.Others = schedule.RecursiveDoubling, []schedule.Algorithm{schedule.Bruck, schedule.Rabenseifner}
+		p.Seconds = min(p.Seconds, seconds(t, truth, p.Job))
+		points = append(points, p)
+	}
+	fitted, err := Fit(points, Typical())
+	require.NoError(t, err)
+	_, worst, err := fitted.Errors(points)
+	require.NoError(t, err)
+	assert.Less(t, worst, 1e-3)
+}
+
 func TestFitKeepsWhatWasNotMeasured(t *testing.T) {
-	fitted, err := Fit(measure(t, [2]int{2, 0}), Typical())
+	fitted, err := Fit(measure(t, truth, [2]int{2, 0}), Typical())
 	require.NoError(t, err)
 	want := truth
 	want.Between = Typical().Between
-	assertNear(t, want, fitted.Machine, 1e-5)
+	assertNear(t, want, fitted, 1e-5)
 }
 
 func TestFitStatesItsErrorOnNoisyTimes(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	points := measure(t, [2]int{2, 0}, [2]int{8, 0}, [2]int{8, 2})
+	points := measure(t, truth, [2]int{2, 0}, [2]int{8, 0}, [2]int{8, 2})
 	for i := range points {
 		points[i].Seconds *= 0.9 + 0.2*random.Float64()
 	}
 	fitted, err := Fit(points, Typical())
 	require.NoError(t, err)
-	assert.InDelta(t, 0.05, fitted.MedianError, 0.02)
-	assert.InDelta(t, 0.12, fitted.WorstError, 0.04)
 	median, worst, err := fitted.Errors(points)
 	require.NoError(t, err)
-	assert.Equal(t, []float64{fitted.MedianError, fitted.WorstError}, []float64{median, worst})
+	assert.InDelta(t, 0.05, median, 0.02)
+	assert.InDelta(t, 0.12, worst, 0.04)
 }
 
 func TestFitIsNeverNegative(t *testing.T) {
-	job := func(bytes int) Job { return Job{Algorithm: schedule.RecursiveDoubling, Ranks: 2, Bytes: bytes} }
+	point := func(bytes int, seconds float64) Point {
+		return Point{Job: Job{Algorithm: schedule.RecursiveDoubling, Ranks: 2, Bytes: bytes}, Seconds: seconds}
+	}
 	for name, points := range map[string][]Point{
-		"longer is quicker": {{job(8), 3e-6}, {job(1 << 10), 2e-6}, {job(1 << 20), 1e-6}},
-		"a single point":    {{job(8), 3e-6}},
+		"longer is quicker": {point(8, 3e-6), point(1<<10, 2e-6), point(1<<16, 1e-6)},
+		"a single point":    {point(8, 3e-6)},
 	} {
 		fitted, err := Fit(points, Typical())
 		require.NoError(t, err)
@@ -81,8 +104,8 @@ func TestFitIsNeverNegative(t *testing.T) {
 func TestFitRefusesBadPoints(t *testing.T) {
 	_, err := Fit(nil, Typical())
 	require.ErrorContains(t, err, "no measurements")
-	_, err = Fit([]Point{{Job{Algorithm: schedule.Ring, Ranks: 2}, 0}}, Typical())
+	_, err = Fit([]Point{{Job: Job{Algorithm: schedule.Ring, Ranks: 2}}}, Typical())
 	require.ErrorContains(t, err, "measurement 1: 0 seconds")
-	_, err = Fit([]Point{{Job{Algorithm: schedule.Bruck, Ranks: 2}, 1}}, Typical())
+	_, err = Fit([]Point{{Job: Job{Algorithm: schedule.Bruck, Ranks: 2}, Seconds: 1}}, Typical())
 	require.ErrorIs(t, err, schedule.ErrUnsupported)
 }

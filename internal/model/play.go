@@ -1,173 +1,167 @@
 package model
 
-import (
-	"fmt"
-	"slices"
+import "slices"
 
-	"github.com/tutti/tutti/collective/schedule"
-)
+const none = -1
 
-// Loading stops as soon as it is more than stepSlack ahead of the pace at which all
-// ranks fit in maxSteps. The slack lets one rank, such as a root, have many steps.
-const (
-	maxSteps  = 5 << 20
-	stepSlack = 1 << 20
-)
-
-var errTooLong = fmt.Errorf("the schedules have over %d steps, and no closed form", maxSteps)
-
-// A step is what the model keeps of a [schedule.Step].
-type step struct {
+type message struct {
+	// time is when its sender was done with it or, once it has left, when it arrives.
+	time  float64
 	bytes float64
-	// link is the peer when loaded, and the number of the message once matched.
-	link                              int32
-	sends, receives, computes, remote bool
+	to    int32
+	// next is the message behind it in its sender's queue.
+	next int32
+	left bool
 }
 
-// A turn is consecutive steps of one rank.
-type turn struct{ rank, from, to int32 }
-
-// A program is the steps of all ranks, and an order in which they can run.
-type program struct {
-	steps    [][]step
-	turns    []turn
-	messages int32
-	crossing float64
+// A player is a rank. It runs ahead of the play's time until it needs a message that has not
+// left. Its own messages queue, and leave in order.
+type player struct {
+	clock         float64
+	segment, step int32
+	sent          int32 // in this segment
+	awaited       int32
+	head, tail    int32
+	// hasPort says that the head of the queue has been given its port.
+	hasPort bool
 }
 
-func played(j Job) (cost, error) {
-	p, err := load(j)
-	if err == nil {
-		err = p.match()
-	}
-	return cost{path: p.play, crossing: p.crossing}, err
+// A play is one run of a score. Messages leave in order of time, so that they queue
+// for ports and links as they would.
+type play struct {
+	*score
+	network  *network
+	players  []player
+	messages []message
+	// bases numbers each segment's first message, and ends says when its last rank was done.
+	bases  []int32
+	ends   []float64
+	agenda agenda
 }
 
-func load(j Job) (*program, error) {
-	params := schedule.Params{
-		Collective: j.Collective, Size: j.Ranks, Count: j.count(), ElemSize: j.ElemSize,
-		Hosts: Hosts(j.Ranks, j.RanksPerHost),
+func (s *score) play(m Machine) *play {
+	p := &play{
+		score: s, network: newNetwork(m, s.work), players: make([]player, s.Ranks),
+		bases: []int32{0}, ends: make([]float64, len(s.segments)),
 	}
-	p, total := &program{}, 0
-	leaving, entering := make([]float64, j.Ranks), make([]float64, j.Ranks)
-	for s, err := range schedule.Each(j.Algorithm, params) {
-		rank := len(p.steps)
-		if err != nil {
-			return p, err
-		}
-		if total += len(s.Steps); total > stepSlack+maxSteps/j.Ranks*(rank+1) {
-			return p, errTooLong
-		}
-		steps := make([]step, len(s.Steps))
-		for i, full := range s.Steps {
-			if steps[i], err = condense(j, rank, full); err != nil {
-				return p, err
-			}
-			if steps[i].sends && steps[i].remote {
-				leaving[rank/j.RanksPerHost] += steps[i].bytes
-				entering[full.Peer/j.RanksPerHost] += steps[i].bytes
-			}
-		}
-		p.steps = append(p.steps, steps)
+	for i, segment := range s.segments {
+		p.bases = append(p.bases, p.bases[i]+segment.messages())
 	}
-	p.crossing = max(slices.Max(leaving), slices.Max(entering))
-	return p, nil
+	p.messages = make([]message, p.bases[len(s.segments)])
+	for rank, arrival := range s.arrivals {
+		p.players[rank] = player{clock: arrival, awaited: none, head: none}
+		p.advance(int32(rank))
+	}
+	for len(p.agenda.turns) > 0 {
+		p.depart(p.agenda.pop())
+	}
+	return p
 }
 
-func condense(j Job, rank int, full schedule.Step) (step, error) {
-	s := step{
-		bytes:    float64(full.Count) * float64(j.ElemSize),
-		sends:    full.Action == schedule.Send,
-		computes: full.Action != schedule.Send && full.Action != schedule.Recv,
-	}
-	if full.Action == schedule.Copy || full.Action == schedule.Combine {
-		return s, nil
-	}
-	if full.Peer < 0 || full.Peer >= j.Ranks {
-		return s, fmt.Errorf("rank %d, %q: there is no such peer", rank, full)
-	}
-	s.link, s.receives, s.remote = int32(full.Peer), !s.sends, full.Peer/j.RanksPerHost != rank/j.RanksPerHost
-	return s, nil
+// stuck returns a rank that has not ended, or -1.
+func (p *play) stuck() int {
+	return slices.IndexFunc(p.players, func(r player) bool { return r.awaited != none })
 }
 
-// match numbers the messages and finds an order in which every receive follows
-// its send.
-func (p *program) match() error {
-	inboxes := make([]inbox, len(p.steps))
-	next, ready := make([]int32, len(p.steps)), make([]int32, len(p.steps))
-	awaited := slices.Repeat([]int32{-1}, len(p.steps))
-	for rank := range ready {
-		ready[rank] = int32(rank)
-	}
-	for ; len(ready) > 0; ready = ready[1:] {
-		rank := ready[0]
-		from := next[rank]
-		for ; int(next[rank]) < len(p.steps[rank]); next[rank]++ {
-			s := &p.steps[rank][next[rank]]
-			peer := s.link
-			if s.sends {
-				s.link, p.messages = p.messages, p.messages+1
-				inboxes[peer] = append(inboxes[peer], letter{rank, s.link})
-				if awaited[peer] == rank {
-					awaited[peer], ready = -1, append(ready, peer)
-				}
-			} else if s.receives && !inboxes[rank].take(peer, &s.link) {
-				awaited[rank] = peer
-				break
-			}
-		}
-		p.turns = append(p.turns, turn{rank, from, next[rank]})
-	}
-	if rank := slices.IndexFunc(awaited, func(peer int32) bool { return peer >= 0 }); rank >= 0 {
-		return fmt.Errorf("deadlock: at step %d, rank %d waits for rank %d", next[rank], rank, awaited[rank])
-	}
-	return nil
-}
-
-type letter struct{ from, message int32 }
-
-// An inbox holds the messages under way to a rank, oldest first. It is either short
-// or read nearly in order, so searching it is quicker than a map.
-type inbox []letter
-
-// take moves the oldest message from a rank to *message, if there is one.
-func (in *inbox) take(from int32, message *int32) bool {
-	letters := *in
-	i := slices.IndexFunc(letters, func(l letter) bool { return l.from == from })
-	if i < 0 {
-		return false
-	}
-	if *message = letters[i].message; i < len(letters)/2 {
-		copy(letters[1:], letters[:i])
-		*in = letters[1:]
-	} else {
-		*in = slices.Delete(letters, i, i+1)
-	}
-	return true
-}
-
-func (p *program) play(m Machine) float64 {
-	departure := make([]float64, p.messages)
-	clock, portFree := make([]float64, len(p.steps)), make([]float64, len(p.steps))
-	for _, t := range p.turns {
-		now := clock[t.rank]
-		for _, s := range p.steps[t.rank][t.from:t.to] {
-			link := m.Within
+func (p *play) advance(rank int32) {
+	r, m := &p.players[rank], &p.network.Machine
+	for r.awaited = none; int(r.segment) < len(p.segments); r.segment, r.step, r.sent = r.segment+1, 0, 0 {
+		segment, base := p.segments[r.segment], p.bases[r.segment]
+		for steps := segment.steps[rank]; int(r.step) < len(steps); r.step++ {
+			s, overhead := &steps[r.step], m.Within.Overhead
 			if s.remote {
-				link = m.Between
+				overhead = m.Between.Overhead
 			}
 			if s.sends {
-				departure[s.link] = max(now, portFree[t.rank])
-				portFree[t.rank] = departure[s.link] + link.time(s.bytes)
-			}
-			if s.receives {
-				now = max(now, departure[s.link]) + link.time(s.bytes)
+				r.clock += overhead
+				p.post(rank, base+segment.first[rank]+r.sent, s)
+				r.sent++
+			} else if s.receives {
+				arriving := &p.messages[base+s.link]
+				if !arriving.left {
+					r.awaited = base + s.link
+					return
+				}
+				r.clock = max(r.clock, arriving.time) + overhead
 			}
 			if s.computes {
-				now += s.bytes * m.Compute
+				r.clock += s.bytes * m.Compute
 			}
 		}
-		clock[t.rank] = now
+		p.ends[r.segment] = max(p.ends[r.segment], r.clock)
 	}
-	return max(slices.Max(clock), slices.Max(portFree))
+}
+
+func (p *play) post(rank, number int32, s *step) {
+	r := &p.players[rank]
+	p.messages[number] = message{time: r.clock, bytes: s.bytes, to: s.link, next: none}
+	if r.head == none {
+		r.head = number
+		p.agenda.push(r.clock, rank)
+	} else {
+		p.messages[r.tail].next = number
+	}
+	r.tail = number
+}
+
+// depart sends the head of a rank's queue, or has it wait for a port.
+func (p *play) depart(now float64, rank int32) {
+	r := &p.players[rank]
+	number, m := r.head, &p.messages[r.head]
+	if !r.hasPort {
+		if start := p.network.claimPort(now, rank, m); start > now {
+			r.hasPort = true
+			p.agenda.push(start, rank)
+			return
+		}
+	}
+	m.time, m.left = p.network.carry(now, rank, m), true
+	if r.head, r.hasPort = m.next, false; r.head != none {
+		p.agenda.push(max(now, p.messages[r.head].time), rank)
+	}
+	if p.players[m.to].awaited == number {
+		p.advance(m.to)
+	}
+}
+
+// An agenda is a heap of the ranks that have a message to send: earliest first, and
+// then first come. A play spends most of its time here, so it does without container/heap.
+type agenda struct {
+	turns  []turn
+	pushed uint32
+}
+
+type turn struct {
+	time  float64
+	order uint32
+	rank  int32
+}
+
+func (t turn) before(u turn) bool { return t.time < u.time || t.time == u.time && t.order < u.order }
+
+func (a *agenda) push(time float64, rank int32) {
+	a.pushed++
+	a.turns = append(a.turns, turn{})
+	a.raise(len(a.turns)-1, turn{time, a.pushed, rank})
+}
+
+// raise puts t in the hole at i, or above it.
+func (a *agenda) raise(i int, t turn) {
+	for ; i > 0 && t.before(a.turns[(i-1)/2]); i = (i - 1) / 2 {
+		a.turns[i] = a.turns[(i-1)/2]
+	}
+	a.turns[i] = t
+}
+
+func (a *agenda) pop() (time float64, rank int32) {
+	first, n, hole := a.turns[0], len(a.turns)-1, 0
+	for child := 1; child < n; hole, child = child, 2*child+1 {
+		if child+1 < n && a.turns[child+1].before(a.turns[child]) {
+			child++
+		}
+		a.turns[hole] = a.turns[child]
+	}
+	a.raise(hole, a.turns[n])
+	a.turns = a.turns[:n]
+	return first.time, first.rank
 }

@@ -41,7 +41,7 @@ func benchCommand(known catalogue) *cobra.Command {
 	set.StringSliceVarP(&f.ops, "op", "o", []string{"sum"}, "reductions, or all")
 	set.StringVarP(&f.root, "root", "r", "0", "the root's rank, or all")
 	set.StringVar(&f.place, "place", "both", "out, in or both")
-	set.StringSliceVar(&f.algorithms, "algo", []string{automatic}, "algorithms to race, auto or all")
+	algorithmsFlag(set, &f.algorithms, []string{automatic}, "algorithms to race, such as ring,radix(k=8); auto or all")
 	set.StringSliceVar(&f.vias, "via", []string{subject.Vias[0].Name}, "ways to call")
 	set.BoolVar(&f.gpu, "gpu", false, "on GPU buffers: short for --via gpu")
 	cmd.MarkFlagsMutuallyExclusive("gpu", "via")
@@ -144,9 +144,9 @@ func (f *benchFlags) chooseField(cfg *sweep.Config, spec *subject.Spec, known ca
 	if len(f.vias) == 0 || len(f.algorithms) == 0 {
 		return errors.New("--via and --algo each need a name")
 	}
-	algorithms := []schedule.Algorithm{nil}
+	choose := func(int, int) []schedule.Algorithm { return []schedule.Algorithm{nil} }
 	if spec.Kind == subject.Collective {
-		if algorithms, err = known.choose(f.algorithms, spec.Collective); err != nil {
+		if choose, err = known.choose(f.algorithms, spec.Collective); err != nil {
 			return err
 		}
 	} else if f.set.Changed("algo") {
@@ -160,17 +160,20 @@ func (f *benchFlags) chooseField(cfg *sweep.Config, spec *subject.Spec, known ca
 		return err
 	}
 	rivals, err := findWays("rival", f.rivals, subject.Rivals)
-	var field []sweep.Contender
-	for _, via := range vias {
-		for _, a := range algorithms {
-			field = append(field, sweep.Contender{Way: via, Algorithm: a})
-		}
-	}
 	for _, rival := range rivals {
 		rival.BeforeLaunch()
-		field = append(field, sweep.Contender{Way: rival, Rival: true})
 	}
-	cfg.Field = func(*subject.Spec, int, int) []sweep.Contender { return field }
+	cfg.Field = func(_ *subject.Spec, ranks, hosts int) (field []sweep.Contender) {
+		for _, via := range vias {
+			for _, a := range choose(ranks, hosts) {
+				field = append(field, sweep.Contender{Way: via, Algorithm: a})
+			}
+		}
+		for _, rival := range rivals {
+			field = append(field, sweep.Contender{Way: rival, Rival: true})
+		}
+		return field
+	}
 	return err
 }
 

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tutti/tutti/bench/internal/chart"
 	"github.com/tutti/tutti/bench/internal/forecast"
 	"github.com/tutti/tutti/bench/internal/report"
 	"github.com/tutti/tutti/bench/internal/result"
@@ -20,6 +20,7 @@ type modelFlags struct {
 	sizeFlags
 	outputs                  outputs
 	machine                  machineFlags
+	arrivals                 arrivalFlags
 	ranks                    []int
 	ranksPerHost             int
 	datatype                 string
@@ -31,23 +32,25 @@ func modelCommand(known catalogue) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "model COLLECTIVE",
 		Short: "Predict the algorithms' times on a machine of up to 65,536 ranks",
-		Long: "Play the real schedules through a model of latency, bandwidth and computation. Its parameters are\n" +
+		Long: "Play the real schedules through LogGP, with contention for ports and links. Its parameters are\n" +
 			"round numbers, unless --fit derives them from measured results; a flag overrides either.",
 		Example: `  tutti model allreduce --ranks 65536 --ranks-per-host 128 --net-latency 1.5
+  tutti model allreduce --algo 'radix(k=2),radix(k=4),ring' --ranks 256 --torus 16x16 --ports 4
   tutti model allreduce --fit result.json --ranks 16,4096 --plot model.svg`,
 		Args: oneSubject,
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args, known) },
 	}
 	set := cmd.Flags()
 	set.IntSliceVar(&f.ranks, "ranks", []int{64}, "numbers of ranks")
-	set.IntVar(&f.ranksPerHost, "ranks-per-host", 0, "ranks on each host (default: all on one)")
-	set.StringSliceVar(&f.algorithms, "algo", nil, "algorithms, or all (default: recursive doubling, Rabenseifner, ring and tree, where they apply)")
+	set.IntVar(&f.ranksPerHost, "ranks-per-host", 0, "ranks on each host (default: all on one; with --torus or --fat-tree, 1)")
+	algorithmsFlag(set, &f.algorithms, nil, "algorithms, switch or all (default: recursive doubling, Rabenseifner, ring and tree, where they apply)")
 	set.StringVarP(&f.datatype, "datatype", "d", "float", "element type")
 	f.register(set)
 	set.StringArrayVar(&f.fit, "fit", nil, "fit the parameters to this result file; may be repeated")
 	set.StringArrayVar(&f.against, "against", nil, "state the model's error against this result file; may be repeated")
 	cobra.CheckErr(errors.Join(cmd.MarkFlagFilename("fit"), cmd.MarkFlagFilename("against")))
 	f.machine.register(set)
+	f.arrivals.register(set)
 	f.outputs.register(cmd)
 	axisFlag(set, &f.outputs.chart)
 	return cmd
@@ -62,11 +65,12 @@ func (f *modelFlags) run(cmd *cobra.Command, args []string, known catalogue) err
 	if err != nil {
 		return err
 	}
-	machine, notes, err := f.calibrate(measured, known)
+	machine, notes, err := f.calibrate(question, measured, known)
 	if err != nil {
 		return err
 	}
 	out := cmd.OutOrStdout()
+	notes = append(notes, f.machine.idle(slices.Max(f.ranks), question.RanksPerHost)...)
 	for _, note := range notes {
 		fmt.Fprintln(out, note)
 	}
@@ -93,7 +97,12 @@ func (f *modelFlags) question(name string, known catalogue) (q forecast.Question
 	if err != nil {
 		return q, err
 	}
-	q.RanksPerHost = f.ranksPerHost
+	if q.RanksPerHost = f.ranksPerHost; q.RanksPerHost == 0 && f.machine.hasTopology() {
+		q.RanksPerHost = 1
+	}
+	if q.Arrivals, err = f.arrivals.parse(); err != nil {
+		return q, err
+	}
 	if q.Spec, err = findCollective(name); err != nil {
 		return q, err
 	}
@@ -107,18 +116,27 @@ func (f *modelFlags) question(name string, known catalogue) (q forecast.Question
 	return q, err
 }
 
-func (f *modelFlags) chooseAlgorithms(which schedule.Collective, known catalogue) ([]schedule.Algorithm, error) {
+func (f *modelFlags) chooseAlgorithms(which schedule.Collective, known catalogue) (field, error) {
 	if len(f.algorithms) == 0 {
-		if classic := (catalogue{schedule.RecursiveDoubling, schedule.Rabenseifner, schedule.Ring, schedule.Tree}).able(which); len(classic) > 0 {
-			return classic, nil
-		}
-		return known.able(which), nil
+		return func(int, int) []schedule.Algorithm { return classic(which) }, nil
 	}
-	chosen, err := known.choose(f.algorithms, which)
-	if chosen = where(chosen, func(a schedule.Algorithm) bool { return a != nil }); err == nil && len(chosen) == 0 {
-		err = errors.New("the model plays named algorithms, not the automatic choice")
+	if !slices.ContainsFunc(f.algorithms, func(name string) bool { return !strings.EqualFold(name, automatic) }) {
+		return nil, errors.New("the model plays named algorithms, not the automatic choice")
 	}
-	return chosen, err
+	choose, err := append(slices.Clone(known), model.Switch).choose(f.algorithms, which)
+	// "all" has a switch only if the user has said that there is one.
+	wantsSwitch := f.set.Changed("switch-bandwidth") || strings.Contains(strings.ToLower(strings.Join(f.algorithms, ",")), model.Switch.Name())
+	return func(ranks, hosts int) []schedule.Algorithm {
+		return where(choose(ranks, hosts), func(a schedule.Algorithm) bool { return a != nil && (wantsSwitch || !model.UsesSwitch(a)) })
+	}, err
+}
+
+// classic returns the best-known algorithms for a collective.
+func classic(which schedule.Collective) []schedule.Algorithm {
+	if known := (catalogue{schedule.RecursiveDoubling, schedule.Rabenseifner, schedule.Ring, schedule.Tree}).able(which); len(known) > 0 {
+		return known
+	}
+	return catalogue(schedule.Builtin()).able(which)
 }
 
 // chooseSizes defaults to few sizes where each takes a while to play.
@@ -133,40 +151,4 @@ func (f *modelFlags) chooseSizes(spec *subject.Spec) ([]int, error) {
 		return []int{8, 64 << 20}, nil
 	}
 	return []int{8, 64, 512, 4 << 10, 32 << 10, 256 << 10, 2 << 20, 16 << 20, 64 << 20}, nil
-}
-
-// calibrate returns the machine, and lines that say where it comes from and how far it errs.
-func (f *modelFlags) calibrate(sources []chart.Source, known catalogue) (machine model.Machine, notes []string, err error) {
-	evidence := make([]forecast.Evidence, len(sources))
-	for i, source := range sources {
-		if evidence[i], err = forecast.Gather(source.File, known.find); err != nil {
-			return machine, nil, fmt.Errorf("%s: %w", source.Path, err)
-		}
-	}
-	// A file may hold several launches.
-	fitted := len(sources)
-	if i := slices.IndexFunc(sources, func(s chart.Source) bool { return !slices.Contains(f.fit, s.Path) }); i >= 0 {
-		fitted = i
-	}
-	machine = model.Typical()
-	if len(f.fit) > 0 {
-		if machine, err = forecast.Fit(evidence[:fitted], machine); err != nil {
-			return machine, nil, err
-		}
-	}
-	if notes, err = f.machine.apply(&machine); err != nil {
-		return machine, nil, err
-	}
-	for i, e := range evidence {
-		verdict, err := e.Judge(machine)
-		if err != nil {
-			return machine, nil, err
-		}
-		role := map[bool]string{true: "fitted to", false: "against"}[i < fitted]
-		notes = append(notes, fmt.Sprintf("%s %s: %s", role, sources[i].Label, verdict))
-	}
-	if len(evidence) == 0 {
-		notes = append(notes, "error unknown: no measurements were given with --fit or --against")
-	}
-	return machine, notes, nil
 }

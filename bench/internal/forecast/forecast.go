@@ -4,10 +4,10 @@ package forecast
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,21 +17,75 @@ import (
 	"github.com/tutti/tutti/internal/model"
 )
 
-// modelled is the Start of a file that holds predictions.
-const modelled = "model"
-
 // Question asks for the times of some algorithms at some sizes.
 type Question struct {
 	Spec                *subject.Spec
 	Type                *subject.Type
-	Algorithms          []schedule.Algorithm
+	Algorithms          func(ranks, hosts int) []schedule.Algorithm
 	Sizes               []int
 	Ranks, RanksPerHost int
+	Arrivals            model.Arrivals
 }
 
-// Answer predicts every algorithm at every size, and compares each with the first.
+// trafficRanks is the most ranks whose messages and bytes a point lists.
+const trafficRanks = 1024
+
+// Answer predicts every algorithm at every size, and compares each with the first. One that
+// has no schedule for a size sits it out, and a note says so.
 func (q Question) Answer(machine model.Machine) (*result.File, error) {
-	jobs := q.jobs()
+	perHost := cmp.Or(q.RanksPerHost, q.Ranks)
+	f := &result.File{
+		Started: time.Now().UTC().Truncate(time.Second), Complete: true, Start: result.Modelled,
+		Ranks: q.Ranks, Hosts: (q.Ranks + perHost - 1) / perHost,
+	}
+	jobs := q.jobs(f.Hosts)
+	predictions, failures := predictAll(machine, jobs)
+	var absences []absence
+	var first result.Point
+	for i, job := range jobs {
+		if model.SitsOut(failures[i]) {
+			absences = addAbsence(absences, job, failures[i])
+			continue
+		} else if failures[i] != nil {
+			return nil, failures[i]
+		}
+		p := q.point(job, predictions[i])
+		if len(f.Points) == 0 || p.Bytes != first.Bytes {
+			first = p
+		} else {
+			p.Speedup = map[string]float64{first.Contender: result.Round(first.Micros / p.Micros)}
+		}
+		f.Points = append(f.Points, p)
+		if note := p.Contender + " is predicted by its closed form"; predictions[i].ClosedForm && !slices.Contains(f.Notes, note) {
+			f.Notes = append(f.Notes, note)
+		}
+	}
+	if len(f.Points) == 0 {
+		return nil, cmp.Or(failures...)
+	}
+	for _, a := range absences {
+		f.Notes = append(f.Notes, fmt.Sprintf("%s sits out %s: %v", a.name, strings.Join(a.sizes, ", "), a.reason))
+	}
+	return f, nil
+}
+
+// An absence is the sizes that an algorithm sits out, and the reason at the first.
+type absence struct {
+	name   string
+	sizes  []string
+	reason error
+}
+
+func addAbsence(all []absence, job model.Job, reason error) []absence {
+	i := slices.IndexFunc(all, func(a absence) bool { return a.name == job.Algorithm.Name() })
+	if i < 0 {
+		i, all = len(all), append(all, absence{name: job.Algorithm.Name(), reason: reason})
+	}
+	all[i].sizes = append(all[i].sizes, result.Size(job.Bytes))
+	return all
+}
+
+func predictAll(machine model.Machine, jobs []model.Job) ([]model.Prediction, []error) {
 	predictions, failures := make([]model.Prediction, len(jobs)), make([]error, len(jobs))
 	// A play of many ranks holds all their schedules, so few run at once.
 	turns := make(chan struct{}, min(runtime.GOMAXPROCS(0), 4))
@@ -39,111 +93,46 @@ func (q Question) Answer(machine model.Machine) (*result.File, error) {
 	for i, job := range jobs {
 		turns <- struct{}{}
 		wg.Go(func() {
-			predictions[i], failures[i] = machine.Predict(job)
+			if predictions[i], failures[i] = machine.Predict(job); job.Ranks > trafficRanks {
+				predictions[i].Messages, predictions[i].Sent = nil, nil
+			}
 			<-turns
 		})
 	}
 	wg.Wait()
-	if err := cmp.Or(failures...); err != nil {
-		return nil, err
-	}
-	perHost := cmp.Or(q.RanksPerHost, q.Ranks)
-	f := &result.File{
-		Started: time.Now().UTC().Truncate(time.Second), Complete: true, Start: modelled,
-		Ranks: q.Ranks, Hosts: (q.Ranks + perHost - 1) / perHost,
-	}
-	for i, job := range jobs {
-		p := q.point(job, predictions[i])
-		if first := i - i%len(q.Algorithms); i > first {
-			p.Speedup = map[string]float64{f.Points[first].Contender: result.Round(f.Points[first].Micros / p.Micros)}
-		}
-		f.Points = append(f.Points, p)
-		if note := p.Contender + " is predicted by its closed form"; predictions[i].ClosedForm && !slices.Contains(f.Notes, note) {
-			f.Notes = append(f.Notes, note)
-		}
-	}
-	return f, nil
+	return predictions, failures
 }
 
-func (q Question) jobs() (jobs []model.Job) {
+func (q Question) jobs(hosts int) (jobs []model.Job) {
 	// Each rank's block has at least one element.
 	unit := q.Type.Size * q.Spec.Blocks(q.Ranks)
 	sizes := make([]int, len(q.Sizes))
 	for i, size := range q.Sizes {
 		sizes[i] = max(size/unit, min(size, 1)) * unit
 	}
-	for _, size := range slices.Compact(sizes) {
-		for _, a := range q.Algorithms {
-			jobs = append(jobs, model.Job{
-				Algorithm: a, Collective: q.Spec.Collective, Ranks: q.Ranks, RanksPerHost: q.RanksPerHost, Bytes: size, ElemSize: q.Type.Size,
-			})
+	job := newJob(q.Spec, q.Type)
+	job.Ranks, job.RanksPerHost, job.Arrivals = q.Ranks, q.RanksPerHost, q.Arrivals
+	for _, job.Bytes = range slices.Compact(sizes) {
+		for _, job.Algorithm = range q.Algorithms(q.Ranks, hosts) {
+			jobs = append(jobs, job)
 		}
 	}
 	return jobs
 }
 
+func newJob(spec *subject.Spec, t *subject.Type) model.Job {
+	job := model.Job{Collective: spec.Collective, ElemSize: t.Size}
+	if spec.Reduces {
+		job.AccSize = t.SumSize()
+	}
+	return job
+}
+
 func (q Question) point(job model.Job, prediction model.Prediction) result.Point {
 	c := subject.Case{Spec: q.Spec, Type: q.Type, Op: subject.Ops[0], Size: q.Ranks, Count: job.Bytes / q.Type.Size / q.Spec.Blocks(q.Ranks)}
+	c.InPlace = q.Spec.Places()[0]
 	ns := max(prediction.Seconds*1e9, 1)
 	p := c.Point(ns, ns, ns)
-	p.Contender, p.Algorithm = job.Algorithm.Name(), job.Algorithm.Name()
+	p.Contender, p.Algorithm, p.Messages, p.Sent = job.Algorithm.Name(), job.Algorithm.Name(), prediction.Messages, prediction.Sent
 	return p
-}
-
-// Evidence is the measured points of a file that the model can play.
-type Evidence struct {
-	points  []model.Point
-	crowded bool
-}
-
-// Gather picks the points of named algorithms. The automatic choice may take a
-// path that is no schedule, so its points count only if there are no others.
-func Gather(f *result.File, find func(string, schedule.Collective) (schedule.Algorithm, error)) (Evidence, error) {
-	if f.Start == modelled {
-		return Evidence{}, errors.New("it holds predictions, not measurements")
-	}
-	var named, chosen []model.Point
-	for _, p := range f.Points {
-		spec, specErr := subject.Find(p.Subject)
-		t, typeErr := subject.FindType(p.Type)
-		if p.Rival || specErr != nil || typeErr != nil || spec.Kind != subject.Collective {
-			continue
-		}
-		job := model.Job{Collective: spec.Collective, Ranks: f.Ranks, RanksPerHost: (f.Ranks + f.Hosts - 1) / f.Hosts, Bytes: p.Bytes, ElemSize: t.Size}
-		var err error
-		if job.Algorithm, err = find(p.Named(), spec.Collective); err == nil {
-			named = append(named, model.Point{Job: job, Seconds: p.Micros / 1e6})
-		} else if job.Algorithm, err = find(p.Algorithm, spec.Collective); err == nil {
-			chosen = append(chosen, model.Point{Job: job, Seconds: p.Micros / 1e6})
-		}
-	}
-	if len(named) == 0 {
-		named = chosen
-	}
-	if len(named) == 0 {
-		return Evidence{}, errors.New("no point is of an algorithm that the model knows: measure with --algo")
-	}
-	return Evidence{named, f.Ranks > f.Hosts*f.Machine.Cores}, nil
-}
-
-// Fit returns the machine that best explains the evidence. Parameters that no
-// point depends on keep their values in start.
-func Fit(evidence []Evidence, start model.Machine) (model.Machine, error) {
-	var points []model.Point
-	for _, e := range evidence {
-		points = append(points, e.points...)
-	}
-	fitted, err := model.Fit(points, start)
-	return fitted.Machine, err
-}
-
-// Judge states how far the machine's predictions are from the evidence.
-func (e Evidence) Judge(machine model.Machine) (string, error) {
-	median, worst, err := machine.Errors(e.points)
-	verdict := fmt.Sprintf("error %.0f%% in the median and %.0f%% at worst, over %d points on %d ranks",
-		100*median, 100*worst, len(e.points), e.points[0].Ranks)
-	if e.crowded {
-		verdict += ", which shared cores, as the model's ranks do not"
-	}
-	return verdict, err
 }

@@ -2,11 +2,13 @@ package subject
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"unsafe"
 
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/kernel"
 )
 
 // Type is an element type.
@@ -31,6 +33,7 @@ type typed[T any] struct{ convert func(float64) T }
 // binder is typed[T] for any T.
 type binder interface {
 	put(element []byte, value float64)
+	sumSize() int
 	onSlices(e *Env, c *Case, dst, src []byte, opts []collective.Option) func() error
 	onHandler(e *Env, c *Case, b Buffers, opts []collective.Option) (*Trial, error)
 	onStrided(e *Env, c *Case, b Buffers, opts []collective.Option) (*Trial, error)
@@ -52,6 +55,14 @@ func bytesOf[T any](s []T) []byte {
 func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
 func (t typed[T]) put(element []byte, value float64) { view[T](element)[0] = t.convert(value) }
+
+func (typed[T]) sumSize() int {
+	k, _ := kernel.For(reflect.TypeFor[T](), kernel.Sum) // every Type has one
+	return k.AccSize
+}
+
+// SumSize returns the size of a partial sum.
+func (t *Type) SumSize() int { return t.typed.sumSize() }
 
 func integer[T int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64](name, mpi string) *Type {
 	size := sizeOf[T]()

@@ -82,14 +82,17 @@ func (s *sweeper) rehearse(rows []subject.Case, file *result.File) error {
 		return err
 	}
 	runnable := false
-	for i := len(s.Sizes) - 1; i < len(rows); i += len(s.Sizes) {
-		c := rows[i]
+	for i, c := range rows {
+		field := s.Field(c.Spec, file.Ranks, file.Hosts)
+		if (i+1)%len(s.Sizes) != 0 && !slices.ContainsFunc(field, Contender.mayLackSchedule) {
+			continue
+		}
 		if c.Size < c.MinRanks() {
 			return fmt.Errorf("%s needs %d ranks", c.Name, c.MinRanks())
 		}
 		c.InPlace = s.places(c.Spec)[0]
 		c.Seed(0)
-		field, _, err := s.prepare(&c, s.Field(c.Spec, file.Ranks, file.Hosts))
+		field, _, err := s.prepare(&c, field)
 		if err != nil {
 			return err
 		}
@@ -113,7 +116,12 @@ func (s *sweeper) fits() error {
 // prepare returns the contenders that can run the case, with their trials.
 func (s *sweeper) prepare(c *subject.Case, field []Contender) (able []Contender, trials []*subject.Trial, err error) {
 	for _, contender := range field {
-		switch trial, err := contender.prepare(s.env, c); {
+		var trial *subject.Trial
+		err := contender.findSchedule(s.env, c)
+		if err == nil {
+			trial, err = contender.prepare(s.env, c)
+		}
+		switch {
 		case errors.Is(err, subject.ErrUnsupported):
 			s.env.Note(fmt.Sprintf("%s is %v", contender.Name(), err))
 		case err != nil:
