@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/oracle"
 	"github.com/tutti/tutti/internal/ranktest"
 	"github.com/tutti/tutti/runtime"
@@ -104,5 +105,28 @@ func TestRanksThatDisagreeAcrossHostsGetAnError(t *testing.T) {
 			})
 			ranktest.RequireError(t, err, runtime.ErrMismatch, fmt.Sprintf("rank %d called Allreduce(10 of int32", odd))
 		}
+	})
+}
+
+// unnamed is a program's own algorithm.
+type unnamed struct{ collective.Algorithm }
+
+func (unnamed) Name() string { return "unnamed" }
+
+func TestAUsersAlgorithmRunsInsideAHierarchy(t *testing.T) {
+	eachLayout(t, func(t *testing.T, hosts []int) {
+		own, lengths := unnamed{collective.Rabenseifner}, []int{3, ranktest.Scale(300_001, 9000)}
+		all := inputs(len(hosts), slices.Max(lengths), drawFloat32)
+		want := oracle.Reduce(all, hosts, add)
+		ranktest.RunOnHosts(t, hosts, func(ctx context.Context, c *runtime.Comm) error {
+			for _, a := range []collective.Algorithm{schedule.Hierarchical(own, own), schedule.Hierarchical(schedule.Direct, own)} {
+				for _, n := range lengths {
+					x := slices.Clone(all[c.Rank()][:n])
+					require.NoError(t, collective.Allreduce(ctx, c, x, x, collective.Sum, collective.Using(a)))
+					requireSame(t, want[:n], x, a.Name())
+				}
+			}
+			return nil
+		})
 	})
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/tutti/tutti/internal/ranktest/suite"
 )
 
-// worstFactor compares a closed form with the play, for every collective that has
+// worstFactors compares a closed form with the play, for every collective that has
 // both, on empty and on long vectors.
-func worstFactor(t *testing.T, m Machine, a schedule.Algorithm, ranks, ranksPerHost int) (worst float64) {
+func worstFactors(t *testing.T, m Machine, a schedule.Algorithm, ranks, ranksPerHost int) (allreduce, worst float64) {
 	for c := schedule.Allreduce; c <= schedule.Alltoall; c++ {
 		for _, bytes := range []int{0, ranks << 13} {
 			w, err := Job{Algorithm: a, Collective: c, Ranks: ranks, RanksPerHost: ranksPerHost, Bytes: bytes, ElemSize: 4}.work()
@@ -30,11 +30,13 @@ func worstFactor(t *testing.T, m Machine, a schedule.Algorithm, ranks, ranksPerH
 			require.NoError(t, closedErr)
 			require.NoError(t, err)
 			ratio := closed(m) / played.path(m)
-			worst = max(worst, ratio, 1/ratio)
+			if worst = max(worst, ratio, 1/ratio); c == schedule.Allreduce {
+				allreduce = max(allreduce, ratio, 1/ratio)
+			}
 		}
 	}
 	require.Positive(t, worst)
-	return worst
+	return allreduce, worst
 }
 
 // The factors are those that docs/model.md states.
@@ -48,14 +50,18 @@ func TestClosedFormsAgreeWithTheirSchedules(t *testing.T) {
 	}
 	for name, factor := range map[string]float64{
 		"ring": 1.03, "bruck": 1 + 1e-9, "direct": 2, "mesh": 2,
-		"direct+rabenseifner": 1.7, "tree+direct": 1.7, "star+ring": 3, "ring+ring": 3, "circulant+circulant": 3,
+		"direct+rabenseifner": 2.3, "tree+direct": 2.3, "star+ring": 2.3, "ring+ring": 2.3, "circulant+circulant": 2.3,
 	} {
 		a, err := schedule.ByName(name)
 		require.NoError(t, err)
 		for _, l := range layouts[:suite.Pick(len(layouts), 2)] {
 			m := Typical()
 			m.Ports, m.Topology, m.Within.Overhead, m.Between.Overhead = l.ports, l.topology, 0.02e-6, 0.1e-6
-			assert.LessOrEqual(t, worstFactor(t, m, a, l.ranks, l.ranksPerHost), factor, "%s on %v", name, l)
+			allreduce, worst := worstFactors(t, m, a, l.ranks, l.ranksPerHost)
+			assert.LessOrEqual(t, worst, factor, "%s on %v", name, l)
+			if within, _ := Parts(a); within != nil {
+				assert.LessOrEqual(t, allreduce, 1.25, "%s on %v", name, l)
+			}
 		}
 	}
 }

@@ -41,6 +41,8 @@ type Machine struct {
 	SwitchCompute float64
 	// CoreCache is the size of a core's own cache, by which the executor cuts segments.
 	CoreCache int
+	// Whole plays a vector in one piece, for libraries whose segments are not known.
+	Whole bool
 }
 
 // Typical returns round numbers, not measurements: 0.2 µs and 10 GB/s within a

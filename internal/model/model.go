@@ -71,7 +71,7 @@ func (m Machine) newCost(j Job, playedRanks int) (cost, error) {
 	}
 	w.playedRanks, w.topology = playedRanks, m.Topology
 	segment := math.MaxInt
-	if w.Algorithm != Switch {
+	if w.Algorithm != Switch && !m.Whole {
 		segment = plan.Segment(w.Algorithm, w.params(), w.AccSize, m.executor())
 	}
 	c, err := w.cost(segment)

@@ -66,6 +66,7 @@ func TestSegmentsFillAChainLikeAPipeline(t *testing.T) {
 		got := predicted(t, Machine{Between: link}, j)
 		assert.Equal(t, (p-1)*link.time(segment)+float64(segments-1)*link.holding(segment), got.Seconds)
 		assert.Equal(t, []int64{int64(segments), int64(j.Bytes)}, []int64{got.Messages[0], got.Sent[0]})
+		assert.Equal(t, (p-1)*link.time(float64(j.Bytes)), seconds(t, Machine{Between: link, Whole: true}, j))
 	}
 }
 

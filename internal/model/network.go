@@ -7,8 +7,9 @@ type network struct {
 	// Ranks have one port in each direction, and hosts have portsEach.
 	rankOut, rankIn, hostOut, hostIn []float64
 	portsEach                        int32
-	// A message stands for one in each lane, of which sharers use the same port.
-	lanes, sharers float64
+	// A message is the first of one in each lane, of which sharers use the same port.
+	// The others follow it, and lastLane is when the last of them all arrives.
+	lanes, sharers, lastLane float64
 	trunks, widths []float64
 	path           []int32
 }
@@ -63,15 +64,18 @@ func (n *network) carry(now float64, from int32, m *message) float64 {
 	if source == target {
 		return occupy(n.rankIn[m.to:][:1], now, n.Within.holding(m.bytes)) + n.Within.wire(m.bytes) + n.Within.Latency
 	}
-	holding := n.sharers * n.Between.holding(m.bytes)
-	through := occupy(n.portsOf(n.hostIn, target), now, holding) + holding - n.Between.Gap
+	wire, holding := n.Between.wire(m.bytes), n.Between.holding(m.bytes)
+	first := occupy(n.portsOf(n.hostIn, target), now, n.sharers*holding) + wire
+	last := first + (n.sharers-1)*holding
 	if n.Topology != nil {
 		n.path = n.Topology.route(n.path[:0], int(source), int(target))
 	}
-	load := n.lanes * n.Between.wire(m.bytes)
 	for _, trunk := range n.path {
-		n.trunks[trunk] = max(now, n.trunks[trunk]) + load/n.widths[trunk]
-		through = max(through, n.trunks[trunk])
+		start, each := max(now, n.trunks[trunk]), wire/n.widths[trunk]
+		n.trunks[trunk] = start + n.lanes*each
+		first, last = max(first, start+each), max(last, n.trunks[trunk])
 	}
-	return through + n.Between.Latency + float64(len(n.path))*n.Hop
+	latency := n.Between.Latency + float64(len(n.path))*n.Hop
+	n.lastLane = max(n.lastLane, last+latency)
+	return first + latency
 }

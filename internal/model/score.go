@@ -41,8 +41,9 @@ func newScore(pieces []work, wholes int) (*score, error) {
 }
 
 func (s *score) seconds(m Machine) float64 {
-	ends := s.play(m).ends
-	seconds := ends[len(ends)-1]
+	p := s.play(m)
+	ends := p.ends
+	seconds := max(ends[len(ends)-1], p.network.lastLane)
 	if s.skipped > 0 {
 		later := s.played / 2
 		seconds += float64(s.skipped) * (ends[s.played-1] - ends[s.played-1-later]) / float64(later)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tutti/tutti/bench/internal/chart"
 	"github.com/tutti/tutti/bench/internal/forecast"
+	"github.com/tutti/tutti/bench/internal/result"
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/model"
 )
@@ -16,8 +17,9 @@ func (f *modelFlags) calibrate(q forecast.Question, sources []chart.Source, know
 	if err != nil {
 		return machine, nil, err
 	}
+	imported := len(sources) > 0 && !slices.ContainsFunc(sources, func(s chart.Source) bool { return s.File.Start != result.Imported })
 	// The flags describe the measured machine too, in all that the fit leaves alone.
-	if machine, err = f.machine.machine(); err != nil {
+	if machine, err = f.machine.machine(imported); err != nil {
 		return machine, nil, err
 	}
 	var fitted []forecast.Evidence

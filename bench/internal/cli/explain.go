@@ -35,7 +35,7 @@ func explainCommand(known catalogue) *cobra.Command {
 	set.IntVar(&f.params.Count, "count", 8, "elements in the vector, or in one rank's block")
 	set.IntVar(&f.params.Root, "root", 0, "the root's rank")
 	set.IntVar(&f.ranksPerHost, "ranks-per-host", 0, "ranks on each host (default: all on one)")
-	fileFlag(cmd, &f.out, "out", "o", "draw to this SVG or PNG file instead of printing")
+	fileFlag(cmd, &f.out, "out", "o", "draw to this SVG, PNG or PDF file instead of printing")
 	return cmd
 }
 

@@ -60,6 +60,7 @@ type machineFlags struct {
 	fatTree   []int
 	taper     []float64
 	coreCache size
+	whole     bool
 }
 
 func (f *machineFlags) register(set *pflag.FlagSet) {
@@ -73,12 +74,13 @@ func (f *machineFlags) register(set *pflag.FlagSet) {
 	set.IntSliceVar(&f.fatTree, "fat-tree", nil, "join them in a fat tree: hosts on a leaf switch, then leaves in a pod, and so on")
 	set.Float64SliceVar(&f.taper, "taper", nil, "bandwidth from below over that to above, at each of those levels (default 1)")
 	set.Var(&f.coreCache, "core-cache", "a core's own cache, by which vectors are cut into segments (default: this machine's)")
+	set.BoolVar(&f.whole, "whole", false, "play vectors whole, not in tutti's segments (default: if all measurements are imported)")
 }
 
 func (f *machineFlags) hasTopology() bool { return f.torus != "" || len(f.fatTree) > 0 }
 
 // machine returns the typical one, with all that the flags say.
-func (f *machineFlags) machine() (m model.Machine, err error) {
+func (f *machineFlags) machine(imported bool) (m model.Machine, err error) {
 	for i, p := range parameters {
 		if given := p.fromUser(f.values[i]); f.set.Changed(p.flag) && (!(given >= 0) || math.IsInf(given, 0)) {
 			return m, fmt.Errorf("--%s cannot be %g", p.flag, f.values[i])
@@ -89,6 +91,7 @@ func (f *machineFlags) machine() (m model.Machine, err error) {
 	if m.Ports, m.CoreCache = f.ports, int(f.coreCache); !f.set.Changed("core-cache") {
 		m.CoreCache = cache.Sizes().Core
 	}
+	m.Whole = f.whole || imported && !f.set.Changed("whole")
 	m.Topology, err = f.topology()
 	return m, errors.Join(err, within(bounded{"--ports", f.ports, 1, model.MaxPorts}))
 }
@@ -144,7 +147,11 @@ func (f *machineFlags) describe(m model.Machine) []string {
 		}
 		flags = append(flags, fmt.Sprintf("--%s %.3g", p.flag, p.toUser(*p.field(&m))))
 	}
-	flags = append(flags, fmt.Sprintf("--core-cache %dK", m.CoreCache>>10))
+	segments := fmt.Sprintf("--core-cache %dK", m.CoreCache>>10)
+	if m.Whole {
+		segments = "--whole"
+	}
+	flags = append(flags, segments)
 	for _, name := range []string{"ports", "torus", "fat-tree", "taper"} {
 		if flag := f.set.Lookup(name); flag.Changed {
 			flags = append(flags, "--"+name+" "+flagText(flag.Value))
