@@ -164,7 +164,7 @@ func TestModelFlagsDescribeTheNetwork(t *testing.T) {
 
 func TestFitTakesTheFastestForALibraryThatNamesNoAlgorithm(t *testing.T) {
 	const question = "model allreduce --ranks 16 --ranks-per-host 1 --sizes 8,1K,64K,1M,16M"
-	_, path, f := saved(t, question+" --net-latency 7 --net-bandwidth 3 --whole")
+	_, path, f := saved(t, question+" --net-latency 7 --net-bandwidth 2.5 --compute 4 --whole")
 	var fastest []result.Point
 	for _, field := range result.Group(f.Points, func(p result.Point) int { return p.Bytes }) {
 		best := field[0]
@@ -179,6 +179,6 @@ func TestFitTakesTheFastestForALibraryThatNamesNoAlgorithm(t *testing.T) {
 	f.Start, f.Points = result.Imported, fastest
 	require.NoError(t, result.SaveJSON(path, f))
 	out := succeed(t, question+" --fit", path)
-	assert.Regexp(t, `--net-latency 7(\.0\d)? .* --net-bandwidth 3 .* --whole`, out)
+	assert.Regexp(t, `--net-latency 7(\.0\d)? .* --net-bandwidth 2.5 --compute 4 --whole`, out)
 	assert.Contains(t, out, "5 points on 16 ranks; it names no algorithm, so each point is taken for the fastest of recursive-doubling, rab")
 }

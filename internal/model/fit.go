@@ -1,13 +1,15 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
 
 	"github.com/tutti/tutti/collective/schedule"
 )
@@ -28,8 +30,8 @@ const (
 )
 
 // Fit finds the times, none negative, with the least sum of squared relative errors.
-// Those on which no point depends keep their values from start. So do overheads and gaps,
-// which most measurements confuse with latency, unless they cut the error by a tenth.
+// Those on which no point depends keep their values from start. It goes through the
+// [stages] that the points allow, and keeps each only if it cuts the error by a tenth.
 //
 // A job's time is linear in the parameters as long as its critical path stays the
 // same, so Fit solves the linear problem for the current paths until they settle.
@@ -53,11 +55,53 @@ func Fit(points []Point, start Machine) (Machine, error) {
 	if len(s) == 0 {
 		return start, errNoPoints
 	}
-	basic, basicError := s.settle(start, basicParameters)
-	if full, fullError := s.settle(basic, len(start.parameters())); fullError < 0.9*basicError-1e-6 {
-		return full, nil
+	best, least := start, math.Inf(1)
+	for _, unknowns := range stages(points) {
+		if m, norm := s.settle(best, unknowns); norm < 0.9*least-1e-6 {
+			best, least = m, norm
+		}
 	}
-	return basic, nil
+	return best, nil
+}
+
+// An unknown is some parameters that are fitted as one, in the proportions of [Typical].
+type unknown []parameter
+
+// stages returns ever more unknowns, each list in the order in which Fit prefers them when data
+// cannot tell them apart. One curve of time against size shows only one latency and one rate:
+// any more would follow its noise, and mislead on other numbers of ranks.
+func stages(points []Point) [][]unknown {
+	type curve struct {
+		algorithm           string
+		collective          schedule.Collective
+		ranks, ranksPerHost int
+	}
+	curves := map[curve]bool{}
+	var within, between, reduces, guessed bool
+	for _, p := range points {
+		curves[curve{p.Algorithm.Name(), p.Collective, p.Ranks, p.RanksPerHost}] = true
+		within, between = within || p.RanksPerHost != 1, between || 0 < p.RanksPerHost && p.RanksPerHost < p.Ranks
+		reduces, guessed = reduces || p.Collective.Reduces(), guessed || len(p.Others) > 0
+	}
+	latency, rates := unknown{withinLatency}, unknown{}
+	if between {
+		latency, rates = unknown{betweenLatency}, unknown{betweenPerByte}
+	}
+	if within {
+		rates = append(rates, withinPerByte)
+	}
+	if reduces {
+		rates = append(rates, computePerByte)
+	}
+	basic := []unknown{{withinLatency}, {withinPerByte}, {betweenLatency}, {betweenPerByte}, {computePerByte}, {callTime}}
+	switch {
+	case len(curves) == 1:
+		return [][]unknown{{latency, rates}}
+	case guessed:
+		return [][]unknown{{latency, rates}, basic}
+	}
+	// Most measurements confuse gaps and overheads with latency, so these come last.
+	return [][]unknown{basic, slices.Concat(basic, []unknown{{withinGap}, {betweenGap}, {withinOverhead}, {betweenOverhead}})}
 }
 
 var errNoPoints = errors.New("there are no measurements to compare the model with")
@@ -120,20 +164,33 @@ type sample []observation
 
 // at returns the sample with only the algorithms that are fastest on m, and its errors.
 func (s sample) at(m Machine) (narrowed sample, residuals []float64) {
-	for _, o := range s {
-		c, residual := o.fastest(m)
-		narrowed, residuals = append(narrowed, observation{[]cost{c}, o.seconds}), append(residuals, residual)
+	narrowed, residuals = make(sample, len(s)), make([]float64, len(s))
+	workers := min(runtime.GOMAXPROCS(0), 8)
+	var wg sync.WaitGroup
+	for first := range workers {
+		wg.Go(func() {
+			for i := first; i < len(s); i += workers {
+				c, residual := s[i].fastest(m)
+				narrowed[i], residuals[i] = observation{[]cost{c}, s[i].seconds}, residual
+			}
+		})
 	}
+	wg.Wait()
 	return narrowed, residuals
 }
 
-// settle fits the first free parameters, and returns the norm of the errors too.
-func (s sample) settle(m Machine, free int) (best Machine, least float64) {
+// settle also returns the norm of the errors.
+func (s sample) settle(m Machine, unknowns []unknown) (best Machine, least float64) {
 	const maxIterations, maxSetbacks = 12, 2
+	for _, u := range unknowns {
+		if len(u) > 1 {
+			u.set(&m, *m.parameters()[u[0]])
+		}
+	}
 	narrowed, residuals := s.at(m)
 	best, least = m, floats.Norm(residuals, 2)
 	for i, setbacks, previous := 0, 0, least; i < maxIterations && setbacks <= maxSetbacks; i++ {
-		m = narrowed.refit(m, residuals, free)
+		m = narrowed.refit(m, residuals, unknowns)
 		narrowed, residuals = s.at(m)
 		norm := floats.Norm(residuals, 2)
 		if norm < least {
@@ -150,66 +207,31 @@ func (s sample) settle(m Machine, free int) (best Machine, least float64) {
 }
 
 // refit solves for the critical paths that the jobs have on m.
-func (s sample) refit(m Machine, residuals []float64, free int) Machine {
+func (s sample) refit(m Machine, residuals []float64, unknowns []unknown) Machine {
 	var columns [][]float64
-	var unknowns []*float64
-	fitted, typical := m, Typical()
-	typical.Within.Overhead, typical.Between.Overhead = typical.Within.Gap, typical.Between.Gap
+	var felt []unknown
 	target := floats.ScaleTo(make([]float64, len(s)), -1, residuals)
-	for i, value := range m.parameters()[:free] {
+	for _, u := range unknowns {
 		// A smaller nudge would magnify the jumps at which two messages swap places in a queue.
-		nudged, nudge := m, 0.01*max(*value, *typical.parameters()[i])
-		*nudged.parameters()[i] += nudge
+		nudged, value := m, *m.parameters()[u[0]]
+		nudge := 0.01 * cmp.Or(value, u[0].scale())
+		u.set(&nudged, value+nudge)
 		_, slope := s.at(nudged)
 		if floats.Sub(slope, residuals); floats.Max(slope) > 1e-12 {
 			floats.Scale(1/nudge, slope)
-			floats.AddScaled(target, *value, slope)
-			columns, unknowns = append(columns, slope), append(unknowns, fitted.parameters()[i])
+			floats.AddScaled(target, value, slope)
+			columns, felt = append(columns, slope), append(felt, u)
 		}
 	}
 	for i, value := range nonNegativeWeights(columns, target) {
-		*unknowns[i] = value
+		felt[i].set(&m, value)
 	}
-	return fitted
+	return m
 }
 
-// nonNegativeWeights returns the weights for which the sum of the columns is
-// nearest to the target. The optimum is the unconstrained one on some subset of the
-// columns, and there are few enough to try every subset.
-func nonNegativeWeights(columns [][]float64, target []float64) []float64 {
-	best, least := make([]float64, len(columns)), math.Inf(1)
-	for subset := 1; subset < 1<<len(columns); subset++ {
-		weights, residual := leastSquares(columns, target, subset)
-		if residual < least-1e-6 && floats.Min(weights) >= 0 {
-			best, least = weights, residual
-		}
+// set gives the first parameter a value, and the others theirs in proportion.
+func (u unknown) set(m *Machine, value float64) {
+	for _, p := range u {
+		*m.parameters()[p] = value * (p.scale() / u[0].scale())
 	}
-	return best
-}
-
-// leastSquares uses the columns whose bits are set. The residual is infinite if
-// they are not independent.
-func leastSquares(columns [][]float64, target []float64, subset int) (weights []float64, residual float64) {
-	rows := len(columns[0])
-	var used []int
-	var scaled []float64
-	for i, column := range columns {
-		if subset>>i&1 != 0 {
-			// Seconds and seconds per byte lie many orders of magnitude apart.
-			used = append(used, i)
-			scaled = append(scaled, floats.ScaleTo(make([]float64, rows), 1/floats.Max(column), column)...)
-		}
-	}
-	a, b := mat.NewDense(len(used), rows, scaled).T(), mat.NewVecDense(rows, target)
-	var x, miss mat.VecDense
-	if len(used) > rows || x.SolveVec(a, b) != nil {
-		return nil, math.Inf(1)
-	}
-	weights = make([]float64, len(columns))
-	for k, i := range used {
-		weights[i] = x.AtVec(k) / floats.Max(columns[i])
-	}
-	miss.MulVec(a, &x)
-	miss.SubVec(&miss, b)
-	return weights, miss.Norm(2)
 }

@@ -48,19 +48,37 @@ func TestFitRecoversTheMachine(t *testing.T) {
 }
 
 func TestFitTakesTheFastestWhereTheAlgorithmIsUnknown(t *testing.T) {
+	want := Typical()
+	want.Between.Latency, want.Between.PerByte, want.Compute = 30e-6, 5*want.Between.PerByte, 5*want.Compute
 	var points []Point
 	for bytes := 8; bytes <= 16<<20; bytes *= 4 {
 		p := Point{Job: Job{Algorithm: schedule.Rabenseifner, Ranks: 16, RanksPerHost: 1, Bytes: bytes, ElemSize: 4}}
-		p.Seconds = seconds(t, truth, p.Job)
+		p.Seconds = seconds(t, want, p.Job)
 		p.Algorithm, p.Others = schedule.RecursiveDoubling, []schedule.Algorithm{schedule.Bruck, schedule.Rabenseifner}
-		p.Seconds = min(p.Seconds, seconds(t, truth, p.Job))
+		p.Seconds = min(p.Seconds, seconds(t, want, p.Job))
 		points = append(points, p)
 	}
 	fitted, err := Fit(points, Typical())
 	require.NoError(t, err)
-	_, worst, err := fitted.Errors(points)
+	assertNear(t, want, fitted, 1e-3)
+}
+
+func TestOneCurveFitsOneLatencyAndOneRate(t *testing.T) {
+	var points []Point
+	for bytes := 8; bytes <= 16<<20; bytes *= 4 {
+		j := Job{Algorithm: schedule.Ring, Ranks: 16, RanksPerHost: 8, Bytes: bytes, ElemSize: 4}
+		points = append(points, Point{Job: j, Seconds: seconds(t, truth, j)})
+	}
+	fitted, err := Fit(points, Typical())
 	require.NoError(t, err)
-	assert.Less(t, worst, 1e-3)
+	want := Typical()
+	slower := fitted.Compute / want.Compute
+	want.Between.Latency, want.Compute = fitted.Between.Latency, fitted.Compute
+	want.Within.PerByte, want.Between.PerByte = slower*want.Within.PerByte, slower*want.Between.PerByte
+	assertNear(t, want, fitted, 1e-9)
+	median, _, err := fitted.Errors(points)
+	require.NoError(t, err)
+	assert.Less(t, median, 0.05)
 }
 
 func TestFitKeepsWhatWasNotMeasured(t *testing.T) {

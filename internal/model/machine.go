@@ -55,17 +55,37 @@ func Typical() Machine {
 	}
 }
 
-// parameters are those that Fit finds, in the order in which it prefers them when data
-// cannot tell them apart.
+// A parameter is one of the times that [Fit] finds.
+type parameter int
+
+const (
+	callTime parameter = iota
+	computePerByte
+	withinLatency
+	withinOverhead
+	withinGap
+	withinPerByte
+	betweenLatency
+	betweenOverhead
+	betweenGap
+	betweenPerByte
+)
+
 func (m *Machine) parameters() []*float64 {
+	w, b := &m.Within, &m.Between
 	return []*float64{
-		&m.Within.Latency, &m.Within.PerByte, &m.Between.Latency, &m.Between.PerByte, &m.Compute, &m.Call,
-		&m.Within.Gap, &m.Between.Gap, &m.Within.Overhead, &m.Between.Overhead,
+		callTime: &m.Call, computePerByte: &m.Compute,
+		withinLatency: &w.Latency, withinOverhead: &w.Overhead, withinGap: &w.Gap, withinPerByte: &w.PerByte,
+		betweenLatency: &b.Latency, betweenOverhead: &b.Overhead, betweenGap: &b.Gap, betweenPerByte: &b.PerByte,
 	}
 }
 
-// basicParameters counts the first parameters, which single messages reveal.
-const basicParameters = 6
+// scale returns a typical value, which is not zero.
+func (p parameter) scale() float64 {
+	m := Typical()
+	m.Within.Overhead, m.Between.Overhead = m.Within.Gap, m.Between.Gap
+	return *m.parameters()[p]
+}
 
 func isTime(seconds float64) bool { return seconds >= 0 && !math.IsInf(seconds, 0) }
 

@@ -10,8 +10,8 @@ type network struct {
 	// A message is the first of one in each lane, of which sharers use the same port.
 	// The others follow it, and lastLane is when the last of them all arrives.
 	lanes, sharers, lastLane float64
-	trunks, widths []float64
-	path           []int32
+	trunks, widths           []float64
+	path                     []int32
 }
 
 func newNetwork(m Machine, w work) *network {
