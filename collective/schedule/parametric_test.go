@@ -93,7 +93,7 @@ var ownNames = []Algorithm{tiled{k: 1, s: 1}, own{name: "swing/bw"}, own{name: "
 
 func TestNamesWithParameters(t *testing.T) {
 	for name, want := range map[string]string{
-		"radix": "radix(k=4)", " Radix( K = 08 )": "radix(k=8)", "double-tree": "double-tree(chunks=8)",
+		"radix": "radix(k=4,s=2)", " Radix( K = 08 )": "radix(k=8)", "double-tree": "double-tree(chunks=8)",
 		"radix(k=2)+radix(k=3)": "radix(k=2)+radix(k=3)", "tiled(s=3)": "tiled(k=1,S=3)", "tiled(S=3, k=-2)": "tiled(k=-2,S=3)",
 		"direct+Swing/BW": "direct+swing/bw", "c+++c++": "c+++c++", "radix(k=4, s=2)": "radix(k=4,s=2)",
 	} {

@@ -60,8 +60,9 @@ func (a radix) allreduce(g group, out, in run) {
 		held = acc
 	}
 	scratch, end := g.work, g.work
-	for d, size := 1, 0; d < f.seats; d *= size {
-		if size = min(a.k, f.seats/d); d*size == f.seats {
+	for d := 1; d < f.seats; d *= min(a.k, f.seats/d) {
+		size := min(a.k, f.seats/d)
+		if d*size == f.seats {
 			acc = out
 		}
 		g.work = scratch // every round has the same
