@@ -12,14 +12,15 @@ import (
 // Recorder is one rank's. It is not safe for concurrent use.
 type Recorder struct {
 	sites
-	rows    []*Row
-	unsited map[string]*Row
+	rows        []*Row
+	unsited     map[lineKey]*Row
+	lastUnsited *Row
 	Log
 }
 
 // New returns the recorder of one of so many ranks.
 func New(ranks int) *Recorder {
-	return &Recorder{Log: newLog(ranks), unsited: map[string]*Row{}}
+	return &Recorder{Log: newLog(ranks), unsited: map[lineKey]*Row{}}
 }
 
 // Tally is what a rank has spent on one call at one site.
@@ -34,7 +35,7 @@ type Tally struct {
 // Row is a Tally that is being kept.
 type Row struct {
 	// Calls are left untimed until there are skip of them.
-	untimed, skip int32
+	untimed, skip int64
 	algorithm     string // the latest
 	Tally
 	sampled, sample time.Duration // when the latest sample ended, and its result
@@ -72,12 +73,15 @@ func (r *Recorder) findRow(s *Site, call string) {
 
 // Unsited returns the row of what has no call site, such as a handler, under a name.
 func (r *Recorder) Unsited(call, name string) *Row {
-	row := r.unsited[name]
-	if row == nil {
-		row = r.newRow(call, name)
-		r.unsited[name] = row
+	if row := r.lastUnsited; row != nil && same(row.Site, name) && same(row.Call, call) {
+		return row
 	}
-	return row
+	key := lineKey{call, name}
+	if r.unsited[key] == nil {
+		r.unsited[key] = r.newRow(call, name)
+	}
+	r.lastUnsited = r.unsited[key]
+	return r.lastUnsited
 }
 
 func (r *Recorder) newRow(call, site string) *Row {
@@ -124,6 +128,9 @@ func (row *Row) Skips() bool {
 	return row.untimed <= row.skip
 }
 
+// Rare reports whether the calls come so seldom that each is timed.
+func (row *Row) Rare() bool { return row.skip == 0 }
+
 // Sample takes the time of a call that has just ended, less its waits, for all since the last.
 func (row *Row) Sample(busy, now time.Duration) {
 	calls, elapsed := time.Duration(max(row.untimed, 1)), now-row.sampled
@@ -132,8 +139,8 @@ func (row *Row) Sample(busy, now time.Duration) {
 	row.untimed, row.skip, row.sampled, row.sample = 0, 0, now, busy/calls
 	if elapsed > 0 && elapsed < samplePeriod*calls {
 		// A fixed stride could keep meeting the same step of a cycle in the program.
-		stride := int32(min(samplePeriod*calls/elapsed, 2*calls, longestStride))
-		row.skip = stride/2 + rand.Int32N(stride)
+		stride := int64(min(samplePeriod*calls/elapsed, 2*calls, longestStride))
+		row.skip = stride/2 + rand.Int64N(stride)
 	}
 }
 

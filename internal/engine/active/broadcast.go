@@ -62,7 +62,8 @@ func (o *Object) Broadcast(ctx context.Context, call string, method, size int, f
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	if ob := s.loop.Observer(); ob != nil {
-		defer ob.EndTransfer(ob.BeginTransfer(call, o.name, size))
+		ob.Enter(call, o.name, size)
+		defer ob.Leave()
 	}
 	if o.mixed {
 		if err := o.checkRecipients(ctx, call, method, func(int) bool { return true }); err != nil {

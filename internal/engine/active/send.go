@@ -22,7 +22,8 @@ func (o *Object) Send(ctx context.Context, call string, ranks []int, method, siz
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	if ob := s.loop.Observer(); ob != nil {
-		defer ob.EndTransfer(ob.BeginTransfer(call, o.name, size))
+		ob.Enter(call, o.name, size)
+		defer ob.Leave()
 	}
 	for _, rank := range ranks {
 		if (rank < 0 || rank >= len(members)) && rank != p2p.NoRank {
@@ -71,12 +72,12 @@ func (o *Object) post(ep *Epoch, p *link.Peer, method, size int, fill func([]byt
 		h.Count = o.noteDirect(p)
 	}
 	o.scheduler.network.Count(1, size)
-	o.observeSend(p.Rank(), size)
 	if long != nil {
 		p.PostBytes(h, long)
 	} else {
 		p.Post(h, size, fill)
 	}
+	o.observeSend(p.Rank(), size)
 }
 
 // lacksCredit reports whether a message of the given size must wait before it is posted. A

@@ -110,6 +110,7 @@ func (ch *Channel) runFast(p *Program, call uint32, bases *[4]unsafe.Pointer, i,
 		case ch.earlyCount > 0:
 			return i, false
 		}
+		ch.loop.Observer().Idle()
 		spins := polls
 		if ch.loop.Machine().Crowded() {
 			spins = 0

@@ -2,8 +2,6 @@ package coll
 
 import (
 	"cmp"
-	"context"
-	"unsafe"
 
 	"github.com/tutti/tutti/internal/engine/observe"
 )
@@ -24,13 +22,10 @@ func (ch *Channel) endObserved(ob *observe.Observer, c observe.Call, call *Call)
 	ob.EndMeeting(c)
 }
 
-// repeatObserved is repeat in a Run that is profiled.
-func (ch *Channel) repeatObserved(ctx context.Context, ob *observe.Observer, p *Program, dst, src unsafe.Pointer) (ran bool, err error) {
-	bytes := cmp.Or(p.srcLen, p.dstLen) * p.Kernel.ElemSize
-	c := ob.Count(p.Signature.Shape.Call, bytes)
-	if ran, err = ch.repeat(ctx, p, dst, src); ran {
-		ob.Describe(c.Subject, bytes, p.Algorithm)
-		ob.EndMeeting(c)
+// repeatedBytes is Call.Bytes for the calls that Repeat runs.
+func (p *Program) repeatedBytes() int {
+	if p.srcLen == 0 {
+		return p.dstLen * p.Kernel.ElemSize
 	}
-	return ran, err
+	return p.srcLen * p.Kernel.ElemSize
 }

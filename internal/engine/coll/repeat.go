@@ -30,12 +30,7 @@ func Repeat[T any](ctx context.Context, ch *Channel, kind schedule.Collective, o
 		}
 		if p.dstLen == len(dst) && p.srcLen == len(src) && p.key.Collective == kind && p.key.Op == op && p.key.Root == root &&
 			(p.key.Type == nil || element.Is[T](p.key.Type)) {
-			dst, src := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src))
-			if ob := ch.loop.Observer(); ob != nil {
-				ran, err = ch.repeatObserved(ctx, ob, p, dst, src)
-			} else {
-				ran, err = ch.repeat(ctx, p, dst, src)
-			}
+			ran, err = ch.repeat(ctx, p, unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)))
 			break
 		}
 	}
@@ -53,6 +48,10 @@ func (ch *Channel) repeat(ctx context.Context, p *Program, dst, src unsafe.Point
 	}
 	if p.fast.lends && x.network.Heap().InUse() {
 		return false, nil // a loan may be quicker
+	}
+	if ob := ch.loop.Observer(); ob != nil {
+		ob.EnterCollective(p.Signature.Shape.Call, p.repeatedBytes(), p.Algorithm)
+		defer ob.Leave()
 	}
 	if !ch.runRepeated(p, dst, src, ch.loop.Glances()) {
 		return true, fault.AsError(ch.await(ctx))

@@ -4,38 +4,8 @@ import "github.com/tutti/tutti/internal/trace"
 
 // Ranks are world ranks here.
 
-// BeginTransfer is Begin for a call that sends or receives. It is the sender until EndTransfer.
-func (o *Observer) BeginTransfer(name, detail string, bytes int) Call {
-	c := o.Begin(name, detail, bytes)
-	o.sender = c.Subject
-	return c
-}
-
-// EndTransfer is End for such a call.
-func (o *Observer) EndTransfer(c Call) {
-	o.sender = Subject{}
-	o.End(c)
-}
-
-// Sender returns the subject of such a call, while that holds the lock. It is zero for nil.
-func (o *Observer) Sender() Subject {
-	if o == nil {
-		return Subject{}
-	}
-	return o.sender
-}
-
-// Suspend returns the sender, which is about to give up the lock, and has none.
-func (o *Observer) Suspend() (s Subject) {
-	s, o.sender = o.sender, Subject{}
-	return s
-}
-
-// Sending undoes Suspend.
-func (o *Observer) Sending(s Subject) { o.sender = s }
-
 func (o *Observer) addBytes(bytes int) {
-	if row := o.sender.row; row != nil {
+	if row := o.Current().row; row != nil {
 		row.Bytes += int64(bytes)
 	} else if o.wholes > 0 {
 		if site := o.profile.Locate(); site != nil && site.Wholes > 0 {
@@ -44,7 +14,7 @@ func (o *Observer) addBytes(bytes int) {
 	}
 }
 
-// Sent enters a message of the sender's. Its stream is a communicator, or with trace.NoTag
+// Sent enters a message of the current call's. Its stream is a communicator, or with trace.NoTag
 // an object.
 func (o *Observer) Sent(to int, stream uint64, tag, bytes int) {
 	o.addBytes(bytes)
@@ -54,7 +24,7 @@ func (o *Observer) Sent(to int, stream uint64, tag, bytes int) {
 }
 
 func (o *Observer) depart(to int, stream uint64, tag, bytes int) {
-	span := o.sender.span
+	span := o.call.span
 	if span == nil { // a stream's or a collection's, which may leave after its call
 		span = o.Span("message", "send", "")
 		defer o.EndSpan(span)
@@ -68,11 +38,11 @@ func (o *Observer) Broadcast(members []int, object uint64, bytes int) {
 	if o.trace == nil {
 		return
 	}
-	if o.sender.span == nil {
-		o.sender.span = o.Span("message", "send", "")
+	if o.call.span == nil {
+		o.call.span = o.Span("message", "send", "")
 		defer func() {
-			o.EndSpan(o.sender.span)
-			o.sender.span = nil
+			o.EndSpan(o.call.span)
+			o.call.span = nil
 		}()
 	}
 	for _, to := range members {
@@ -84,7 +54,7 @@ func (o *Observer) Broadcast(members []int, object uint64, bytes int) {
 // for nil.
 func (o *Observer) Batch(call, method string, calls, bytes int) {
 	if o.Profiling() {
-		row := o.profile.Unsited(call, "to "+method)
+		row := o.profile.Unsited(call, method)
 		row.Count, row.Bytes = row.Count+int64(calls), row.Bytes+int64(bytes)
 	}
 }
@@ -100,6 +70,13 @@ func (o *Observer) Received(s Subject, from int, stream uint64, tag, bytes int) 
 	}
 }
 
+// Took is Received for the current call, which has been Idle. It does nothing for nil.
+func (o *Observer) Took(from int, stream uint64, tag, bytes int) {
+	if o != nil {
+		o.Received(o.call.Subject, from, stream, tag, bytes)
+	}
+}
+
 // Retract takes back a message that never left, or with received one that is left for another
 // receive. It does nothing for nil.
 func (o *Observer) Retract(s Subject, received bool) {
@@ -108,14 +85,22 @@ func (o *Observer) Retract(s Subject, received bool) {
 	}
 }
 
-// BeginRequest is BeginTransfer for a call that starts a transfer. Its row has the time of the call, and
+// EnterRequest is Enter for a call that starts a transfer. Its row has the time of the call, and
 // its span lasts until EndRequest.
-func (o *Observer) BeginRequest(name, detail string, bytes int) Call {
-	c := o.Count(name, bytes)
-	if o.sender = c.Subject; o.trace != nil {
-		o.sender.span = o.trace.Begin(trace.Label{Category: "request", Name: name, Detail: detail, Request: true}, o.Now())
+func (o *Observer) EnterRequest(name, detail string, bytes int) {
+	if o.trace == nil {
+		o.Enter(name, detail, bytes)
+		return
 	}
-	return c
+	c := o.Count(name, bytes)
+	c.span = o.trace.Begin(trace.Label{Category: "request", Name: name, Detail: detail, Request: true}, o.Now())
+	o.become(c)
+}
+
+// LeaveRequest is Leave for such a call.
+func (o *Observer) LeaveRequest() {
+	o.call.span = nil
+	o.Leave()
 }
 
 // EndRequest does nothing for nil.
@@ -129,9 +114,8 @@ func (o *Observer) EndRequest(s Subject) {
 func (o *Observer) BeginHandler(method, group string, messages int) (c Call) {
 	if o.profile != nil {
 		c.row, c.stalled = o.profile.Unsited("handler", method), o.stalled
-		if c.row.Count += int64(messages - 1); o.open > 0 || !c.row.Skips() {
-			c = o.time(c, o.open > 0)
-		}
+		c.row.Count += int64(messages)
+		c = o.sample(c, false)
 	}
 	c.span = o.Span("handler", method, group)
 	return c

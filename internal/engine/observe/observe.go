@@ -11,11 +11,10 @@ import (
 
 // Observer is one rank's, for one Run.
 type Observer struct {
+	current
 	profile *profile.Recorder // or nil
 	trace   *trace.Recorder   // or nil
-	// sender is the call whose messages are being sent, or zero.
-	sender Subject
-	wholes int
+	wholes  int               // that are under way
 	stalls
 
 	rank   int
@@ -27,6 +26,7 @@ type Observer struct {
 // New returns an observer for either recorder or both, which counts time from origin.
 func New(rank int, origin time.Time, p *profile.Recorder, t *trace.Recorder) *Observer {
 	o := &Observer{rank: rank, origin: origin, profile: p, trace: t, reading: time.Hour}
+	o.careful = carefulCalls
 	for range 16 {
 		began := o.Now()
 		o.reading = min(o.reading, o.Now()-began)
@@ -59,6 +59,8 @@ type Call struct {
 	began time.Duration
 	// stalled is the observer's at that time, or else step.
 	stalled time.Duration
+	// meets says that it brings ranks into step.
+	meets bool
 }
 
 const (
@@ -81,18 +83,35 @@ func (o *Observer) Begin(name, detail string, bytes int) Call {
 }
 
 // Count is Begin without a span.
-func (o *Observer) Count(name string, bytes int) (c Call) {
-	if p := o.profile; p != nil {
-		switch site := p.Locate(); {
-		case site == nil:
-		case site.Wholes > 0:
-			c.row, c.stalled = site.Whole, step
-		default:
-			c.row, c.stalled = p.Row(site, name), o.stalled
-			if bytes >= AlwaysTimed || o.open > 0 || !c.row.Skips() {
-				c = o.time(c, bytes >= AlwaysTimed || o.open > 0)
-			}
-		}
+func (o *Observer) Count(name string, bytes int) Call {
+	c := o.find(name)
+	if c.row == nil || c.stalled == step {
+		return c
+	}
+	return o.sample(c, bytes >= AlwaysTimed)
+}
+
+// find counts a call in its row. One that the library makes for itself has none.
+func (o *Observer) find(name string) (c Call) {
+	if o.profile == nil {
+		return c
+	}
+	switch site := o.profile.Locate(); {
+	case site == nil:
+	case site.Wholes > 0:
+		c.row, c.stalled = site.Whole, step
+	default:
+		c.row, c.stalled = o.profile.Row(site, name), o.stalled
+		c.row.Count++
+	}
+	return c
+}
+
+// sample times a call if it is long, or its turn has come. It also does while another goroutine
+// waits, to tell their stalls apart.
+func (o *Observer) sample(c Call, long bool) Call {
+	if alone := long || o.open > 0; alone || !c.row.Skips() {
+		return o.time(c, alone)
 	}
 	return c
 }
@@ -106,43 +125,39 @@ func (o *Observer) time(c Call, alone bool) Call {
 	return c
 }
 
-// End counts a call.
+// End ends a call.
 func (o *Observer) End(c Call) {
-	if c.began == untimed && c.stalled == o.stalled && c.span == nil && c.row != nil {
-		c.row.Count++
-	} else {
-		o.end(c)
-	}
-}
-
-func (o *Observer) end(c Call) {
 	if c.span != nil {
 		o.trace.End(c.span, o.Now())
 	}
 	if c.row == nil || c.stalled == step {
 		return
 	}
-	c.row.Count++
 	if c.began == untimed {
 		c.row.Waiting += o.stalled - c.stalled
 		return
 	}
 	now := o.Now()
-	o.settle(now)
+	if o.settle(now); c.meets {
+		o.profile.Met(now)
+	}
 	waiting := o.stalled - c.stalled
 	busy := max(now-max(c.began, -c.began)-waiting-o.reading, 0)
 	if c.row.Waiting += waiting; c.began < 0 {
 		c.row.Busy += busy
+		return
+	}
+	if c.row.Sample(busy, now); o.trace == nil && !c.row.Rare() {
+		o.careful = 0
 	} else {
-		c.row.Sample(busy, now)
+		o.careful = carefulCalls
 	}
 }
 
 // EndMeeting is End for a call that brings ranks into step.
 func (o *Observer) EndMeeting(c Call) {
-	if o.End(c); c.began != untimed {
-		o.profile.Met(o.Now())
-	}
+	c.meets = true
+	o.End(c)
 }
 
 // Describe gives a collective its size and algorithm. With the zero subject, o may be nil.
@@ -171,6 +186,7 @@ func (o *Observer) BeginWhole(name, detail string) Whole {
 	}
 	if w.site != nil && w.site.Wholes > 0 && w.site.Whole.Call == name { // another goroutine's
 		w.call = o.time(Call{Subject: Subject{row: w.site.Whole}}, true)
+		w.call.row.Count++
 		w.call.span = o.Span("call", name, detail)
 	} else {
 		w.call = o.Begin(name, detail, 0)

@@ -36,6 +36,7 @@ func (o *Observer) settle(now time.Duration) {
 
 // Stall begins one.
 func (o *Observer) Stall(peer int) Stall {
+	o.Idle()
 	s := Stall{Peer: peer, began: o.Now()}
 	o.settle(s.began)
 	o.open++
@@ -71,6 +72,7 @@ func (o *Observer) Resume(s Stall, h Holdup) {
 	now := o.Now()
 	o.settle(now)
 	o.open--
+	o.unfinished = o.unfinished || o.call.row != nil
 	if s.Peer == Anyone && o.heard != Anyone {
 		if s.Peer = o.heard; s.span != nil {
 			o.trace.Explain(s.span, spell(s.Peer))

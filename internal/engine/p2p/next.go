@@ -21,6 +21,7 @@ func (m *Mailbox) takeNext(t *Transfer) (status Status, ok bool) {
 	}
 	from := m.post.network.Peer(m.comm.Team().Members()[t.From])
 	port, room, hash := from.Port(), t.Dst.Len*width, t.Type.Hash()
+	loop.Observer().Idle()
 	if !from.Watch(room) {
 		return Status{}, false
 	}
@@ -39,9 +40,7 @@ func (m *Mailbox) takeNext(t *Transfer) (status Status, ok bool) {
 	from.Arrived(price)
 	from.Free(wire.Received, price)
 	m.post.network.Moved()
-	if ob := loop.Observer(); ob != nil {
-		ob.Received(ob.Sender(), from.Rank(), m.comm.ID(), tag, size)
-	}
+	loop.Observer().Took(from.Rank(), m.comm.ID(), tag, size)
 	loop.Tick(sweepEvery)
 	if status = (Status{Source: t.From, Tag: tag, Count: t.Dst.Len}); size < room {
 		status.Count = size / width

@@ -77,7 +77,8 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 	loop.Enter()
 	defer loop.Unlock()
 	if ob := loop.Observer(); ob != nil {
-		defer ob.EndTransfer(ob.BeginTransfer(t.Call, c.Name(), t.Bytes()))
+		ob.Enter(t.Call, c.Name(), t.Bytes())
+		defer ob.Leave()
 	}
 	if loop.Handling() && t.Receives && !t.Immediate && t.From != NoRank && ctx != nil {
 		if err := loop.MayWait(ctx, t.Call); err != nil {
@@ -198,7 +199,7 @@ func (p *Post) Start(ctx context.Context, c *comm.Comm, t *Transfer, o *Operatio
 func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 	r, network, members := &o.receive, m.post.network, m.comm.Team().Members()
 	o.mailbox, o.call, o.layout, o.width = m, t.Call, t.Type, widthOf(t.Type)
-	r.operation, r.done, o.sends, o.subject = o, !t.Receives, t.Sends, m.post.loop.Observer().Sender()
+	r.operation, r.done, o.sends, o.subject = o, !t.Receives, t.Sends, m.post.loop.Observer().Current()
 	if t.From == NoRank {
 		r.status = Status{Source: NoRank, Tag: match.Any}
 	}

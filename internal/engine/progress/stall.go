@@ -17,13 +17,13 @@ func (l *Loop) Observe(o *observe.Observer) { l.observer.Store(o) }
 type observedWait struct {
 	observer *observe.Observer // nil while there is nothing to show
 	entry    *Entry
-	sender   observe.Subject
+	call     observe.Call
 	stall    observe.Stall
 }
 
 // begin takes the wait's entry, which may be nil.
 func (w *observedWait) begin(o *observe.Observer, e *Entry) {
-	if w.sender = o.Suspend(); e != nil && e.Listed() {
+	if w.call = o.Suspend(); e != nil && e.Listed() {
 		w.observer, w.entry = o, e
 		w.stall = o.Stall(e.awaited())
 	}
@@ -68,7 +68,7 @@ func (w *observedWait) end(l *Loop, o *observe.Observer) {
 	if w.observer != nil {
 		w.resume(l)
 	}
-	o.Sending(w.sender)
+	o.Continue(w.call)
 }
 
 // ObserverOf returns that of the rank from whose context ctx derives, or nil. It needs no lock.

@@ -75,12 +75,13 @@ func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request
 	s.loop.Enter()
 	defer s.loop.Unlock()
 	if ob := s.loop.Observer(); ob != nil {
-		defer ob.EndTransfer(ob.BeginRequest(t.Call, c.Name(), t.Bytes()))
+		ob.EnterRequest(t.Call, c.Name(), t.Bytes())
+		defer ob.LeaveRequest()
 	}
 	x := &transfer{request: s.add(), ctx: ctx}
 	if x.verify = t.Verify; x.verify != nil {
 		if err := x.verify(); err != nil {
-			s.loop.Observer().EndRequest(s.loop.Observer().Sender())
+			s.loop.Observer().EndRequest(s.loop.Observer().Current())
 			return x.request.end(err)
 		}
 	}
@@ -88,7 +89,7 @@ func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request
 	t = &own
 	x.request.held = s.held.Hold(&t.Dst, &t.Src, t.Type)
 	if err := s.post.Start(ctx, c, t, &x.Operation); err != nil {
-		s.loop.Observer().EndRequest(s.loop.Observer().Sender())
+		s.loop.Observer().EndRequest(s.loop.Observer().Current())
 		x.request.held.Return(0) // Wait collects only from a transfer that began
 		return x.request.end(err)
 	}
