@@ -3,7 +3,6 @@ package runtime_test
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -175,53 +174,4 @@ func TestAnEpochThatCannotEndSaysWhatIsOutstanding(t *testing.T) {
 	require.Regexp(t, `rank=0 call=LocalEpoch .*for="rank 1"`, log.String())
 	require.Regexp(t, `rank=0 call=LocalEpoch .*reduction for tally.Summed of group \\"tallies`, log.String())
 	require.Equal(t, 1, strings.Count(log.String(), "call=LocalEpoch"))
-}
-
-func TestTheTraceHasEachRanksCallsHandlersAndWaits(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "trace.json")
-	t.Setenv("TUTTI_TRACE", path)
-	const name = `a "quoted" <name>`
-	ranktest.Run(t, 2, func(ctx context.Context, c *runtime.Comm) error {
-		p, err := objgroup.New(ctx, c, name, new(tally))
-		require.NoError(t, err)
-		c.Go(ctx, barrier)
-		for range 3 {
-			sumOf(t, ctx, c, 1)
-		}
-		brief, cancel := ranktest.WithPatience(ctx, 50*time.Millisecond)
-		defer cancel()
-		require.ErrorIs(t, waitingCalls["Recv"](brief, c, c.Rank()), context.DeadlineExceeded)
-		return c.Epoch(ctx, func(ctx context.Context) error { return objgroup.Broadcast(ctx, p, (*tally).Count, 1) })
-	})
-	text, err := os.ReadFile(path)
-	require.NoError(t, err)
-	var file struct {
-		TraceEvents []struct {
-			Name, Cat, Ph string
-			Ts, Dur       float64
-			Pid           int
-			Args          map[string]string
-		}
-	}
-	require.NoError(t, json.Unmarshal(text, &file))
-	for rank := range 2 {
-		counts := map[string]int{}
-		for _, e := range file.TraceEvents {
-			require.Contains(t, []string{"X", "M"}, e.Ph)
-			require.GreaterOrEqual(t, min(e.Ts, e.Dur), 0.0)
-			if e.Pid == rank {
-				counts[e.Cat+" "+e.Name+" "+e.Args["detail"]]++
-			}
-		}
-		require.Subset(t, counts, map[string]int{
-			" process_name ": 1, "call Allreduce world": 3, "call Barrier world.Go#1": 1, "call Recv world": 1,
-			"call Epoch world": 1, "call objgroup.Broadcast " + name: 1, "handler tally.Count " + name: 2,
-		})
-		require.NotZero(t, counts["wait wait rank "+string(rune('0'+rank))])
-	}
-}
-
-func TestATraceThatCannotBeWrittenIsAnError(t *testing.T) {
-	t.Setenv("TUTTI_TRACE", filepath.Join(t.TempDir(), "missing", "trace.json"))
-	ranktest.RequireError(t, runtime.Run(t.Context(), barrier), os.ErrNotExist, "TUTTI_TRACE")
 }

@@ -34,7 +34,7 @@ func awaitSignal([]string) error {
 		if err := runtime.WaitAll(runtime.StartRecv(ctx, c, other, 7, make([]int, 1)), runtime.StartSend(ctx, c, other, 7, []int{1})); err != nil {
 			return err
 		}
-		fmt.Println("pid", c.Rank(), os.Getpid())
+		fmt.Println("waiting")
 		ctx, cancel := context.WithTimeout(ctx, time.Hour) // so that it is no deadlock
 		defer cancel()
 		_, err := runtime.Recv(ctx, c, other, 8, make([]int, 1))

@@ -81,10 +81,14 @@ func (o *Observer) finish() {
 }
 
 // Current returns the subject of the current call. It is zero if there is none, and for nil.
-func (o *Observer) Current() Subject {
-	if o == nil {
-		return Subject{}
+func (o *Observer) Current() (s Subject) {
+	if o != nil {
+		s = o.subject()
 	}
+	return s
+}
+
+func (o *Observer) subject() Subject {
 	o.Idle()
 	return o.call.Subject
 }

@@ -57,6 +57,8 @@ type Driver interface {
 // Session is what a loop is given for one Run.
 type Session struct {
 	Context context.Context
+	// Endless says that nothing but the job's failure ends Context.
+	Endless bool
 	Log     *slog.Logger
 	// Fail ends the job. It is called without the lock.
 	Fail func(*fault.Error)
