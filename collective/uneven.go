@@ -20,7 +20,6 @@ import (
 // has the capacity, and otherwise in a new one. dst may be nil, and must not
 // overlap src.
 func AllgatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts ...Option) (all []T, counts []int, err error) {
-	defer (*engine.Comm)(c).Whole("AllgatherV").End()
 	u := newUneven(c, schedule.AllgatherV, 0)
 	for rank := range u.Counts.Send {
 		u.Counts.Send[rank] = len(src)
@@ -35,7 +34,6 @@ func AllgatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, opts 
 
 // GatherV is [AllgatherV] with the result on root alone. Elsewhere it is empty.
 func GatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int, opts ...Option) (all []T, counts []int, err error) {
-	defer (*engine.Comm)(c).Whole("GatherV").End()
 	u := newUneven(c, schedule.GatherV, root)
 	sent := u.ofRoot(u.Counts.Send)
 	sent[0] = len(src)
@@ -55,7 +53,6 @@ func GatherV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, root int
 // ScatterV cuts root's src into consecutive blocks of counts[i] elements, and
 // returns block i on rank i. Elsewhere src and counts are ignored.
 func ScatterV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts []int, root int, opts ...Option) ([]T, error) {
-	defer (*engine.Comm)(c).Whole("ScatterV").End()
 	u := newUneven(c, schedule.ScatterV, root)
 	if c.Rank() == root {
 		u.Counts.Send, u.invalid = counts, checkCounts(counts, c.Size(), len(src))
@@ -80,7 +77,6 @@ func ScatterV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts 
 // block i to rank i. It returns the blocks received in rank order, and their
 // lengths.
 func AlltoallV[T any](ctx context.Context, c *runtime.Comm, dst, src []T, counts []int, opts ...Option) (received []T, receivedCounts []int, err error) {
-	defer (*engine.Comm)(c).Whole("AlltoallV").End()
 	u := newUneven(c, schedule.AlltoallV, 0)
 	u.Counts.Send, u.invalid = counts, checkCounts(counts, c.Size(), len(src))
 	if known, ok := typed.CountsOf(opts); ok {
@@ -180,6 +176,7 @@ func transfer[T any](ctx context.Context, c *runtime.Comm, u *uneven, dst, src [
 			return result, u.Counts.Recv, nil
 		}
 	}
+	defer (*engine.Comm)(c).Whole(plan.LabelOf(u.Collective).Call).End()
 	if !u.Counted {
 		s := steps{comm: (*engine.Comm)(c), label: plan.LabelOf(u.Collective), root: u.Root, invalid: u.invalid}
 		if err := step(ctx, s, u.Exchange, u.Learnt, u.Told, Op{}); err != nil {

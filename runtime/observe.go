@@ -31,6 +31,7 @@ type observation struct {
 	*config
 	origin   time.Time
 	trace    *trace.File         // or nil
+	part     string              // the path of a process's own trace, if that has one
 	profiles []*profile.Recorder // in the order of the calls of observer
 }
 
@@ -54,13 +55,10 @@ func observeProcess(c *config, rank int) (o *observation, err error) {
 	if o = (&observation{config: c, origin: time.Now()}); c.tracePath == "" {
 		return o, nil
 	}
-	o.trace, err = trace.Create(fmt.Sprintf("%s.rank%d", c.tracePath, rank), rank)
-	if err != nil && rank > 0 { // only rank 0's host need have the folder
-		var spare *os.File
-		if spare, err = os.CreateTemp("", fmt.Sprintf("tutti-trace-*.rank%d", rank)); err == nil {
-			_ = spare.Close() // it is empty
-			o.trace, err = trace.Create(spare.Name(), rank)
-		}
+	o.part = fmt.Sprintf("%s.rank%d", c.tracePath, rank)
+	if o.trace, err = trace.Create(o.part, rank); err != nil && rank > 0 { // only rank 0's host need have the folder
+		o.part = ""
+		o.trace, err = trace.CreateUnnamed(rank)
 	}
 	return o, traceError(err)
 }
@@ -123,9 +121,11 @@ func (o *observation) gather(ctx context.Context, c *Comm) error {
 	if err := c.core().Barrier(ctx, engine.RunLabel); err != nil {
 		return err
 	}
-	own := o.trace
-	o.trace = nil
-	return traceError(errors.Join(own.Close(), os.Remove(own.Path())))
+	err := o.trace.Close()
+	if o.trace = nil; o.part != "" {
+		err = errors.Join(err, os.Remove(o.part))
+	}
+	return traceError(err)
 }
 
 func (o *observation) gatherProfile(ctx context.Context, c *Comm) error {

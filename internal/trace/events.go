@@ -38,12 +38,10 @@ type args struct {
 	Received  *int `json:"received,omitempty"`
 }
 
-// A rank's tracks are numbered from these. Track 0 would be shown as the system's idle thread.
-const (
-	callTracks    = 1
-	openTracks    = 1 << 12
-	requestTracks = 1 << 13
-)
+var laneNames = [...]string{Calls: "calls", Waits: "waits", Requests: "requests", unfinished: "unfinished"}
+
+// thread returns the number of a lane's track. Thread 0 would be shown as the system's idle one.
+func (l Lane) thread(track int) int { return int(l)*Limit + track + 1 }
 
 // events is text that continues a list of events.
 type events struct{ bytes.Buffer }
@@ -72,7 +70,7 @@ func (w *events) span(s *Span, rank, track int) {
 		if a.head {
 			e.Phase, e.Binding = "f", "e"
 		}
-		if a.head && a.Tag != NoTag { // a receive may begin before its send, unlike a handler
+		if a.endsReceive() { // a receive may begin before its send, unlike a handler
 			e.Begin = microseconds(max(s.end-1, s.begin))
 		}
 		w.add(&e)
@@ -108,8 +106,10 @@ func (s *Span) args() args {
 	return out
 }
 
+func (a arrow) endsReceive() bool { return a.head && a.Tag != NoTag }
+
 // id is the same at both ends. It is text, since JSON's numbers hold only 53 bits.
-func (a *arrow) id() string {
+func (a arrow) id() string {
 	hash := fnv.New64a()
 	_ = binary.Write(hash, binary.LittleEndian, []uint64{uint64(a.From), uint64(a.To), a.Stream, uint64(a.Tag), uint64(a.number)})
 	return "0x" + strconv.FormatUint(hash.Sum64(), 16)
@@ -123,19 +123,18 @@ type interval struct{ begin, end time.Duration }
 
 // place takes spans in the order of their ends.
 func (t *tracks) place(s *Span) int {
-	if s.Request {
-		return requestTracks + s.track
-	}
+	// Perfetto ties an arrow to the span that began last, even if that has ended.
+	receives := slices.ContainsFunc(s.arrows, arrow.endsReceive)
 	own := interval{s.begin, s.end}
 	for i, outer := range *t {
 		within, _ := slices.BinarySearchFunc(outer, s.begin, func(v interval, begin time.Duration) int { return int(v.begin - begin) })
-		if (within == 0 || outer[within-1].end <= s.begin) && outer[len(outer)-1].end <= s.end {
+		if (within == 0 || outer[within-1].end <= s.begin) && outer[len(outer)-1].end <= s.end && (!receives || within == len(outer)) {
 			(*t)[i] = append(outer[:within], own)
-			return callTracks + i
+			return i
 		}
 	}
 	*t = append(*t, []interval{own})
-	return callTracks + len(*t) - 1
+	return len(*t) - 1
 }
 
 // mostOpen is how many of a rank's open spans are shown.
@@ -143,21 +142,32 @@ const mostOpen = 256
 
 // drain writes the spans that have ended to settled, and what may yet change to unsettled.
 func (r *Recorder) drain(settled, unsettled *events) {
-	if !r.named {
-		r.named = true
+	if !r.introduced {
+		r.introduced = true
 		settled.name(r.rank, 0)
 	}
 	r.mu.Lock()
 	ended := r.ended
 	r.ended = nil
 	for i, s := range r.open[max(len(r.open)-mostOpen, 0):] {
-		unsettled.span(s, r.rank, openTracks+i)
+		unsettled.span(s, r.rank, r.thread(settled, unfinished, i))
 	}
 	if r.dropped > 0 {
 		unsettled.name(r.rank, r.dropped)
 	}
 	r.mu.Unlock()
 	for _, s := range ended {
-		settled.span(s, r.rank, r.layout.place(s))
+		if s.Lane == Calls {
+			s.track = r.layout.place(s)
+		}
+		settled.span(s, r.rank, r.thread(settled, s.Lane, s.track))
 	}
+}
+
+// thread is Lane.thread, and sees to it that the track has a name.
+func (r *Recorder) thread(w *events, l Lane, track int) int {
+	for ; r.named[l] <= track; r.named[l]++ {
+		w.add(&event{Name: "thread_name", Phase: "M", Rank: r.rank, Track: l.thread(r.named[l]), Args: args{Name: laneNames[l]}})
+	}
+	return l.thread(track)
 }

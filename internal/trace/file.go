@@ -12,13 +12,17 @@ import (
 	"time"
 )
 
-// flushAfter is how long a span waits to be written.
-const flushAfter = 20 * time.Millisecond
+// A span waits to be written for some times as long as the last flush took, within bounds.
+const (
+	pausePerFlush               = 8
+	shortestPause, longestPause = 2 * time.Millisecond, 100 * time.Millisecond
+)
 
 // File is a trace on disk. It is brought up to date as its ranks go, and is whole after each
 // write, so a job that is killed leaves its trace without any signal having been caught.
 type File struct {
-	due atomic.Bool // a flush is
+	due  atomic.Bool  // a flush is
+	took atomic.Int64 // by the last one, in nanoseconds
 
 	mu        sync.Mutex
 	file      *os.File
@@ -38,6 +42,22 @@ func Create(path string, rank int) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return start(file, rank)
+}
+
+// CreateUnnamed is Create for a trace that is only wanted for its Events.
+func CreateUnnamed(rank int) (*File, error) {
+	file, err := os.CreateTemp("", "tutti-trace")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return start(file, rank)
+}
+
+func start(file *os.File, rank int) (*File, error) {
 	f := &File{file: file}
 	f.write(fmt.Appendf(nil, `{"displayTimeUnit":"ns","traceEvents":[`+"\n"+
 		`{"name":"process_sort_index","ph":"M","pid":%d,"args":{"sort_index":%[1]d}}`+"\n", rank), nil)
@@ -46,9 +66,6 @@ func Create(path string, rank int) (*File, error) {
 	}
 	return f, nil
 }
-
-// Path returns what Create was given.
-func (f *File) Path() string { return f.file.Name() }
 
 // Recorder adds a rank.
 func (f *File) Recorder(rank int) *Recorder {
@@ -62,7 +79,7 @@ func (f *File) Recorder(rank int) *Recorder {
 // touch sees to it that a flush follows.
 func (f *File) touch() {
 	if !f.due.Load() && f.due.CompareAndSwap(false, true) {
-		time.AfterFunc(flushAfter, func() { f.flush(false) })
+		time.AfterFunc(min(max(pausePerFlush*time.Duration(f.took.Load()), shortestPause), longestPause), func() { f.flush(false) })
 	}
 }
 
@@ -74,6 +91,7 @@ func (f *File) flush(last bool) {
 	}
 	f.stopped = last
 	f.due.Store(last)
+	began := time.Now()
 	var settled, unsettled events
 	for _, r := range f.recorders {
 		if last {
@@ -83,6 +101,7 @@ func (f *File) flush(last bool) {
 		}
 	}
 	f.write(settled.Bytes(), unsettled.Bytes())
+	f.took.Store(int64(time.Since(began)))
 }
 
 // write adds to the settled text, and replaces the rest.

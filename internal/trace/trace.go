@@ -13,8 +13,34 @@ const Limit = 1 << 20
 // Label is what is known of a span when it begins.
 type Label struct {
 	Category, Name, Detail string
-	// Request says that the span is no call, and so neither lies within one nor holds one.
-	Request bool
+	Lane                   Lane
+}
+
+// Lane is a group of a rank's tracks.
+type Lane uint8
+
+// The lanes. Only the spans of Calls nest.
+const (
+	Calls Lane = iota
+	Waits
+	Requests
+	// unfinished has the spans that are still open.
+	unfinished
+)
+
+// pool numbers the tracks of a lane in which each span is alone.
+type pool struct {
+	made int
+	free []int
+}
+
+func (p *pool) take() (track int) {
+	if last := len(p.free) - 1; last >= 0 {
+		track, p.free = p.free[last], p.free[:last]
+		return track
+	}
+	p.made++
+	return p.made - 1
 }
 
 // Route is the way of messages that arrive in the order sent. Both ends number them, so an
@@ -49,7 +75,7 @@ type Span struct {
 	bytes      int
 	arrows     []arrow
 	index      int // in Recorder.open, or -1 once it has ended
-	track      int // of a request
+	track      int // in its lane, unless that is Calls
 }
 
 // Recorder holds the spans of one rank that its file has yet to get. Any goroutine may use it.
@@ -61,12 +87,13 @@ type Recorder struct {
 	open, ended       []*Span
 	recorded, dropped int
 	numbers           map[end]int
-	requestTracks     int
-	freeTracks        []int
+	pools             [unfinished]pool
 
 	// These are the file's.
-	named  bool
-	layout tracks
+	// named counts the tracks of each lane that have been given their names.
+	named      [unfinished + 1]int
+	introduced bool
+	layout     tracks
 }
 
 // admit counts a span or an arrow, and reports whether there is room for it.
@@ -89,11 +116,8 @@ func (r *Recorder) Begin(l Label, now time.Duration) *Span {
 	}
 	s := &Span{Label: l, begin: now, index: len(r.open), bytes: -1}
 	r.open = append(r.open, s)
-	if last := len(r.freeTracks) - 1; l.Request && last >= 0 {
-		s.track, r.freeTracks = r.freeTracks[last], r.freeTracks[:last]
-	} else if l.Request {
-		s.track = r.requestTracks
-		r.requestTracks++
+	if l.Lane != Calls {
+		s.track = r.pools[l.Lane].take()
 	}
 	return s
 }
@@ -116,8 +140,8 @@ func (r *Recorder) End(s *Span, now time.Duration) {
 		r.open[s.index].index = s.index
 		r.open[last], r.open = nil, r.open[:last]
 		s.end, s.index, r.ended = max(now, s.begin+1), -1, append(r.ended, s)
-		if s.Request {
-			r.freeTracks = append(r.freeTracks, s.track)
+		if p := &r.pools[s.Lane]; s.Lane != Calls {
+			p.free = append(p.free, s.track)
 		}
 	})
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,8 +65,7 @@ var shortCalls = map[string]func(ctx context.Context, c *runtime.Comm, dst, src 
 // profileCost times a short call in Runs with and without TUTTI_PROFILE, by turns.
 func profileCost(args []string) error {
 	const pairs, calls = 101, 20_000
-	var times [2][]float64
-	var ratios []float64
+	results := make([][2]float64, pairs)
 	for turn := range 2 * pairs {
 		on := (turn + turn/2) % 2
 		err := errors.Join(os.Setenv("TUTTI_PROFILE", strconv.Itoa(on)), run(func(ctx context.Context, c *runtime.Comm) (err error) {
@@ -76,19 +76,23 @@ func profileCost(args []string) error {
 				}
 				messages, err = call(ctx, c, dst, src)
 			}
-			times[on] = append(times[on], float64(time.Since(began))/float64(calls*messages))
+			results[turn/2][on] = float64(time.Since(began)) / float64(calls*messages)
 			return err
 		}))
 		if err != nil {
 			return err
 		}
-		if turn%2 == 1 {
-			ratios = append(ratios, times[1][turn/2]/times[0][turn/2])
-		}
 	}
-	median := func(v []float64) float64 { return slices.Sorted(slices.Values(v))[len(v)/2] }
-	if own == 0 {
-		fmt.Printf("%s: %.1f ns without, %.1f ns with, ratio %.3f\n", args[0], median(times[0]), median(times[1]), median(ratios))
+	slices.SortFunc(results, func(a, b [2]float64) int { return cmp.Compare(a[0]*a[1], b[0]*b[1]) })
+	// Cores of a virtual machine may share a cache at one moment and not at the next.
+	for _, part := range [][][2]float64{results, results[:pairs/10]} {
+		var times, ratios []float64
+		for _, r := range part {
+			times, ratios = append(times, r[0]), append(ratios, r[1]/r[0])
+		}
+		if slices.Sort(ratios); own == 0 {
+			fmt.Printf("%s, the quickest %d pairs: %.1f ns, ratio %.3f\n", args[0], len(part), times[len(part)/2], ratios[len(part)/2])
+		}
 	}
 	return nil
 }

@@ -53,6 +53,10 @@ func RunUneven[T any](ctx context.Context, ch *Channel, u *Uneven, dst, src []T)
 	if p == nil {
 		return nil, false, nil
 	}
+	if ob := ch.loop.Observer(); ob != nil {
+		ob.EnterCollective(p.spec.Name(), from.Len*layout.Size(), p.blocks.Algorithm)
+		defer ob.Leave()
+	}
 	sent, failure := ch.beginUneven(ctx, p, u, from)
 	if failure != nil {
 		return nil, true, failure
@@ -130,9 +134,6 @@ func (ch *Channel) beginUneven(ctx context.Context, p *pattern, u *Uneven, src m
 func (ch *Channel) endUneven(ctx context.Context, p *pattern, u *Uneven, next int, dst, src memory.Memory) *fault.Error {
 	if err := ch.number(ctx, p.blocks); err != nil {
 		return err
-	}
-	if ob := ch.loop.Observer(); ob != nil {
-		defer ch.endObserved(ob, ob.Count(p.spec.Name(), 0), &Call{Spec: p.spec, Dst: dst, Src: src})
 	}
 	p.placeReceives(u, ch.comm.Rank())
 	next, _ = ch.runFast(p.blocks, ch.comm.Calls(), &[4]unsafe.Pointer{src.Base, dst.Base}, next, ch.loop.Glances())

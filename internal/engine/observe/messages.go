@@ -92,8 +92,8 @@ func (o *Observer) EnterRequest(name, detail string, bytes int) {
 		o.Enter(name, detail, bytes)
 		return
 	}
-	c := o.Count(name, bytes)
-	c.span = o.trace.Begin(trace.Label{Category: "request", Name: name, Detail: detail, Request: true}, o.Now())
+	c := o.count(name, bytes)
+	c.span = o.trace.Begin(trace.Label{Category: "request", Name: name, Detail: detail, Lane: trace.Requests}, o.Now())
 	o.become(c)
 }
 

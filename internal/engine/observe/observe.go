@@ -75,15 +75,15 @@ const AlwaysTimed = 16 << 10
 // Begin starts a call that the program has made on a communicator or a group, which detail
 // names, and that sends about so many bytes.
 func (o *Observer) Begin(name, detail string, bytes int) Call {
-	c := o.Count(name, bytes)
+	c := o.count(name, bytes)
 	if o.trace != nil {
 		c.span = o.Span("call", name, detail)
 	}
 	return c
 }
 
-// Count is Begin without a span.
-func (o *Observer) Count(name string, bytes int) Call {
+// count is Begin without a span.
+func (o *Observer) count(name string, bytes int) Call {
 	c := o.find(name)
 	if c.row == nil || c.stalled == step {
 		return c

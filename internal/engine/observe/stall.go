@@ -44,7 +44,7 @@ func (o *Observer) Stall(peer int) Stall {
 		o.heard = Anyone
 	}
 	if o.trace != nil {
-		s.span = o.trace.Begin(trace.Label{Category: "wait", Name: "wait", Detail: spell(peer)}, s.began)
+		s.span = o.trace.Begin(trace.Label{Category: "wait", Name: "wait", Detail: spell(peer), Lane: trace.Waits}, s.began)
 	}
 	return s
 }
