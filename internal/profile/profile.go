@@ -20,7 +20,7 @@ type Recorder struct {
 
 // New returns the recorder of one of so many ranks.
 func New(ranks int) *Recorder {
-	return &Recorder{Log: newLog(ranks), unsited: map[lineKey]*Row{}}
+	return &Recorder{sites: sites{slots: make([]address, 64)}, Log: newLog(ranks), unsited: map[lineKey]*Row{}}
 }
 
 // Tally is what a rank has spent on one call at one site.
@@ -37,6 +37,8 @@ type Row struct {
 	// Calls are left untimed until there are skip of them.
 	untimed, skip int64
 	algorithm     string // the latest
+	// Meets says that the calls bring ranks into step.
+	Meets bool
 	Tally
 	sampled, sample time.Duration // when the latest sample ended, and its result
 }
@@ -54,6 +56,18 @@ type Site struct {
 
 // same compares in less time than ==, and may miss equal texts.
 func same(a, b string) bool { return unsafe.StringData(a) == unsafe.StringData(b) && len(a) == len(b) }
+
+// Usual returns the row of a call if that is like the last at the site, and need not be timed.
+// It has then counted the call.
+func (s *Site) Usual(call, algorithm string) *Row {
+	row := s.latest
+	if s.Wholes > 0 || row.untimed >= row.skip || !same(row.Call, call) || !same(row.algorithm, algorithm) {
+		return nil
+	}
+	row.untimed++
+	row.Count++
+	return row
+}
 
 // Row returns that of a call at a site.
 func (r *Recorder) Row(s *Site, call string) *Row {

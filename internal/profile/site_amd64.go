@@ -17,8 +17,13 @@ func framePointer() unsafe.Pointer
 // frame pointers, since runtime.Callers takes several times as long as a short call.
 func (s *sites) Locate() *Site {
 	for f := (*frame)(framePointer()); f != nil; f = f.caller {
-		if site := s.siteOf(f.returnTo); site != nil {
-			return site
+		a := s.slot(f.returnTo)
+		if a.pc == 0 {
+			s.learn(f.returnTo)
+			return s.Locate() // which keeps this loop's variables in registers
+		}
+		if a.site != nil {
+			return a.site
 		}
 	}
 	return nil

@@ -10,7 +10,10 @@ func (s *sites) Locate() *Site {
 	for skip := 2; ; skip += len(callers) {
 		n := runtime.Callers(skip, callers[:])
 		for _, pc := range callers[:n] {
-			if site := s.siteOf(pc); site != nil {
+			if s.slot(pc).pc == 0 {
+				s.learn(pc)
+			}
+			if site := s.slot(pc).site; site != nil {
 				return site
 			}
 		}

@@ -48,6 +48,9 @@ var shortCalls = map[string]func(ctx context.Context, c *runtime.Comm, dst, src 
 	"allreduce": func(ctx context.Context, c *runtime.Comm, dst, src []float64) (int, error) {
 		return 1, collective.Allreduce(ctx, c, dst, src, collective.Sum)
 	},
+	"broadcast": func(ctx context.Context, c *runtime.Comm, dst, _ []float64) (int, error) {
+		return 1, collective.Broadcast(ctx, c, dst, 0)
+	},
 	"pingpong": func(ctx context.Context, c *runtime.Comm, dst, src []float64) (_ int, err error) {
 		if c.Rank() == 0 {
 			err = runtime.Send(ctx, c, 1, 0, src)

@@ -38,11 +38,11 @@ func (o *Observer) enterCarefully(detail string, bytes int) {
 }
 
 func (o *Observer) become(c Call) {
-	if o.algorithm != "" {
-		o.Describe(c.Subject, o.bytes, o.algorithm)
-		c.meets = true
+	if o.algorithm != "" && c.row != nil {
+		c.row.Bytes, c.row.Meets = c.row.Bytes+int64(o.bytes), true
+		c.row.Ran(o.algorithm)
 	}
-	o.call, o.uncounted, o.algorithm, o.unfinished = c, "", "", c.began != untimed || c.span != nil
+	o.call, o.uncounted, o.algorithm, o.bytes, o.unfinished = c, "", "", 0, c.began != untimed || c.span != nil
 }
 
 // Idle says that the current call, if any, has time to spare. It does nothing for nil.
@@ -53,7 +53,15 @@ func (o *Observer) Idle() {
 }
 
 func (o *Observer) countLate() {
-	c := o.find(o.uncounted)
+	site := o.profile.Locate()
+	if site != nil && o.open == 0 {
+		if row := site.Usual(o.uncounted, o.algorithm); row != nil {
+			row.Bytes += int64(o.bytes)
+			o.call.row, o.call.stalled, o.uncounted, o.algorithm, o.bytes, o.unfinished = row, o.stalled, "", "", 0, false
+			return
+		}
+	}
+	c := o.find(site, o.uncounted)
 	switch {
 	case c.row == nil || c.stalled == step:
 	case o.open > 0:
@@ -75,9 +83,10 @@ func (o *Observer) Leave() {
 }
 
 func (o *Observer) finish() {
-	o.Idle()
-	o.End(o.call)
-	o.call, o.unfinished = Call{}, false
+	if o.Idle(); o.unfinished {
+		o.End(o.call)
+		o.call, o.unfinished = Call{}, false
+	}
 }
 
 // Current returns the subject of the current call. It is zero if there is none, and for nil.

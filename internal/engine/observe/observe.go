@@ -52,15 +52,13 @@ type Subject struct {
 	span *trace.Span
 }
 
-// Call is one that has begun.
+// Call is one that has begun. At four words it stays in registers.
 type Call struct {
 	Subject
 	// began is untimed, or a time. It is negative for a call that stands for no others.
 	began time.Duration
 	// stalled is the observer's at that time, or else step.
 	stalled time.Duration
-	// meets says that it brings ranks into step.
-	meets bool
 }
 
 const (
@@ -84,7 +82,10 @@ func (o *Observer) Begin(name, detail string, bytes int) Call {
 
 // count is Begin without a span.
 func (o *Observer) count(name string, bytes int) Call {
-	c := o.find(name)
+	if o.profile == nil {
+		return Call{}
+	}
+	c := o.find(o.profile.Locate(), name)
 	if c.row == nil || c.stalled == step {
 		return c
 	}
@@ -92,11 +93,8 @@ func (o *Observer) count(name string, bytes int) Call {
 }
 
 // find counts a call in its row. One that the library makes for itself has none.
-func (o *Observer) find(name string) (c Call) {
-	if o.profile == nil {
-		return c
-	}
-	switch site := o.profile.Locate(); {
+func (o *Observer) find(site *profile.Site, name string) (c Call) {
+	switch {
 	case site == nil:
 	case site.Wholes > 0:
 		c.row, c.stalled = site.Whole, step
@@ -138,7 +136,7 @@ func (o *Observer) End(c Call) {
 		return
 	}
 	now := o.Now()
-	if o.settle(now); c.meets {
+	if o.settle(now); c.row.Meets {
 		o.profile.Met(now)
 	}
 	waiting := o.stalled - c.stalled
@@ -156,7 +154,9 @@ func (o *Observer) End(c Call) {
 
 // EndMeeting is End for a call that brings ranks into step.
 func (o *Observer) EndMeeting(c Call) {
-	c.meets = true
+	if c.row != nil {
+		c.row.Meets = true
+	}
 	o.End(c)
 }
 

@@ -43,9 +43,10 @@ func (e *Entry) awaited() int {
 	return observe.Anyone
 }
 
-// moved is called when the wait may have come to another peer.
-func (w *observedWait) moved(l *Loop) {
-	if w.observer == nil || !w.entry.Listed() {
+// follow is called when the wait may have come to another peer: in the turn in which a frame has
+// moved, in the next, whose Poll may use that frame, and before a sleep.
+func (w *observedWait) follow(l *Loop) {
+	if !w.entry.Listed() {
 		return
 	}
 	if peer := w.entry.awaited(); peer != w.stall.Peer {

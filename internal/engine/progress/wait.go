@@ -214,7 +214,6 @@ func (l *Loop) waitLong(ctx context.Context, t Task, e *Entry, woken bool) (read
 		now := l.Now()
 		if m := l.driver.Moves(); m != moves {
 			moves, moved, turns = m, now, 0
-			observed.moved(l)
 		}
 		// A clock that stands still, as a test's does, moves only once all sleep.
 		frozen++
@@ -239,6 +238,9 @@ func (l *Loop) waitLong(ctx context.Context, t Task, e *Entry, woken bool) (read
 		if other := l.session.Meanwhile; other != nil && (tired || quiet >= meanwhileAfter) {
 			l.Unlocked(other)
 			tired = tired && l.machine.Crowded() // its transfers move only while it is called
+		}
+		if observed.observer != nil && (turns <= 1 || tired) {
+			observed.follow(l)
 		}
 		if tired {
 			l.sleep(ctx, t, e, effort, l.nap(quiet, woken), woken)
