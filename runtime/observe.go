@@ -80,8 +80,8 @@ func (o *observation) observer(rank, ranks int) *observe.Observer {
 	return observe.New(rank, o.origin, calls, spans)
 }
 
-// finish closes the trace, and prints what is left of the profile. complete says that it is
-// that of all ranks, which have ended.
+// finish closes the trace, and prints the profile unless gather has. complete says that this
+// process has all the ranks.
 func (o *observation) finish(complete bool) error {
 	if len(o.profiles) > 0 {
 		var summary profile.Summary

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,16 +85,13 @@ func profileCost(args []string) error {
 			return err
 		}
 	}
-	slices.SortFunc(results, func(a, b [2]float64) int { return cmp.Compare(a[0]*a[1], b[0]*b[1]) })
-	// Cores of a virtual machine may share a cache at one moment and not at the next.
-	for _, part := range [][][2]float64{results, results[:pairs/10]} {
-		var times, ratios []float64
-		for _, r := range part {
-			times, ratios = append(times, r[0]), append(ratios, r[1]/r[0])
-		}
-		if slices.Sort(ratios); own == 0 {
-			fmt.Printf("%s, the quickest %d pairs: %.1f ns, ratio %.3f\n", args[0], len(part), times[len(part)/2], ratios[len(part)/2])
-		}
+	var times, ratios []float64
+	for _, r := range results {
+		times, ratios = append(times, r[0]), append(ratios, r[1]/r[0])
+	}
+	median := func(v []float64) float64 { return slices.Sorted(slices.Values(v))[len(v)/2] }
+	if own == 0 {
+		fmt.Printf("%s: %.0f ns, ratio %.3f\n", args[0], median(times), median(ratios))
 	}
 	return nil
 }
