@@ -34,7 +34,7 @@ func awaitSignal([]string) error {
 		if err := runtime.WaitAll(runtime.StartRecv(ctx, c, other, 7, make([]int, 1)), runtime.StartSend(ctx, c, other, 7, []int{1})); err != nil {
 			return err
 		}
-		fmt.Println("pid", c.Rank(), os.Getpid())
+		fmt.Println("waiting")
 		ctx, cancel := context.WithTimeout(ctx, time.Hour) // so that it is no deadlock
 		defer cancel()
 		_, err := runtime.Recv(ctx, c, other, 8, make([]int, 1))
@@ -46,6 +46,9 @@ func awaitSignal([]string) error {
 var shortCalls = map[string]func(ctx context.Context, c *runtime.Comm, dst, src []float64) (int, error){
 	"allreduce": func(ctx context.Context, c *runtime.Comm, dst, src []float64) (int, error) {
 		return 1, collective.Allreduce(ctx, c, dst, src, collective.Sum)
+	},
+	"broadcast": func(ctx context.Context, c *runtime.Comm, dst, _ []float64) (int, error) {
+		return 1, collective.Broadcast(ctx, c, dst, 0)
 	},
 	"pingpong": func(ctx context.Context, c *runtime.Comm, dst, src []float64) (_ int, err error) {
 		if c.Rank() == 0 {
@@ -64,8 +67,7 @@ var shortCalls = map[string]func(ctx context.Context, c *runtime.Comm, dst, src 
 // profileCost times a short call in Runs with and without TUTTI_PROFILE, by turns.
 func profileCost(args []string) error {
 	const pairs, calls = 101, 20_000
-	var times [2][]float64
-	var ratios []float64
+	results := make([][2]float64, pairs)
 	for turn := range 2 * pairs {
 		on := (turn + turn/2) % 2
 		err := errors.Join(os.Setenv("TUTTI_PROFILE", strconv.Itoa(on)), run(func(ctx context.Context, c *runtime.Comm) (err error) {
@@ -76,19 +78,20 @@ func profileCost(args []string) error {
 				}
 				messages, err = call(ctx, c, dst, src)
 			}
-			times[on] = append(times[on], float64(time.Since(began))/float64(calls*messages))
+			results[turn/2][on] = float64(time.Since(began)) / float64(calls*messages)
 			return err
 		}))
 		if err != nil {
 			return err
 		}
-		if turn%2 == 1 {
-			ratios = append(ratios, times[1][turn/2]/times[0][turn/2])
-		}
+	}
+	var times, ratios []float64
+	for _, r := range results {
+		times, ratios = append(times, r[0]), append(ratios, r[1]/r[0])
 	}
 	median := func(v []float64) float64 { return slices.Sorted(slices.Values(v))[len(v)/2] }
 	if own == 0 {
-		fmt.Printf("%s: %.1f ns without, %.1f ns with, ratio %.3f\n", args[0], median(times[0]), median(times[1]), median(ratios))
+		fmt.Printf("%s: %.0f ns, ratio %.3f\n", args[0], median(times), median(ratios))
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package coll
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"unsafe"
@@ -53,6 +52,10 @@ func RunUneven[T any](ctx context.Context, ch *Channel, u *Uneven, dst, src []T)
 	p := ch.patternOf(u, layout)
 	if p == nil || p.blocks == nil {
 		return nil, false, nil
+	}
+	if ob := ch.loop.Observer(); ob != nil {
+		ob.EnterCollective(p.spec.Name(), from.Len*layout.Size(), p.blocks.Algorithm)
+		defer ob.Leave()
 	}
 	sent, failure := ch.beginUneven(ctx, p, u, from)
 	if failure != nil {
@@ -137,9 +140,6 @@ func (ch *Channel) endUneven(ctx context.Context, p *pattern, u *Uneven, next in
 		ch.count(p.blocks)
 	} else if err := ch.number(ctx, p.blocks); err != nil {
 		return err
-	}
-	if ob := ch.loop.Observer(); ob != nil {
-		ob.Describe(ob.Count(p.spec.Name(), 0).Subject, cmp.Or(src.Len, dst.Len)*p.spec.Type.Size(), p.blocks.Algorithm)
 	}
 	p.placeReceives(u, ch.comm.Rank())
 	next, _ = ch.runFast(p.blocks, ch.comm.Calls(), &[4]unsafe.Pointer{src.Base, dst.Base}, next, ch.loop.Glances())

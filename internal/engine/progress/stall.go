@@ -17,13 +17,13 @@ func (l *Loop) Observe(o *observe.Observer) { l.observer.Store(o) }
 type observedWait struct {
 	observer *observe.Observer // nil while there is nothing to show
 	entry    *Entry
-	sender   observe.Subject
+	call     observe.Call
 	stall    observe.Stall
 }
 
 // begin takes the wait's entry, which may be nil.
 func (w *observedWait) begin(o *observe.Observer, e *Entry) {
-	if w.sender = o.Suspend(); e != nil && e.Listed() {
+	if w.call = o.Suspend(); e != nil && e.Listed() {
 		w.observer, w.entry = o, e
 		w.stall = o.Stall(e.awaited())
 	}
@@ -43,9 +43,10 @@ func (e *Entry) awaited() int {
 	return observe.Anyone
 }
 
-// moved is called when the wait may have come to another peer.
-func (w *observedWait) moved(l *Loop) {
-	if w.observer == nil || !w.entry.Listed() {
+// follow is called when the wait may have come to another peer: in the turn in which a frame has
+// moved, in the next, whose Poll may use that frame, and before a sleep.
+func (w *observedWait) follow(l *Loop) {
+	if !w.entry.Listed() {
 		return
 	}
 	if peer := w.entry.awaited(); peer != w.stall.Peer {
@@ -68,7 +69,7 @@ func (w *observedWait) end(l *Loop, o *observe.Observer) {
 	if w.observer != nil {
 		w.resume(l)
 	}
-	o.Sending(w.sender)
+	o.Continue(w.call)
 }
 
 // ObserverOf returns that of the rank from whose context ctx derives, or nil. It needs no lock.
