@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/tutti/tutti/internal/cache"
+	"github.com/tutti/tutti/internal/engine/machine"
 	"github.com/tutti/tutti/internal/model"
 )
 
@@ -89,7 +89,7 @@ func (f *machineFlags) machine(imported bool) (m model.Machine, err error) {
 	m = model.Typical()
 	f.override(&m)
 	if m.Ports, m.CoreCache = f.ports, int(f.coreCache); !f.set.Changed("core-cache") {
-		m.CoreCache = cache.Sizes().Core
+		m.CoreCache = machine.OfGoroutines(1).CoreCache
 	}
 	m.Whole = f.whole || imported && !f.set.Changed("whole")
 	m.Topology, err = f.topology()
