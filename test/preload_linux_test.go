@@ -110,7 +110,7 @@ var servedCalls = []string{
 func TestPreloadedCAgreesWithPlainLoops(t *testing.T) {
 	aloneIfLong(t)
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
-		command := inC(t, l, "collectives", "subsets", "ops", "mixed", "unserved", "inter", "attributes", "pending", "threads", "churn")
+		command := inC(t, l, "collectives", "repeats", "subsets", "ops", "mixed", "unserved", "inter", "attributes", "pending", "threads", "churn")
 		out := start(t, l.with(fmt.Sprint("ROUNDS=", suite.Pick(2200, 200))), 2, preloaded(t, command...)...).succeeds()
 		assertServed(t, out, servedCalls...)
 	})
@@ -121,11 +121,6 @@ func TestPreloadedOnMoreRanks(t *testing.T) {
 	l := openMPI.with("ROUNDS=100")
 	command := preloaded(t, inC(t, l, "collectives", "subsets", "ops", "mixed", "inter", "pending", "threads", "churn")...)
 	assertServed(t, start(t, l, 3, command...).succeeds(), "MPI_Allreduce")
-	if suite.Long() {
-		bringUp(t, "hosts.sh")
-		out := start(t, onHosts("2,2").with(l.env...), 4, command...).succeeds()
-		assert.Contains(t, out, "several hosts")
-	}
 }
 
 func TestPreloadedFortranAgreesWithPlainLoops(t *testing.T) {
@@ -165,14 +160,19 @@ func TestPreloadedMismatchReachesTheErrorHandler(t *testing.T) {
 	aloneIfLong(t)
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
 		out := start(t, l, 2, preloaded(t, inC(t, l, "mismatch", "fatal")...)...).failsInMPI()
-		for rank := range 2 {
-			for _, kind := range []string{"op", "count", "collective"} {
-				assert.Regexp(t, fmt.Sprintf(`rank %d handled %s: .*tutti: .*rank`, rank, kind), out)
-			}
-		}
-		assert.NotContains(t, out, " got ")
+		assertHandledMismatches(t, out, 2)
 		assert.Contains(t, out, "disagree on the op, on communicator MPI_COMM_WORLD")
 	})
+}
+
+func assertHandledMismatches(t *testing.T, output string, ranks int) {
+	t.Helper()
+	for rank := range ranks {
+		for _, kind := range []string{"op", "count", "length", "collective"} {
+			assert.Regexp(t, fmt.Sprintf(`rank %d handled %s: .*tutti: .*rank`, rank, kind), output)
+		}
+	}
+	assert.NotContains(t, output, " got ")
 }
 
 // failsInMPI returns the output of a job that MPI aborts, which may leave MPI's files behind.
@@ -192,15 +192,6 @@ func TestPreloadProfileCountsWhatWentToMPI(t *testing.T) {
 
 	quiet := slices.DeleteFunc(command, func(word string) bool { return word == "TUTTI_PROFILE=1" })
 	assert.NotContains(t, start(t, openMPI, 2, quiet...).succeeds(), "MPI_")
-}
-
-func TestPreloadOnSomeRanksOnly(t *testing.T) {
-	aloneIfLong(t)
-	eachMPI(t, debian, func(t *testing.T, l launcher) {
-		const onRank0 = `[ "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" != 0 ] || export LD_PRELOAD="$0"; exec "$@"`
-		j := start(t, l.with("TUTTI_PROFILE=1"), 2, append([]string{"sh", "-c", onRank0, libtutti(t)}, inC(t, l, "once")...)...)
-		assert.Contains(t, j.succeeds(), "some ranks lack the library")
-	})
 }
 
 func TestPreloadGoesUnnoticedWithoutMPI(t *testing.T) {
@@ -225,7 +216,7 @@ func TestPreloadedMPI4Py(t *testing.T) {
 }
 
 func TestPreloadedHPCChallengePassesItsChecks(t *testing.T) {
-	aloneIfLong(t)
+	suite.OnlyLong(t)
 	need(t, "hpcc, which scripts/install-mpi.sh installs", "sh", "-c", "command -v hpcc")
 	input, err := os.ReadFile(filepath.Join("testdata", "preload", "hpccinf.txt"))
 	require.NoError(t, err)

@@ -72,8 +72,8 @@ int on_finalize(handle comm, int key, void *value, void *extra) {
 
 static bool in_place(const struct buffer *b) { return (handle)b->at == tables.in_place; }
 
-static enum reason by_size(const struct call *c, int64_t bytes) {
-	return tables.sizes[c->function] >> (bytes ? 64 - __builtin_clzll(bytes) : 0) & 1 ? SERVED : WHY_SIZE;
+static enum reason by_size(const struct call *c, const struct communicator *comm, int64_t bytes) {
+	return comm->sizes[c->function] >> (bytes ? 64 - __builtin_clzll(bytes) : 0) & 1 ? SERVED : comm->unserved;
 }
 
 static int64_t count_for(const struct call *c, int rank) { return c->large ? ((const int64_t *)c->counts)[rank] : ((const int *)c->counts)[rank]; }
@@ -93,7 +93,7 @@ static enum reason decide_reduction(struct call *c, struct verdict *v, const str
 			if (count != count_for(c, i)) return WHY_UNEVEN;
 	}
 	if (count < 0 || __builtin_mul_overflow(count, type->size, &bytes)) return WHY_ARGUMENT;
-	if (by_size(c, bytes)) return WHY_SIZE;
+	if (by_size(c, comm, bytes)) return comm->unserved;
 
 	v->in_place = in_place(&c->send);
 	bool receives = c->function == REDUCE ? comm->rank == c->root : c->function != EXSCAN || comm->rank > 0 || v->in_place;
@@ -132,7 +132,7 @@ static enum reason decide_movement(struct call *c, struct verdict *v, const stru
 	if (!receives) c->recv = (struct buffer){0};
 	v->count = measure(sends ? &c->send : &c->recv);
 	if (v->count < 0 || (sends && receives && measure(&c->recv) != v->count)) return WHY_ARGUMENT;
-	return by_size(c, v->count);
+	return by_size(c, comm, v->count);
 }
 
 static enum reason decide(struct call *c, struct verdict *v) {
@@ -141,12 +141,15 @@ static enum reason decide(struct call *c, struct verdict *v) {
 	// An attribute's callback may make calls on a communicator that only some ranks have dropped yet.
 	if (!h || h == being_freed) return WHY_COMMUNICATOR;
 	struct slot *s = find_slot(h);
-	struct communicator comm = s ? s->comm : adopt(h);
-	if (comm.refusal) return comm.refusal;
-	v->comm = comm.adopted;
-	if (c->root < 0 || c->root >= comm.size) return WHY_ARGUMENT;
-	if (c->function == BARRIER) return by_size(c, 0);
-	return c->function <= EXSCAN ? decide_reduction(c, v, &comm) : decide_movement(c, v, &comm);
+	struct communicator uncached;
+	const struct communicator *comm = s ? &s->comm : (uncached = adopt(h), &uncached);
+	if (comm->refusal) return comm->refusal;
+	v->comm = comm->adopted;
+	if (c->root < 0 || c->root >= comm->size) return WHY_ARGUMENT;
+	if (c->function == BARRIER) return by_size(c, comm, 0);
+	enum reason why = c->function <= EXSCAN ? decide_reduction(c, v, comm) : decide_movement(c, v, comm);
+	if (!why && comm->gpu) v->gpu = on_gpu(c);
+	return why;
 }
 
 static int64_t now(void) {
@@ -162,7 +165,8 @@ bool serve(struct call *c, struct verdict *v, int *code) {
 	unsigned entered = enter_go();
 	*code = tuttiServe(c, v);
 	leave_go(entered);
-	return true;
+	if (*code == DECLINED) v->reason = WHY_GPU;
+	return *code != DECLINED;
 }
 
 void note(const struct call *c, const struct verdict *v) {

@@ -20,6 +20,7 @@ var (
 	_ [rules.Functions]bool    = [C.FUNCTIONS]bool{}
 	_ [rules.Communicator]bool = [C.WHY_COMMUNICATOR]bool{}
 	_ [len(rules.Ops)]bool     = [C.OPS]bool{}
+	_ [-preload.Declined]bool  = [-C.DECLINED]bool{}
 )
 
 // rank is set within MPI_Init.
@@ -31,6 +32,7 @@ func tuttiStart(object C.uintptr_t) C.int {
 	rank, code = preload.Start(preload.Hooks{
 		Object: uintptr(object),
 		Copy:   uintptr(C.on_copy), Freed: uintptr(C.on_free), Finalizing: uintptr(C.on_finalize),
+		SignedIn: func(rank int) bool { return bool(C.signed_in(C.int(rank))) },
 	})
 	if rank != nil {
 		fillTables(&C.tables, rank.MPI)
@@ -48,9 +50,6 @@ func fillTables(t *C.struct_tables, g *mpi.Guest) {
 	for i, op := range rules.Ops {
 		t.ops[i] = handle(op.Name)
 	}
-	for f := range rules.Functions {
-		t.sizes[f] = C.uint64_t(rules.SizesOf(f, g.Version))
-	}
 	for _, d := range g.Datatypes() {
 		var ops C.uint8_t
 		for i, op := range rules.Ops {
@@ -67,6 +66,10 @@ func fillTables(t *C.struct_tables, g *mpi.Guest) {
 func tuttiAdopt(comm C.handle, out *C.struct_communicator) {
 	if c := rank.Adopt(uintptr(comm)); c != nil {
 		out.adopted, out.rank, out.size, out.refusal = unsafe.Pointer(c), C.int(c.Rank), C.int(c.Size), C.uint8_t(c.Refusal)
+		out.sizes, out.unserved, out.gpu = (*C.uint64_t)(&c.Sizes[0]), C.WHY_SIZE, C.bool(c.Shape.GPU)
+		if c.Shape.Hosts > 1 {
+			out.unserved = C.WHY_HOSTS
+		}
 	}
 }
 
@@ -77,7 +80,7 @@ func tuttiDrop(comm C.handle) { rank.Drop(uintptr(comm)) }
 func tuttiServe(c *C.struct_call, v *C.struct_verdict) C.int {
 	var call preload.Call // filled in place, since copies of its parts stall the processor
 	call.Function, call.Element, call.InPlace = rules.Function(c.function), preload.Element(v.element), bool(v.in_place)
-	call.Root, call.Count = int(c.root), int(v.count)
+	call.Root, call.Count, call.GPU = int(c.root), int(v.count), bool(v.gpu)
 	setBuffer(&call.Send, &c.send)
 	setBuffer(&call.Recv, &c.recv)
 	if call.Function <= rules.Exscan {

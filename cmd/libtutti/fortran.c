@@ -18,11 +18,13 @@ void bind_fortran(void *mpi) {
 static void *address(void *buffer) { return buffer == in_place ? (void *)tables.in_place : buffer == bottom ? NULL : buffer; }
 
 EXPORT void mpi_init_(int *error) {
+	prepare();
 	NEXT(mpi_init_)(error);
 	if (!*error) *error = start();
 }
 
 EXPORT void mpi_init_thread_(int *required, int *provided, int *error) {
+	prepare();
 	NEXT(mpi_init_thread_)(required, provided, error);
 	if (!*error) *error = start();
 }

@@ -129,6 +129,11 @@ static bool has_address_space(void) {
 	return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur >= (rlim_t)16 << 30;
 }
 
+// prepare precedes MPI_Init, in any binding.
+void prepare(void) {
+	if (has_address_space()) sign_in();
+}
+
 // start follows a successful MPI_Init, in any binding, and returns an MPI error code.
 int start(void) {
 	static bool started;

@@ -6,9 +6,13 @@
 
 #include "tutti.h"
 
-EXPORT int MPI_Init(int *argc, char ***argv) { return NEXT(MPI_Init)(argc, argv) ?: start(); }
+EXPORT int MPI_Init(int *argc, char ***argv) {
+	prepare();
+	return NEXT(MPI_Init)(argc, argv) ?: start();
+}
 
 EXPORT int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
+	prepare();
 	return NEXT(MPI_Init_thread)(argc, argv, required, provided) ?: start();
 }
 

@@ -12,8 +12,8 @@ typedef uintptr_t handle;
 
 // These follow package rules. The functions up to EXSCAN reduce.
 enum function { ALLREDUCE, REDUCE, REDUCE_SCATTER_BLOCK, REDUCE_SCATTER, SCAN, EXSCAN, BCAST, ALLGATHER, GATHER, SCATTER, ALLTOALL, BARRIER, FUNCTIONS };
-enum reason { SERVED, WHY_DATATYPE, WHY_OP, WHY_SIZE, WHY_UNEVEN, WHY_ARGUMENT, WHY_COMMUNICATOR };
-enum { OPS = 7 };
+enum reason { SERVED, WHY_DATATYPE, WHY_OP, WHY_SIZE, WHY_UNEVEN, WHY_ARGUMENT, WHY_HOSTS, WHY_GPU, WHY_COMMUNICATOR };
+enum { OPS = 7, DECLINED = -1 };
 
 struct buffer {
 	void *at;
@@ -38,13 +38,15 @@ struct verdict {
 	int64_t count;
 	int64_t began; // only for the profile
 	uint8_t reason, element, op;
-	bool in_place;
+	bool in_place, gpu;
 };
 
 struct communicator {
 	void *adopted;
+	const uint64_t *sizes; // for each function, as package rules has them
 	int rank, size;
-	uint8_t refusal;
+	uint8_t refusal, unserved; // why all calls go to MPI, and why those of other sizes do
+	bool gpu;                  // some rank could give a GPU's memory
 };
 
 // Go fills the tables once, within MPI_Init.
@@ -53,7 +55,6 @@ struct tables {
 	uint8_t refusal;
 	handle mask, in_place, null_comm, null_datatype, ops[OPS];
 	uintptr_t type_size; // PMPI_Type_size_x
-	uint64_t sizes[FUNCTIONS];
 };
 extern struct tables tables;
 
@@ -65,6 +66,13 @@ extern PER_THREAD handle being_freed;
 int on_copy(handle comm, int key, void *extra, void *in, void *out, int *flag);
 int on_free(handle comm, int key, void *value, void *extra);
 int on_finalize(handle comm, int key, void *value, void *extra);
+
+// gpu.c
+bool on_gpu(const struct call *c);
+
+// launcher.c
+void sign_in(void);
+bool signed_in(int rank);
 
 // lookup.c
 void *find_mpi(bool *found);
@@ -79,6 +87,7 @@ void *need_next(const char *name);
 	(__typeof__(&name))next; })
 
 // runtime.c
+void prepare(void);
 int start(void);
 unsigned enter_go(void);
 void leave_go(unsigned entered);

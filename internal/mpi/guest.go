@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"runtime"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -26,7 +27,7 @@ type Guest struct {
 }
 
 var guestCalls = []string{
-	"Comm_test_inter", "Comm_group", "Comm_rank", "Comm_size", "Group_translate_ranks", "Group_free", "Bcast",
+	"Comm_test_inter", "Comm_group", "Comm_rank", "Comm_size", "Group_translate_ranks", "Group_free", "Allgather", "Isend", "Recv", "Wait",
 	"Comm_create_keyval", "Comm_set_attr", "Comm_call_errhandler", "Add_error_class", "Add_error_code", "Add_error_string",
 	"Type_size", "Type_size_x", "Type_get_extent", "Type_get_envelope", "Type_get_contents", "Type_free", "Sendrecv", "Iprobe",
 }
@@ -98,10 +99,15 @@ func (g *Guest) WorldRanks(comm uintptr, size int) ([]int32, error) {
 		g.do("Group_free", address(&groups[0])), g.do("Group_free", address(&groups[1])))
 }
 
-// Broadcast returns the word of comm's rank 0. It is collective.
-func (g *Guest) Broadcast(comm uintptr, word uint64) (uint64, error) {
-	err := g.do("Bcast", address(&word), unsafe.Sizeof(word), g.byteType, 0, comm)
-	return word, err
+// Allgather returns the word of each of comm's ranks. It is collective.
+func (g *Guest) Allgather(comm uintptr, size int, word uint64) ([]uint64, error) {
+	const length = unsafe.Sizeof(word)
+	all := Alloc((size + 1) * int(length))
+	defer Free(all)
+	words := unsafe.Slice((*uint64)(unsafe.Pointer(&all[0])), size+1)
+	words[size] = word
+	err := g.do("Allgather", address(&words[size]), length, g.byteType, address(&words[0]), length, g.byteType, comm)
+	return slices.Clone(words[:size]), err
 }
 
 // Keyval is a kind of attribute of communicators.

@@ -3,9 +3,12 @@ package preload
 import (
 	"fmt"
 	"runtime"
+	"slices"
+	"sync"
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/mpi"
 	"github.com/tutti/tutti/internal/preload/rules"
 )
 
@@ -15,14 +18,22 @@ type Comm struct {
 	// Refusal, unless it is rules.Served, is why its calls go to MPI.
 	Refusal    rules.Reason
 	Rank, Size int
+	Shape      rules.Shape
+	// Sizes has those at which each function is served.
+	Sizes [rules.Functions]rules.Sizes
 
 	owner  *Rank
 	handle uintptr
+	name   string
+	// engine has its ranks on this host, and span is nil unless there are others.
 	engine *engine.Comm
+	span   *span
+	tag    int32
 	pin    runtime.Pinner
 	calls  uint
 	// blocks counts those in each collective's buffers, on another rank than the root and on the root.
 	blocks [rules.Functions][2]struct{ src, dst int }
+	vote   [1]uint8
 	// failure is the MPI error code of its first failed call. MPI has only so many.
 	failure int32
 }
@@ -53,37 +64,60 @@ func (c *Comm) open() (rules.Reason, error) {
 	if c.Rank, c.Size, err = g.Place(c.handle); err != nil || c.Size == 1 {
 		return rules.OneRank, err
 	}
-	if c.Size > len(r.local) {
+	ranks, err := g.WorldRanks(c.handle, c.Size)
+	if err != nil || slices.Min(ranks) < 0 {
+		return rules.Worlds, err
+	}
+	hosts, gpu := make([]int, c.Size), false
+	for i, rank := range ranks {
+		hosts[i], gpu = r.peers[rank].host, gpu || r.peers[rank].gpu
+	}
+	l := newLayout(hosts, c.Rank)
+	c.Shape = l.shape(gpu)
+	if c.Shape.Hosts == c.Size || c.Shape.Hosts > 1 && r.mixed {
 		return rules.Hosts, nil
 	}
-	ranks, err := g.WorldRanks(c.handle, c.Size)
-	if err != nil {
-		return 0, err
-	}
-	members := make([]int, c.Size)
-	for i, rank := range ranks {
-		var here bool
-		if members[i], here = r.local[rank]; !here {
-			return rules.Hosts, nil
-		}
-	}
-	// Threads adopt communicators in any order, so the members cannot just count them.
-	id, err := g.Broadcast(c.handle, uint64(r.host.Rank())<<32|uint64(r.adopted.Add(1)))
-	if err != nil {
-		return 0, err
-	}
-	name := "MPI_COMM_WORLD"
-	if c.handle != g.World() {
-		name = fmt.Sprintf("#%d of rank %d", uint32(id), ranks[0])
-	}
 	for f := range rules.Functions {
+		c.Sizes[f] = rules.SizesOf(f, g.Version, c.Shape)
 		for i, root := range []int{(c.Rank + 1) % c.Size, c.Rank} {
 			b := &c.blocks[f][i]
 			b.src, b.dst = schedule.Params{Collective: f.Collective(), Rank: c.Rank, Size: c.Size, Root: root, Count: 1}.Lengths()
 		}
 	}
-	c.engine = r.host.Adopt(id, name, members)
-	return rules.Served, nil
+	return c.connect(l, ranks)
+}
+
+// connect is collective.
+func (c *Comm) connect(l *layout, ranks []int32) (_ rules.Reason, err error) {
+	r, g := c.owner, c.owner.MPI
+	if len(l.hosts) > 1 {
+		c.tag = r.tags.take()
+	}
+	// Threads adopt communicators in any order, so the members cannot just count them.
+	words, err := g.Allgather(c.handle, c.Size, uint64(c.tag)<<32|uint64(r.adopted.Add(1)))
+	if err != nil {
+		return 0, err
+	}
+	addresses := make([]mpi.Address, c.Size)
+	for i, word := range words {
+		if addresses[i] = (mpi.Address{Rank: ranks[i], Tag: int32(word >> 32)}); len(l.hosts) > 1 && addresses[i].Tag == 0 {
+			return rules.Hosts, nil
+		}
+	}
+	c.name = "MPI_COMM_WORLD"
+	if c.handle != g.World() {
+		c.name = fmt.Sprintf("#%d of rank %d", uint32(words[0]), ranks[0])
+	}
+	here := l.hosts[l.host]
+	members := make([]int, len(here))
+	for i, rank := range here {
+		members[i] = r.peers[ranks[rank]].place
+	}
+	c.engine = r.host.Adopt(uint64(members[0])<<32|uint64(uint32(words[here[0]])), c.name+r.numbering, members)
+	if len(l.hosts) > 1 {
+		c.span, err = newSpan(l, c.engine, g.NewPost(g.Private.Handle, c.tag), addresses)
+	}
+	return rules.Served, err
 }
 
 // Drop forgets a communicator that is being freed.
@@ -93,6 +127,35 @@ func (r *Rank) Drop(handle uintptr) {
 		if c.engine != nil {
 			c.engine.Close()
 		}
+		r.tags.give(c.tag)
 		c.pin.Unpin()
+	}
+}
+
+// tags gives each communicator that spans hosts its own, under which this rank receives.
+type tags struct {
+	sync.Mutex
+	made int32
+	idle []int32
+}
+
+// take returns zero if none is left.
+func (t *tags) take() (tag int32) {
+	t.Lock()
+	defer t.Unlock()
+	if last := len(t.idle) - 1; last >= 0 {
+		tag, t.idle = t.idle[last], t.idle[:last]
+	} else if mpi.FirstTag+t.made <= mpi.LastTag {
+		tag = mpi.FirstTag + t.made
+		t.made++
+	}
+	return tag
+}
+
+func (t *tags) give(tag int32) {
+	t.Lock()
+	defer t.Unlock()
+	if tag != 0 {
+		t.idle = append(t.idle, tag)
 	}
 }

@@ -57,31 +57,50 @@ func (r *Rank) join() (rules.Reason, error) {
 	if err != nil {
 		return 0, err
 	}
-	var neighbours []int
-	for rank, m := range members {
-		switch {
-		case m.GPU:
-			return rules.GPU, nil
-		case m.Card.OnlyMPI():
-			return rules.Hosts, nil
-		case m.Reach == self.Reach && m.Card.Host == self.Card.Host && m.Version == self.Version:
-			r.local[int32(rank)], neighbours = len(neighbours), append(neighbours, rank)
-		}
+	if self.Card.OnlyMPI() {
+		return rules.Hosts, nil
 	}
-	memory, failed := mapMemory(members[neighbours[0]].Memory, len(neighbours)), []byte{0}
+	own, neighbours := r.seat(members)
+	if neighbours < len(members) {
+		r.numbering = fmt.Sprintf(" (counting only the ranks of host %s)", self.Card.Host)
+	}
+	memory, failed := mapMemory(members[own.host].Memory, neighbours), []byte{0}
 	if memory == nil {
 		failed[0] = 1
 	}
 	if failed, err = r.MPI.Private.Allgather(context.Background(), failed); err != nil || slices.Contains(failed, 1) {
 		return rules.NoMemory, err
 	}
-	place, hosts := r.local[int32(r.MPI.Private.Rank)], make([]int, len(neighbours))
+	place, hosts := own.place, make([]int, neighbours)
 	r.engine = engine.New(engine.Placement{Rank: place, World: team.World(hosts), Local: shm.NewEndpoint(memory, place, len(hosts))})
 	_, r.host, err = r.engine.Begin(context.Background(), engine.Settings{
 		Choice: choice, Machines: hosts, Log: slog.New(slog.DiscardHandler), WarnAfter: never,
 		Program: context.Background(), Fail: func(err *fault.Error) { r.engine.Announce(err) }, Meanwhile: r.MPI.Progress,
 	})
 	return rules.Served, err
+}
+
+// peer is what a rank keeps of a member.
+type peer struct {
+	// host is the lowest rank that shares memory with it, and place is its rank among those.
+	host, place int
+	gpu         bool
+}
+
+// seat fills in the peers, and returns this rank's and how many its host has.
+func (r *Rank) seat(members []member) (own peer, neighbours int) {
+	hosts, counts := map[[3]string]int{}, map[int]int{}
+	for rank, m := range members {
+		key := [...]string{m.Reach, m.Card.Host, m.Version}
+		host, known := hosts[key]
+		if !known {
+			host, hosts[key] = rank, rank
+		}
+		r.peers, r.mixed = append(r.peers, peer{host, counts[host], m.GPU}), r.mixed || m.Version != members[0].Version
+		counts[host]++
+	}
+	own = r.peers[r.MPI.Private.Rank]
+	return own, counts[own.host]
 }
 
 // exchange returns every rank's member, if their settings are valid and agree.

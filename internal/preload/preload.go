@@ -1,5 +1,5 @@
 // Package preload runs the MPI collectives of a program in another language on the engine,
-// for cmd/libtutti. The engine's world is the ranks of one host.
+// for cmd/libtutti. The engine's world is the ranks of one host, and MPI carries what passes between hosts.
 //
 // Everything here is called on the program's threads, from within its MPI calls.
 package preload
@@ -15,6 +15,7 @@ import (
 	"github.com/tutti/tutti/internal/mpi"
 	"github.com/tutti/tutti/internal/preload/procs"
 	"github.com/tutti/tutti/internal/preload/profile"
+	"github.com/tutti/tutti/internal/preload/rollcall"
 	"github.com/tutti/tutti/internal/preload/rules"
 )
 
@@ -28,11 +29,15 @@ type Rank struct {
 
 	engine *engine.Engine
 	host   *engine.Comm
-	// local has the place on this host of each world rank that is here.
-	local   map[int32]int
-	freed   mpi.Keyval
-	adopted atomic.Uint32
-	comms   sync.Map // handle to *Comm
+	peers  []peer // by world rank
+	// mixed says that hosts differ in their MPI, and so in their rules.
+	mixed bool
+	// numbering follows a communicator's name in the engine's errors, if its ranks are not the world's.
+	numbering string
+	tags      tags
+	freed     mpi.Keyval
+	adopted   atomic.Uint32
+	comms     sync.Map // handle to *Comm
 }
 
 // Hooks are what the layer of C symbols provides.
@@ -41,6 +46,8 @@ type Hooks struct {
 	Object uintptr
 	// These are attribute callbacks. Copy copies nothing, Freed leads to Rank.Drop, and Finalizing to Rank.Finish.
 	Copy, Freed, Finalizing uintptr
+	// SignedIn asks the launcher whether a rank has the library. If that cannot tell, none has.
+	SignedIn func(rank int) bool
 }
 
 // Start follows MPI_Init, and is collective. It returns nil if the library is to stay out of
@@ -53,7 +60,7 @@ func Start(h Hooks) (r *Rank, code int32) {
 		}
 		return nil, 0
 	}
-	r = &Rank{MPI: g, local: map[int32]int{}}
+	r = &Rank{MPI: g}
 	if err := r.start(h); err != nil {
 		return nil, r.raise(g.World(), fmt.Errorf("tutti: MPI_Init: %w", err))
 	}
@@ -74,12 +81,10 @@ func (r *Rank) start(h Hooks) error {
 	if rank == 0 && profiling() {
 		r.Profile = new(profile.Profile)
 	}
-	switch {
-	case size == 1:
-		r.Refusal = rules.OneRank
-	case procs.SiblingLacks(os.DirFS("/"), h.Copy):
-		r.Refusal = rules.Partial
-	default:
+	if r.Refusal, err = r.attendance(h, rank, size); err != nil {
+		return err
+	}
+	if r.Refusal == rules.Served {
 		if g.Private, err = g.Dup(g.World()); err != nil {
 			return err
 		}
@@ -101,6 +106,23 @@ func (r *Rank) start(h Hooks) error {
 		return err
 	}
 	return g.Mark(self, finalizing)
+}
+
+// attendance returns why the ranks must not make a collective call of the library's own, if so.
+func (r *Rank) attendance(h Hooks, rank, size int) (_ rules.Reason, err error) {
+	var complete bool
+	switch {
+	case size == 1:
+		return rules.OneRank, nil
+	case h.SignedIn(rank):
+		complete, err = rollcall.Complete(r.MPI.NewPost(r.MPI.World(), 0), rank, size, h.SignedIn)
+	default:
+		complete = !procs.SiblingLacks(os.DirFS("/"), h.Copy)
+	}
+	if !complete {
+		return rules.Partial, err
+	}
+	return rules.Served, err
 }
 
 // Finish waits for the host's other ranks, reports a disagreement that no call has, and prints the profile.

@@ -1,18 +1,14 @@
 package preload
 
 import (
-	"context"
 	"slices"
 	"unsafe"
 
 	"github.com/tutti/tutti/collective/schedule"
-	"github.com/tutti/tutti/internal/engine"
-	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/memory"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/mpi"
 	"github.com/tutti/tutti/internal/preload/rules"
-	"github.com/tutti/tutti/internal/typed"
 )
 
 // Buffer is one of a call's two. Its address is the program's, and nil where it is not used.
@@ -31,65 +27,63 @@ type Call struct {
 	Element  Element
 	// InPlace says that the program gave MPI_IN_PLACE for one buffer.
 	InPlace bool
-	Root    int
+	// GPU says that one of this rank's buffers is a GPU's.
+	GPU  bool
+	Root int
 	// Count is the number of elements in the vector, or in one rank's block.
 	Count      int
 	Send, Recv Buffer
 }
 
-// Element numbers the Go types that stand for MPI's. The zero value is a byte.
-type Element uint8
-
-var elements = [...]struct {
-	class mpi.Class
-	size  int
-	run   func(c *engine.Comm, kind schedule.Collective, op kernel.Op, root int, dst, src unsafe.Pointer, dstLen, srcLen int) error
-}{
-	{mpi.Unsigned, 1, run[uint8]}, {mpi.Unsigned, 2, run[uint16]}, {mpi.Unsigned, 4, run[uint32]}, {mpi.Unsigned, 8, run[uint64]},
-	{mpi.Signed, 1, run[int8]}, {mpi.Signed, 2, run[int16]}, {mpi.Signed, 4, run[int32]}, {mpi.Signed, 8, run[int64]},
-	{mpi.Real, 4, run[float32]}, {mpi.Real, 8, run[float64]}, {mpi.Complex, 8, run[complex64]}, {mpi.Complex, 16, run[complex128]},
-}
-
-// ElementOf returns the element in which a datatype is reduced.
-func ElementOf(d mpi.Datatype) Element {
-	for i, e := range elements {
-		if e.class == d.Class && e.size == d.Size {
-			return Element(i)
-		}
-	}
-	return 0
-}
-
-func run[T any](c *engine.Comm, kind schedule.Collective, op kernel.Op, root int, dst, src unsafe.Pointer, dstLen, srcLen int) error {
-	ctx, to, from := context.Background(), unsafe.Slice((*T)(dst), dstLen), unsafe.Slice((*T)(src), srcLen)
-	if ran, err := coll.Repeat(ctx, c.Channel(), kind, op, root, to, from); ran {
-		return err
-	}
-	var call engine.Call
-	call.Collective, call.Root = kind, root
-	if kind != schedule.Barrier {
-		typed.Slices(&call, c, to, from, typed.Builtin(op))
-	}
-	return c.Collective(ctx, &call)
-}
-
 // progressEvery is how many calls may pass without advancing MPI's transfers, if none has to wait.
 const progressEvery = 64
+
+// Declined is what Serve returns on all ranks if one of them has given a GPU's memory.
+const Declined = -1
 
 // Serve runs a call, and returns an MPI error code, which it has given to the error handler.
 func (c *Comm) Serve(call *Call) int32 {
 	if c.calls++; c.calls%progressEvery == 0 {
 		c.owner.MPI.Progress()
 	}
+	var gpu bool
 	var err error
-	if call.Send.Datatype|call.Recv.Datatype != 0 {
+	switch {
+	case c.span != nil && c.failure != 0: // on every host, so none waits for this one
+		return c.fail(nil)
+	case c.span != nil:
+		defer c.span.close()
+		gpu, err = c.span.open(call, c.name)
+	case c.Shape.GPU && call.Function != rules.Barrier:
+		gpu, err = c.anyRank(call.GPU)
+	}
+	switch {
+	case err != nil:
+	case gpu:
+		return Declined
+	case call.Send.Datatype|call.Recv.Datatype != 0:
 		err = c.servePacked(*call)
-	} else {
+	default:
 		err = c.serve(call)
 	}
-	if err == nil {
-		return 0
+	if err != nil {
+		return c.fail(err)
 	}
+	return 0
+}
+
+// anyRank reports whether any rank says yes.
+func (c *Comm) anyRank(yes bool) (bool, error) {
+	c.vote[0] = 0
+	if yes {
+		c.vote[0] = 1
+	}
+	vote := unsafe.Pointer(&c.vote)
+	err := run[uint8](c.engine, schedule.Allreduce, kernel.Or, 0, vote, vote, 1, 1)
+	return c.vote[0] != 0, err
+}
+
+func (c *Comm) fail(err error) int32 {
 	if c.failure == 0 {
 		c.failure = c.owner.codeOf(err)
 	}
@@ -124,6 +118,9 @@ func (c *Comm) serve(call *Call) error {
 		if _, overlap := memory.Overlap(dst, src, dstLen*size, srcLen*size); overlap {
 			src = memory.Start(slices.Clone(unsafe.Slice((*byte)(src), srcLen*size)))
 		}
+	}
+	if c.span != nil {
+		return c.span.finish(call, dst, src)
 	}
 	if kind == schedule.ExclusiveScan && c.Rank == 0 { // whose buffer MPI leaves alone
 		unwanted := mpi.Alloc(dstLen * size)

@@ -17,7 +17,7 @@ var rankVariables = []string{"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "P
 
 var (
 	mpiLibrary = regexp.MustCompile(`/libmpi(ch|_abi|_cray|_gnu\w*)?\.so`)
-	gpuLibrary = regexp.MustCompile(`/lib(cuda|amdhip64|ze_intel_gpu)\.so`)
+	gpuLibrary = regexp.MustCompile(`/lib(cuda|hsa-runtime64|ze_intel_gpu)\.so`)
 )
 
 // read returns nothing for a process that has gone, or is another user's.

@@ -3,10 +3,6 @@
 package rules
 
 import (
-	"math/bits"
-	"slices"
-	"strings"
-
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/mpi"
@@ -60,11 +56,12 @@ const (
 	Size
 	Uneven
 	Argument
+	Hosts
+	GPU
 	Communicator
 	Inter
 	OneRank
-	Hosts
-	GPU
+	Worlds
 	Partial
 	NoMemory
 	Reasons // their number
@@ -72,8 +69,8 @@ const (
 
 func (r Reason) String() string {
 	return [Reasons]string{
-		"served", "datatype", "op", "size", "uneven counts", "invalid argument", "communicator null or being freed",
-		"inter-communicator", "one rank", "several hosts", "GPU present", "some ranks lack the library", "no shared memory",
+		"served", "datatype", "op", "size", "uneven counts", "invalid argument", "several hosts", "GPU pointer",
+		"communicator null or being freed", "inter-communicator", "one rank", "several worlds", "some ranks lack the library", "no shared memory",
 	}[r]
 }
 
@@ -101,50 +98,4 @@ func Reduces(class mpi.Class, op kernel.Op) bool {
 	default:
 		return false
 	}
-}
-
-// Sizes is a set of lengths in bytes, of a vector or of one rank's block. Bit n stands for
-// those from 2^(n-1) to below 2^n, and bit 0 for none.
-type Sizes uint64
-
-// Has reports whether s includes a length.
-func (s Sizes) Has(bytes int) bool { return s>>bits.Len(uint(bytes))&1 != 0 }
-
-// span returns the lengths from one power of two to below another.
-func span(from, below uint) Sizes { return 1<<bits.Len(below) - 1<<bits.Len(from) }
-
-const kib, mib, gib = 1 << 10, 1 << 20, 1 << 30
-
-// slower lists where a library, known by the start of its version, was measured to be the faster
-// on two ranks. A short call in one direction takes little longer than entering Go does.
-var slower = []struct {
-	library   string
-	functions []Function
-	sizes     Sizes
-}{
-	{"Open MPI", []Function{Reduce, Scan, Exscan, Bcast, Gather, Scatter}, span(1, 512)},
-	{"Open MPI", []Function{Allgather}, span(128, 256)},
-	{"MPICH 4", []Function{Bcast}, span(512, 16*kib)},
-	{"MPICH 4", []Function{Gather, Scatter}, span(1, 16*kib)},
-	{"MPICH 5", []Function{Bcast}, span(16*kib, 128*kib)},
-	{"Intel", []Function{Bcast, Allgather, Gather, Scatter}, span(128, 256)},
-	{"Intel", []Function{Bcast}, span(16*kib, 128*kib)},
-	{"Intel", []Function{Allgather}, span(128*kib, mib)},
-	{"Intel", []Function{Gather, Alltoall}, span(mib, gib)},
-}
-
-// SizesOf returns the lengths at which f is served in place of the given library's.
-func SizesOf(f Function, version string) Sizes {
-	sizes := span(1, gib) // MPI packs a block of a derived datatype, and counts it in an int
-	if f == Barrier {
-		return 1
-	} else if f.Collective().Reduces() {
-		sizes = ^Sizes(1)
-	}
-	for _, s := range slower {
-		if slices.Contains(s.functions, f) && strings.HasPrefix(version, s.library) {
-			sizes &^= s.sizes
-		}
-	}
-	return sizes
 }

@@ -17,7 +17,7 @@ func TestASpanHasItsStartButNotItsEnd(t *testing.T) {
 
 func TestSizes(t *testing.T) {
 	for f := range Functions {
-		sizes := SizesOf(f, "another MPI")
+		sizes := SizesOf(f, "another MPI", Shape{Ranks: 2, Hosts: 1})
 		assert.Equal(t, f == Barrier, sizes.Has(0), f)
 		assert.Equal(t, f != Barrier, sizes.Has(gib-1), f)
 		assert.Equal(t, f <= Exscan, sizes.Has(gib), "%v: a packed block must fit an int", f)
@@ -26,9 +26,9 @@ func TestSizes(t *testing.T) {
 }
 
 func TestOnlyTheNamedLibraryKeepsItsSizes(t *testing.T) {
-	assert.False(t, SizesOf(Gather, "Intel MPI 2021.16").Has(4*mib))
-	assert.True(t, SizesOf(Gather, "Open MPI 4.1.4").Has(4*mib))
-	assert.True(t, SizesOf(Allreduce, "Intel MPI 2021.16").Has(4*mib))
+	assert.False(t, SizesOf(Gather, "Intel MPI 2021.16", Shape{Ranks: 2, Hosts: 1}).Has(4*mib))
+	assert.True(t, SizesOf(Gather, "Open MPI 4.1.4", Shape{Ranks: 2, Hosts: 1}).Has(4*mib))
+	assert.True(t, SizesOf(Allreduce, "Intel MPI 2021.16", Shape{Ranks: 2, Hosts: 1}).Has(4*mib))
 }
 
 func TestOpsAreServedOnlyWhereTheyMeanTheSame(t *testing.T) {

@@ -29,7 +29,7 @@ static inline int summed(int first, int last, int i) {
 
 // collectives.c
 void every_collective(MPI_Comm comm, int count, int in_place, int large);
-void collectives(void), subsets(void), once(void);
+void collectives(void), subsets(void), once(void), lengthy(void), repeats(void), device(void);
 // types.c
 void ops(void), mixed(void), unserved(void), inter(void);
 // process.c

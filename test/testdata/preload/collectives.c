@@ -1,5 +1,6 @@
 // Every collective on ints, against plain loops.
 #include "check.h"
+#include <dlfcn.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -142,6 +143,9 @@ static void uneven_moves(struct call *c) {
   CALL_V(MPI_Alltoallv, ALLTOALLV);
 }
 
+// memory, unless NULL, holds the buffers of every_collective.
+static int *memory;
+
 void every_collective(MPI_Comm comm, int count, int in_place, int large) {
   struct call c = {.comm = comm, .count = count, .in_place = in_place, .large = large};
   MPI_Comm_rank(comm, &c.rank);
@@ -149,7 +153,7 @@ void every_collective(MPI_Comm comm, int count, int in_place, int large) {
   // MPICH 4.0 crashes in a long reduce in place to any root but 0.
   c.root = in_place && count > 100 ? 0 : (count + large) % c.size;
   c.room = c.size * (2 * count + 1) + 1;
-  c.in = malloc(3 * c.room * sizeof(int));
+  c.in = memory ?: malloc(3 * c.room * sizeof(int));
   c.out = c.in + c.room;
   c.want = c.out + c.room;
   reset(&c);
@@ -157,7 +161,7 @@ void every_collective(MPI_Comm comm, int count, int in_place, int large) {
   moves(&c);
   uneven_moves(&c);
   verify(&c, "MPI_Barrier", MPI_Barrier(comm));
-  free(c.in);
+  if (!memory) free(c.in);
 }
 
 // barrier checks that no rank leaves before the last, which dawdles, has come. All share one clock.
@@ -193,3 +197,39 @@ void subsets(void) {
 
 // once calls each collective once.
 void once(void) { every_collective(MPI_COMM_WORLD, 3, 0, 0); }
+
+// lengthy does so with a vector of several segments, and an odd length.
+void lengthy(void) { every_collective(MPI_COMM_WORLD, 600001, 0, 0); }
+
+// repeats checks that a sum which rounds has the same bits on every rank, and at every length.
+void repeats(void) {
+  enum { N = 300007 };
+  static float in[N], whole[N], part[N];
+  EACH(i, N) in[i] = (i % 2 ? 1e3f : 1) / (3 + (i + 7 * world_rank) % 101);
+  MPI_Allreduce(in, whole, N, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+  for (int n = 5; 2 * n < N; n *= 9) {
+    MPI_Allreduce(in + n, part, n, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    PMPI_Bcast(part, n, MPI_FLOAT, n % world_size, MPI_COMM_WORLD);
+    CHECK(!memcmp(part, whole + n, n * sizeof *part), "a sum of %d floats rounds otherwise", n);
+  }
+}
+
+// device makes every call twice. The second time, the last rank gives the memory of the driver at $DRIVER.
+void device(void) {
+  enum { SHORT = 1024 };
+  static int in[SHORT], out[SHORT];
+  for (int round = 0; round < 2; round++) {
+    if (round == 1 && world_rank == world_size - 1) {
+      memory = dlsym(dlopen(getenv("DRIVER"), RTLD_NOW), "device_memory");
+      CHECK(memory, "%s", dlerror());
+    }
+    every_collective(MPI_COMM_WORLD, 100000, round, 0);
+    for (int receiving = 0; receiving < 2; receiving++) {
+      int *from = memory && !receiving ? memory : in, *to = memory && receiving ? memory : out;
+      EACH(i, SHORT) from[i] = given(world_rank, i), to[i] = UNTOUCHED;
+      MPI_Allreduce(from, to, SHORT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+      EACH(i, SHORT) CHECK(to[i] == summed(0, world_size, i), "element %d is %d", i, to[i]);
+    }
+  }
+  memory = NULL;
+}

@@ -29,20 +29,23 @@ void record_errors(MPI_Comm comm) {
   MPI_Errhandler_free(&handler);
 }
 
-// disagree has rank 1 give another op, count or collective than the rest.
+// disagree has the ranks from $FIRST_ODD, or 1, give another op, count or collective than the rest.
+// Another length is a count so much greater that it takes another algorithm.
 static int disagree(MPI_Comm comm, const char *what) {
-  int in[4] = {1, 2, 3, 4}, out[4] = {0}, odd = world_rank == 1, code;
+  static int in[1 << 16] = {1, 2, 3, 4}, out[LENGTH(in)];
+  int odd = world_rank >= atoi(getenv("FIRST_ODD") ?: "1"), count = 4, code;
+  if (odd && !strcmp(what, "count")) count = 3;
+  if (odd && !strcmp(what, "length")) count = LENGTH(in);
   if (odd && !strcmp(what, "collective"))
-    code = MPI_Reduce_scatter_block(in, out, 1, MPI_INT, MPI_SUM, comm);
+    code = MPI_Barrier(comm);
   else
-    code = MPI_Allreduce(in, out, odd && !strcmp(what, "count") ? 3 : 4, MPI_INT,
-                         odd && !strcmp(what, "op") ? MPI_MAX : MPI_SUM, comm);
+    code = MPI_Allreduce(in, out, count, MPI_INT, odd && !strcmp(what, "op") ? MPI_MAX : MPI_SUM, comm);
   if (code == MPI_SUCCESS) printf("rank %d got %d %d %d %d\n", world_rank, out[0], out[1], out[2], out[3]);
   return code;
 }
 
 static void mismatch(void) {
-  const char *kinds[] = {"op", "count", "collective"};
+  const char *kinds[] = {"op", "count", "length", "collective"};
   for (int k = 0; k < LENGTH(kinds); k++) {
     MPI_Comm comm;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
@@ -88,7 +91,7 @@ static const struct {
     {"collectives", collectives}, {"subsets", subsets}, {"once", once},   {"ops", ops},       {"mixed", mixed},
     {"unserved", unserved},       {"inter", inter},     {"state", state}, {"signals", signals}, {"threads", threads},
     {"pending", pending},         {"churn", churn},     {"errors", errors}, {"mismatch", mismatch}, {"fatal", fatal},
-    {"exit7", exit7},             {"attributes", attributes},
+    {"exit7", exit7},             {"attributes", attributes}, {"lengthy", lengthy}, {"repeats", repeats}, {"device", device},
 };
 
 int main(int argc, char **argv) {

@@ -1,0 +1,95 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+// Signs a rank in at its launcher's key-value store, before the fence that MPI_Init makes there
+// for its own keys. That is before Go has started.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "tutti.h"
+
+static const char KEY[] = "libtutti";
+
+// Hydra speaks PMI 1 on a socket, a line for a line. Unlike Slurm, it lets a rank begin twice.
+static int hydra = -1;
+static char store[256];
+
+// ask returns Hydra's answer, which is empty if there is none.
+static __attribute__((format(printf, 1, 2))) const char *ask(const char *format, ...) {
+	static char line[1024];
+	va_list arguments;
+	va_start(arguments, format);
+	int length = vsnprintf(line, sizeof line, format, arguments);
+	va_end(arguments);
+	if (TEMP_FAILURE_RETRY(send(hydra, line, length, MSG_NOSIGNAL)) != length) return "";
+	for (size_t at = 0; at < sizeof line - 1;) {
+		ssize_t got = TEMP_FAILURE_RETRY(recv(hydra, line + at, sizeof line - 1 - at, 0));
+		if (got <= 0) break;
+		line[at += got] = 0;
+		if (line[at - 1] == '\n') return line;
+	}
+	return "";
+}
+
+static void put_in_hydra(void) {
+	const char *socket = getenv("PMI_FD"), *rank = getenv("PMI_RANK");
+	if (!socket || !rank || !getenv("MPI_LOCALNRANKS")) return;
+	hydra = atoi(socket);
+	ask("cmd=init pmi_version=1 pmi_subversion=1\n");
+	if (sscanf(ask("cmd=get_my_kvsname\n"), "cmd=my_kvsname%*[^k]kvsname=%255s", store) == 1)
+		ask("cmd=put kvsname=%s key=%s-%d value=1\n", store, KEY, atoi(rank));
+}
+
+// These are PMIx's types, whose layout its standard fixes.
+enum { PMIX_BOOL = 1, PMIX_GLOBAL = 3 };
+struct pmix_value {
+	uint16_t type;
+	uint64_t data[3];
+};
+struct pmix_info {
+	char key[512];
+	uint32_t flags;
+	struct pmix_value value;
+};
+struct pmix_proc {
+	char job[256];
+	uint32_t rank;
+};
+
+static bool signing, in_pmix;
+
+// The key goes with MPI's own, so through whichever PMIx library that has loaded.
+EXPORT int PMIx_Commit(void) {
+	if (signing && !in_pmix && getenv("PMIX_NAMESPACE")) {
+		int (*put)(uint8_t, const char *, struct pmix_value *) = need_next("PMIx_Put");
+		in_pmix = !put(PMIX_GLOBAL, KEY, &(struct pmix_value){PMIX_BOOL, {true}});
+	}
+	return NEXT(PMIx_Commit)();
+}
+
+static bool get_from_pmix(int rank) {
+	int (*get)(struct pmix_proc *, const char *, struct pmix_info *, size_t, struct pmix_value **) = need_next("PMIx_Get");
+	struct pmix_proc proc = {.rank = rank};
+	struct pmix_value *value = NULL;
+	snprintf(proc.job, sizeof proc.job, "%s", getenv("PMIX_NAMESPACE"));
+	int status = get(&proc, KEY, &(struct pmix_info){"pmix.immediate", 0, {PMIX_BOOL, {true}}}, 1, &value);
+	free(value);
+	return !status;
+}
+
+// sign_in precedes MPI_Init.
+void sign_in(void) {
+	if (!signing) put_in_hydra();
+	signing = true;
+}
+
+// signed_in follows MPI_Init, and reports whether a rank of the world has signed in.
+bool signed_in(int rank) {
+	if (in_pmix) return get_from_pmix(rank);
+	return *store && strstr(ask("cmd=get kvsname=%s key=%s-%d\n", store, KEY, rank), " rc=0 ");
+}
