@@ -66,7 +66,10 @@ func TestPreloadOnSomeRanksOnly(t *testing.T) {
 	t.Run("a whole host, by PMIx", func(t *testing.T) {
 		bringUp(t, "hosts.sh")
 		run(t, onHosts("2,2,1"), 5, "$rank != 4")
-		run(t, onHosts("2,2", "--mca", "pmix_base_async_modex", "1"), 4, "$rank -lt 2")
+		// Here a host has another's keys only once it asks for them.
+		lazy := onHosts("2,2", "--mca", "pmix_base_collect_data", "0")
+		run(t, lazy, 4, "$rank -lt 2")
+		assertServed(t, start(t, lazy, 4, preloaded(t, inC(t, lazy, "once")...)...).succeeds(), "MPI_Allreduce")
 	})
 	t.Run("a whole host, by Hydra", func(t *testing.T) {
 		l := mpich

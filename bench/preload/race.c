@@ -2,7 +2,8 @@
 //
 //   race [COLLECTIVE...]    by default allreduce; "others" is the rest, and "passed" a call that goes to MPI
 //
-// A size is that of the longest buffer. The two take turns for ROUNDS rounds, and a ratio is the median of the
+// A size is that of the longest buffer, up to $RACE_LONGEST bytes or 64 MiB.
+// The two take turns for ROUNDS rounds, and a ratio is the median of the
 // rounds' ratios. A round's time is the slowest rank's. Every round's result is checked against a plain loop.
 #include <math.h>
 #include <mpi.h>
@@ -118,7 +119,8 @@ static double race(enum collective c, int bytes) {
 }
 
 static void sweep(enum collective c) {
-  int sizes = 0, worst_size = 0, last = c >= BARRIER ? 8 : LONGEST;
+  int sizes = 0, worst_size = 0, last = c >= BARRIER ? 8 : atol(getenv("RACE_LONGEST") ?: "0") ?: LONGEST;
+  if (last > LONGEST) last = LONGEST;
   double logs = 0, worst = INFINITY;
   for (long bytes = 8; bytes <= last; bytes *= c == ALLREDUCE || bytes == LONGEST / 2 ? 2 : 4) {
     double ratio = race(c, bytes);

@@ -46,7 +46,7 @@ static void put_in_hydra(void) {
 }
 
 // These are PMIx's types, whose layout its standard fixes.
-enum { PMIX_BOOL = 1, PMIX_GLOBAL = 3 };
+enum { PMIX_BOOL = 1, PMIX_STRING = 3, PMIX_INT = 6, PMIX_GLOBAL = 3 };
 struct pmix_value {
 	uint16_t type;
 	uint64_t data[3];
@@ -72,14 +72,26 @@ EXPORT int PMIx_Commit(void) {
 	return NEXT(PMIx_Commit)();
 }
 
-static bool get_from_pmix(int rank) {
+// get_from_pmix returns NULL if the rank has no such key.
+static struct pmix_value *get_from_pmix(int rank, const char *key, struct pmix_info *how) {
 	int (*get)(struct pmix_proc *, const char *, struct pmix_info *, size_t, struct pmix_value **) = need_next("PMIx_Get");
 	struct pmix_proc proc = {.rank = rank};
 	struct pmix_value *value = NULL;
 	snprintf(proc.job, sizeof proc.job, "%s", getenv("PMIX_NAMESPACE"));
-	int status = get(&proc, KEY, &(struct pmix_info){"pmix.immediate", 0, {PMIX_BOOL, {true}}}, 1, &value);
-	free(value);
-	return !status;
+	return get(&proc, key, how, 1, &value) ? NULL : value;
+}
+
+// A host knows its own ranks' keys, but may have to fetch another's. Some launchers then wait
+// for a key that is missing, instead of saying so.
+static bool found_in_pmix(int rank) {
+	enum { PATIENCE = 10 }; // seconds
+	struct pmix_info at_once = {"pmix.immediate", 0, {PMIX_BOOL, {true}}}, patiently = {"pmix.timeout", 0, {PMIX_INT, {PATIENCE}}};
+	struct pmix_value *host = get_from_pmix(rank, "pmix.hname", &at_once);
+	char *name = host && host->type == PMIX_STRING ? (char *)host->data[0] : NULL, *own = getenv("PMIX_HOSTNAME");
+	struct pmix_value *key = get_from_pmix(rank, KEY, name && own && !strcmp(name, own) ? &at_once : &patiently);
+	bool found = key;
+	free(name), free(host), free(key);
+	return found;
 }
 
 // sign_in precedes MPI_Init.
@@ -90,6 +102,6 @@ void sign_in(void) {
 
 // signed_in follows MPI_Init, and reports whether a rank of the world has signed in.
 bool signed_in(int rank) {
-	if (in_pmix) return get_from_pmix(rank);
+	if (in_pmix) return found_in_pmix(rank);
 	return *store && strstr(ask("cmd=get kvsname=%s key=%s-%d\n", store, KEY, rank), " rc=0 ");
 }

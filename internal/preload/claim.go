@@ -44,11 +44,7 @@ type claim struct {
 	gpu     bool
 }
 
-const (
-	claimSize = int(unsafe.Sizeof(claim{})+15) &^ 15
-	// mostCarried is the longest vector, in bytes, for which one round of whole vectors beats two of halves.
-	mostCarried = 64 << 10
-)
+const claimSize = int(unsafe.Sizeof(claim{})+15) &^ 15
 
 func (c *claim) agreed() bool { return c.signatures[0] == c.signatures[1] }
 

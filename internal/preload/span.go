@@ -35,8 +35,16 @@ func newSpan(l *layout, local *engine.Comm, post *mpi.Post, addresses []mpi.Addr
 		s.claims = make([]claim, local.Size())
 	}
 	s.opening, err = lane.NewPlan(schedule.RecursiveDoubling,
-		schedule.Params{Collective: schedule.Allreduce, Rank: s.host, Size: len(s.hosts), Count: 1, ElemSize: claimSize + mostCarried})
+		schedule.Params{Collective: schedule.Allreduce, Rank: s.host, Size: len(s.hosts), Count: 1, ElemSize: claimSize + s.mostCarried()})
 	return s, err
+}
+
+// mostCarried is the longest vector, in bytes, that goes with the claims.
+func (s *span) mostCarried() int {
+	if len(s.hosts) == 2 { // between which halves of it would be no fewer bytes
+		return 256 << 10
+	}
+	return 32 << 10
 }
 
 // choosePeers makes the lane that of the ranks at a place on their hosts.
@@ -62,11 +70,11 @@ func (s *span) open(call *Call, comm string) (gpu bool, err error) {
 	mine := claim{signatures: [2]signature{own, own}, ranks: [2]int32{rank, rank}, gpu: call.GPU}
 	if call.Function == rules.Allreduce {
 		mine.carried = int32(call.Count % s.lanes())
-		if call.Count*size <= mostCarried {
+		if call.Count*size <= s.mostCarried() {
 			mine.carried = int32(call.Count)
 		}
 	}
-	s.packet = mpi.Alloc(claimSize + mostCarried)
+	s.packet = mpi.Alloc(claimSize + s.mostCarried())
 	packet, used := memory.Start(s.packet), claimSize+mine.carriedBytes()
 	all := (*claim)(packet)
 	*all = mine

@@ -14,7 +14,10 @@ type Sizes uint64
 func (s Sizes) Has(bytes int) bool { return s>>bits.Len(uint(bytes))&1 != 0 }
 
 // span returns the lengths from one power of two to below another.
-func span(from, below uint) Sizes { return 1<<bits.Len(below) - 1<<bits.Len(from) }
+func span(first, below uint) Sizes { return from(first) &^ from(below) }
+
+// from returns the lengths from a power of two on.
+func from(first uint) Sizes { return ^Sizes(0) << bits.Len(first) }
 
 const kib, mib, gib = 1 << 10, 1 << 20, 1 << 30
 
@@ -51,7 +54,7 @@ func SizesOf(f Function, version string, s Shape) Sizes {
 	if f == Barrier {
 		return 1
 	} else if f.Collective().Reduces() {
-		sizes = ^Sizes(1)
+		sizes = from(1)
 	}
 	if s.Hosts > 1 {
 		return sizes & acrossHosts(f, s)
@@ -64,13 +67,19 @@ func SizesOf(f Function, version string, s Shape) Sizes {
 	return sizes
 }
 
-// acrossHosts leaves to MPI what a host's ranks gain nothing by doing together.
+// acrossHosts leaves to MPI what a host's ranks gain nothing by doing together, or less than
+// the round in which all ranks compare their calls.
 func acrossHosts(f Function, s Shape) Sizes {
 	switch {
-	case f == Allreduce, f == Reduce, f == Bcast:
-		return ^Sizes(0)
+	case f == Allreduce:
+		return from(1)
+	case f == Reduce:
+		return from(2 * mib)
+	case f == Bcast:
+		return from(512 * kib)
 	case f == Allgather && s.Regular: // a message, which MPI counts in an int, may hold most blocks
-		return span(1, gib>>bits.Len(uint(s.Ranks-1)))
+		shift := bits.Len(uint(s.Ranks - 1))
+		return span(max(128*kib>>shift, 1), gib>>shift)
 	default:
 		return 0
 	}

@@ -223,7 +223,7 @@ void device(void) {
       memory = dlsym(dlopen(getenv("DRIVER"), RTLD_NOW), "device_memory");
       CHECK(memory, "%s", dlerror());
     }
-    every_collective(MPI_COMM_WORLD, 100000, round, 0);
+    every_collective(MPI_COMM_WORLD, 1 << 19, round, 0);
     for (int receiving = 0; receiving < 2; receiving++) {
       int *from = memory && !receiving ? memory : in, *to = memory && receiving ? memory : out;
       EACH(i, SHORT) from[i] = given(world_rank, i), to[i] = UNTOUCHED;

@@ -2,7 +2,7 @@
 // device memory is really the host's, so that any MPI can use it.
 #include <stdint.h>
 
-char device_memory[32 << 20];
+char device_memory[64 << 20];
 
 static int on_device(const void *at) { return (uintptr_t)at - (uintptr_t)device_memory < sizeof device_memory; }
 
