@@ -36,7 +36,7 @@ type Call struct {
 }
 
 // progressEvery is how many calls may pass without advancing MPI's transfers, if none has to wait.
-const progressEvery = 64
+const progressEvery = 256
 
 // Declined is what Serve returns on all ranks if one of them has given a GPU's memory.
 const Declined = -1
@@ -120,12 +120,15 @@ func (c *Comm) serve(call *Call) error {
 		}
 	}
 	if c.span != nil {
-		return c.span.finish(call, dst, src)
+		return c.span.finish(dst, src)
 	}
 	if kind == schedule.ExclusiveScan && c.Rank == 0 { // whose buffer MPI leaves alone
-		unwanted := mpi.Alloc(dstLen * size)
-		defer mpi.Free(unwanted)
-		dst = memory.Start(unwanted)
+		dst = unsafe.Pointer(&c.unwanted)
+		if dstLen*size > len(c.unwanted) {
+			unwanted := mpi.Alloc(dstLen * size)
+			defer mpi.Free(unwanted)
+			dst = memory.Start(unwanted)
+		}
 	}
 	err := element.run(c.engine, kind, call.Op, call.Root, dst, src, dstLen, srcLen)
 	if err == nil && call.InPlace && kind == schedule.ReduceScatter && c.Rank > 0 {

@@ -23,7 +23,10 @@ type span struct {
 
 	opening, latest *lane.Plan
 	claims          []claim // of the host's ranks, on its first
-	packet          []byte  // from open to close
+
+	// These last from open to close.
+	call   Call
+	packet []byte
 }
 
 // segmentBytes is how much of a vector goes through a lane at a time.
@@ -65,6 +68,7 @@ func (s *span) lanes() int {
 // open checks that all ranks make the same call, and reports whether one has a GPU's memory. It
 // also reduces a short vector, or what is left over when a long one is divided among the lanes.
 func (s *span) open(call *Call, comm string) (gpu bool, err error) {
+	s.call = *call
 	own := signature{int64(call.Count), int32(call.Root), call.Function, call.Op, call.Element}
 	rank, size := int32(s.hosts[s.host][s.place]), elements[call.Element].size
 	mine := claim{signatures: [2]signature{own, own}, ranks: [2]int32{rank, rank}, gpu: call.GPU}
@@ -78,7 +82,7 @@ func (s *span) open(call *Call, comm string) (gpu bool, err error) {
 	packet, used := memory.Start(s.packet), claimSize+mine.carriedBytes()
 	all := (*claim)(packet)
 	*all = mine
-	err = s.collect(call, packet)
+	err = s.collect(packet)
 	if s.place == 0 { // even after a failure, of which the other hosts must hear
 		if err != nil {
 			all.failed = rank + 1
@@ -96,7 +100,8 @@ func (s *span) open(call *Call, comm string) (gpu bool, err error) {
 }
 
 // collect turns the packet of the host's first rank, which holds its own claim, into that of the host.
-func (s *span) collect(call *Call, packet unsafe.Pointer) error {
+func (s *span) collect(packet unsafe.Pointer) error {
+	call := &s.call
 	const bytes = int(unsafe.Sizeof(claim{}))
 	all := (*claim)(packet)
 	if err := run[byte](s.local, schedule.Gather, 0, 0, unsafe.Pointer(unsafe.SliceData(s.claims)), packet, len(s.claims)*bytes, bytes); err != nil {
@@ -113,13 +118,14 @@ func (s *span) collect(call *Call, packet unsafe.Pointer) error {
 	if !call.GPU {
 		src = unsafe.Add(cmp.Or(call.Send.At, call.Recv.At), (call.Count-count)*elements[call.Element].size)
 	}
-	return s.reduceWithin(call, 0, carriedBy(packet), src, count)
+	return s.reduceWithin(0, carriedBy(packet), src, count)
 }
 
 func (s *span) close() { mpi.Free(s.packet) }
 
 // finish does the rest of a call that has been opened. The buffers follow the engine's conventions.
-func (s *span) finish(call *Call, dst, src unsafe.Pointer) error {
+func (s *span) finish(dst, src unsafe.Pointer) error {
+	call := &s.call
 	opened, size := (*claim)(memory.Start(s.packet)), elements[call.Element].size
 	count, step, segment := call.Count-int(opened.carried), segmentBytes/size, s.broadcast
 	switch call.Function {
@@ -132,7 +138,7 @@ func (s *span) finish(call *Call, dst, src unsafe.Pointer) error {
 	default:
 	}
 	for at := 0; at < count; at += step {
-		if err := segment(call, offset(dst, at*size), offset(src, at*size), min(step, count-at)); err != nil {
+		if err := segment(offset(dst, at*size), offset(src, at*size), min(step, count-at)); err != nil {
 			return err
 		}
 	}
@@ -150,12 +156,12 @@ func offset(buffer unsafe.Pointer, bytes int) unsafe.Pointer {
 	return unsafe.Add(buffer, bytes)
 }
 
-func (s *span) allreduce(call *Call, dst, src unsafe.Pointer, count int) error {
-	e := &elements[call.Element]
+func (s *span) allreduce(dst, src unsafe.Pointer, count int) error {
+	e := &elements[s.call.Element]
 	if s.lanes() == 1 {
-		err := s.reduceWithin(call, 0, dst, src, count)
+		err := s.reduceWithin(0, dst, src, count)
 		if err == nil && s.place == 0 {
-			err = s.between(call, dst, dst, count)
+			err = s.between(dst, dst, count)
 		}
 		if err != nil {
 			return err
@@ -164,40 +170,40 @@ func (s *span) allreduce(call *Call, dst, src unsafe.Pointer, count int) error {
 	}
 	length := count / s.lanes()
 	share := unsafe.Add(dst, s.place*length*e.size)
-	if err := e.run(s.local, schedule.ReduceScatter, call.Op, 0, share, src, length, count); err != nil {
+	if err := e.run(s.local, schedule.ReduceScatter, s.call.Op, 0, share, src, length, count); err != nil {
 		return err
 	}
-	if err := s.between(call, share, share, length); err != nil {
+	if err := s.between(share, share, length); err != nil {
 		return err
 	}
 	return e.run(s.local, schedule.Allgather, 0, 0, dst, share, count, length)
 }
 
 // agent returns the place of the rank that stands for this host in a rooted call.
-func (s *span) agent(root int) int {
-	if host, place := s.locate(root); host == s.host {
+func (s *span) agent() int {
+	if host, place := s.locate(s.call.Root); host == s.host {
 		return place
 	}
 	return 0
 }
 
-func (s *span) reduce(call *Call, dst, src unsafe.Pointer, count int) error {
-	agent, partial := s.agent(call.Root), dst
+func (s *span) reduce(dst, src unsafe.Pointer, count int) error {
+	agent, partial := s.agent(), dst
 	if s.place == agent && dst == nil {
 		scratch := mpi.Alloc(segmentBytes)
 		defer mpi.Free(scratch)
 		partial = memory.Start(scratch)
 	}
-	if err := s.reduceWithin(call, agent, partial, src, count); err != nil || s.place != agent {
+	if err := s.reduceWithin(agent, partial, src, count); err != nil || s.place != agent {
 		return err
 	}
-	return s.between(call, dst, partial, count)
+	return s.between(dst, partial, count)
 }
 
-func (s *span) broadcast(call *Call, buffer, _ unsafe.Pointer, count int) error {
-	agent := s.agent(call.Root)
+func (s *span) broadcast(buffer, _ unsafe.Pointer, count int) error {
+	agent := s.agent()
 	if s.place == agent {
-		if err := s.between(call, buffer, nil, count); err != nil {
+		if err := s.between(buffer, nil, count); err != nil {
 			return err
 		}
 	}
@@ -213,7 +219,7 @@ func (s *span) allgather(dst, src unsafe.Pointer, count int) error {
 	}
 	err := run[byte](s.local, schedule.Gather, 0, 0, share, src, gathered, count)
 	if err == nil && s.place == 0 {
-		err = s.between(&Call{Function: rules.Allgather}, dst, share, length)
+		err = s.between(dst, share, length)
 	}
 	if err != nil {
 		return err
@@ -221,15 +227,17 @@ func (s *span) allgather(dst, src unsafe.Pointer, count int) error {
 	return run[byte](s.local, schedule.Broadcast, 0, 0, dst, nil, length*len(s.hosts), 0)
 }
 
-func (s *span) reduceWithin(call *Call, root int, dst, src unsafe.Pointer, count int) error {
+func (s *span) reduceWithin(root int, dst, src unsafe.Pointer, count int) error {
+	results := count
 	if s.place != root {
-		return elements[call.Element].run(s.local, schedule.Reduce, call.Op, root, nil, src, 0, count)
+		dst, results = nil, 0
 	}
-	return elements[call.Element].run(s.local, schedule.Reduce, call.Op, root, dst, src, count, count)
+	return elements[s.call.Element].run(s.local, schedule.Reduce, s.call.Op, root, dst, src, results, count)
 }
 
-// between runs a call's collective in this rank's lane.
-func (s *span) between(call *Call, dst, src unsafe.Pointer, count int) (err error) {
+// between runs the call's collective in this rank's lane.
+func (s *span) between(dst, src unsafe.Pointer, count int) (err error) {
+	call := &s.call
 	p := schedule.Params{Collective: call.Function.Collective(), Rank: s.host, Size: len(s.hosts), Count: count, ElemSize: elements[call.Element].size}
 	algorithm := schedule.Rabenseifner
 	switch {

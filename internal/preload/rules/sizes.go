@@ -79,7 +79,7 @@ func acrossHosts(f Function, s Shape) Sizes {
 		return from(512 * kib)
 	case f == Allgather && s.Regular: // a message, which MPI counts in an int, may hold most blocks
 		shift := bits.Len(uint(s.Ranks - 1))
-		return span(max(128*kib>>shift, 1), gib>>shift)
+		return span(max(uint(128*kib)>>shift, 1), gib>>shift)
 	default:
 		return 0
 	}
