@@ -3,6 +3,7 @@
 #
 #   install-mpi.sh debian   Open MPI 4.1, MPICH 4.0, Slurm, iproute2, qemu-user, NumPy,
 #                           gfortran, HPC Challenge, mpi4py, and on x86-64 the emulated machine of rdma.sh
+#                           and a C compiler for arm64
 #   install-mpi.sh conda    Open MPI 5, MPICH 5 and Intel MPI from conda-forge,
 #                           each in a prefix under $TUTTI_TEST_PREFIX (/opt/tutti)
 #   install-mpi.sh          both
@@ -12,13 +13,14 @@ set -euo pipefail
 prefix=${TUTTI_TEST_PREFIX:-/opt/tutti}
 
 install_debian() {
-  local missing=() rdma=() package
+  local missing=() rdma=() cross=() package
   if [[ $(uname -m) == x86_64 ]]; then
     rdma=(qemu-system-x86 linux-image-amd64 busybox-static kmod ibverbs-providers)
+    cross=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
   fi
   for package in openmpi-bin libopenmpi-dev mpich libmpich-dev libpmix-dev \
     slurm-wlm munge iproute2 qemu-user libc6-arm64-cross gcc pkgconf python3-numpy \
-    gfortran hpcc python3-mpi4py "${rdma[@]}"; do
+    gfortran hpcc python3-mpi4py "${rdma[@]}" "${cross[@]}"; do
     dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
   done
   ((${#missing[@]})) || return 0

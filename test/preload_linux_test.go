@@ -48,11 +48,13 @@ func built(t *testing.T, name string, command func(file string) *exec.Cmd) strin
 func libtutti(t *testing.T) string {
 	t.Helper()
 	need(t, "a C compiler", "cc", "--version")
-	return built(t, "libtutti.so", func(file string) *exec.Cmd {
-		cmd := exec.Command("go", "build", "-buildmode=c-shared", "-ldflags=-w", "-o", file, "../cmd/libtutti")
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=1")
-		return cmd
-	})
+	return built(t, "libtutti.so", func(file string) *exec.Cmd { return buildLibrary(file) })
+}
+
+func buildLibrary(file string, env ...string) *exec.Cmd {
+	cmd := exec.Command("go", "build", "-buildmode=c-shared", "-ldflags=-w", "-o", file, "../cmd/libtutti")
+	cmd.Env = slices.Concat(os.Environ(), []string{"CGO_ENABLED=1"}, env)
+	return cmd
 }
 
 // preloaded puts the library, and a profile, under a command.
@@ -206,6 +208,20 @@ func TestPreloadGoesUnnoticedWithoutMPI(t *testing.T) {
 		return string(out)
 	}
 	assert.Equal(t, run(""), run(libtutti(t)))
+}
+
+func TestPreloadStartsOnArm64(t *testing.T) {
+	suite.OnlyLong(t)
+	const cc = "aarch64-linux-gnu-gcc"
+	need(t, cc+" and qemu-user, which scripts/install-mpi.sh installs", "sh", "-c", "command -v "+cc+" && command -v qemu-aarch64")
+	library := built(t, "libtutti-arm64.so", func(file string) *exec.Cmd { return buildLibrary(file, "GOARCH=arm64", "CC="+cc) })
+	source := filepath.Join("testdata", "preload", "serial", "serial.c")
+	serial := built(t, "libserial.so", func(file string) *exec.Cmd { return exec.Command(cc, "-shared", "-fPIC", "-o", file, source) })
+	program := built(t, "serial", func(file string) *exec.Cmd { return exec.Command(cc, "-DMAIN", "-o", file, source, serial) })
+
+	out, err := exec.Command("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", "LD_PRELOAD="+library, "-E", "TUTTI_PROFILE=1", program).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	assert.Regexp(t, `^tutti: all calls go to MPI: not a library of MPI 3.*\nbarrier on 42\n$`, string(out))
 }
 
 func TestPreloadedMPI4Py(t *testing.T) {
