@@ -17,6 +17,10 @@ type signature struct {
 	element  Element
 }
 
+func (c *Call) signature() signature {
+	return signature{int64(c.Count), int32(c.Root), c.Function, c.Op, c.Element}
+}
+
 func (s signature) String() string {
 	text := fmt.Sprintf("%d of %v", s.count, elements[s.element].layout)
 	if s.op != 0 {

@@ -33,8 +33,8 @@ type Comm struct {
 	calls  uint
 	// blocks counts those in each collective's buffers, on another rank than the root and on the root.
 	blocks [rules.Functions][2]struct{ src, dst int }
-	// vote and unwanted are scratch memory.
-	vote     [1]uint8
+	// voting and unwanted are scratch memory.
+	voting   []byte
 	unwanted [1 << 10]byte
 	// failure is the MPI error code of its first failed call. MPI has only so many.
 	failure int32

@@ -46,7 +46,7 @@ func (c *Comm) Serve(call *Call) int32 {
 	if c.calls++; c.calls%progressEvery == 0 {
 		c.owner.MPI.Progress()
 	}
-	var gpu bool
+	var gpu, done bool
 	var err error
 	switch {
 	case c.span != nil && c.failure != 0: // on every host, so none waits for this one
@@ -55,10 +55,10 @@ func (c *Comm) Serve(call *Call) int32 {
 		defer c.span.close()
 		gpu, err = c.span.open(call, c.name)
 	case c.Shape.GPU && call.Function != rules.Barrier:
-		gpu, err = c.anyRank(call.GPU)
+		gpu, done, err = c.vote(call)
 	}
 	switch {
-	case err != nil:
+	case err != nil, done:
 	case gpu:
 		return Declined
 	case call.Send.Datatype|call.Recv.Datatype != 0:
@@ -70,17 +70,6 @@ func (c *Comm) Serve(call *Call) int32 {
 		return c.fail(err)
 	}
 	return 0
-}
-
-// anyRank reports whether any rank says yes.
-func (c *Comm) anyRank(yes bool) (bool, error) {
-	c.vote[0] = 0
-	if yes {
-		c.vote[0] = 1
-	}
-	vote := unsafe.Pointer(&c.vote)
-	err := run[uint8](c.engine, schedule.Allreduce, kernel.Or, 0, vote, vote, 1, 1)
-	return c.vote[0] != 0, err
 }
 
 func (c *Comm) fail(err error) int32 {

@@ -69,7 +69,7 @@ func (s *span) lanes() int {
 // also reduces a short vector, or what is left over when a long one is divided among the lanes.
 func (s *span) open(call *Call, comm string) (gpu bool, err error) {
 	s.call = *call
-	own := signature{int64(call.Count), int32(call.Root), call.Function, call.Op, call.Element}
+	own := call.signature()
 	rank, size := int32(s.hosts[s.host][s.place]), elements[call.Element].size
 	mine := claim{signatures: [2]signature{own, own}, ranks: [2]int32{rank, rank}, gpu: call.GPU}
 	if call.Function == rules.Allreduce {

@@ -29,14 +29,16 @@ var slower = []struct {
 	sizes     Sizes
 }{
 	{"Open MPI", []Function{Reduce, Scan, Exscan, Bcast, Gather, Scatter}, span(1, 512)},
-	{"Open MPI", []Function{Allgather}, span(128, 256)},
+	{"Open MPI", []Function{Allgather, Alltoall}, span(32, 512)},
 	{"MPICH 4", []Function{Bcast}, span(512, 16*kib)},
 	{"MPICH 4", []Function{Gather, Scatter}, span(1, 16*kib)},
-	{"MPICH 5", []Function{Bcast}, span(16*kib, 128*kib)},
-	{"Intel", []Function{Bcast, Allgather, Gather, Scatter}, span(128, 256)},
+	{"MPICH 5", []Function{Bcast}, span(1, 128*kib)},
+	{"Intel", []Function{Bcast, Allgather, Gather}, span(64, 512)},
+	{"Intel", []Function{Scatter}, span(1, 8*kib)},
 	{"Intel", []Function{Bcast}, span(16*kib, 128*kib)},
 	{"Intel", []Function{Allgather}, span(128*kib, mib)},
-	{"Intel", []Function{Gather, Alltoall}, span(mib, gib)},
+	{"Intel", []Function{Gather}, span(16*kib, gib)},
+	{"Intel", []Function{Alltoall}, span(mib, gib)},
 }
 
 // Shape is what the rules know of a communicator.
