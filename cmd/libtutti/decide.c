@@ -4,40 +4,14 @@
 #include <time.h>
 
 #include "_cgo_export.h"
+#include "tables.h"
 
 struct tables tables;
+struct datatype datatypes[];
+struct slot slots[];
 PER_THREAD handle being_freed;
 
-static unsigned hash(handle h, int bits) { return h * 0x9e3779b97f4a7c15u >> (64 - bits); }
-
-// The predefined datatypes without gaps. ops has a bit for each of tables.ops that is served.
-static struct datatype {
-	handle handle;
-	int size;
-	uint8_t element, ops;
-} datatypes[256];
-
-// find_datatype returns an entry of size 0 for any other.
-static struct datatype *find_datatype(handle h) {
-	uint8_t i = hash(h, 8);
-	while (datatypes[i].handle != h && datatypes[i].size) i++;
-	return &datatypes[i];
-}
-
 void add_datatype(handle h, int size, uint8_t element, uint8_t ops) { *find_datatype(h) = (struct datatype){h, size, element, ops}; }
-
-// A cache of Go's communicators. Threads race for its slots, but only one at a time uses a handle.
-enum { SLOT_BITS = 11, PROBES = 8 };
-static struct slot {
-	handle handle;
-	struct communicator comm;
-} slots[(1 << SLOT_BITS) + PROBES];
-
-static struct slot *find_slot(handle h) {
-	for (struct slot *s = &slots[hash(h, SLOT_BITS)], *end = s + PROBES; s < end; s++)
-		if (__atomic_load_n(&s->handle, __ATOMIC_ACQUIRE) == h) return s;
-	return NULL;
-}
 
 static __attribute__((noinline)) struct communicator adopt(handle h) {
 	struct communicator comm = {.refusal = WHY_COMMUNICATOR};
@@ -70,10 +44,8 @@ int on_finalize(handle comm, int key, void *value, void *extra) {
 	return 0;
 }
 
-static bool in_place(const struct buffer *b) { return (handle)b->at == tables.in_place; }
-
 static enum reason by_size(const struct call *c, const struct communicator *comm, int64_t bytes) {
-	return comm->sizes[c->function] >> (bytes ? 64 - __builtin_clzll(bytes) : 0) & 1 ? SERVED : comm->unserved;
+	return has_size(comm, c->function, bytes) ? SERVED : comm->unserved;
 }
 
 static int64_t count_for(const struct call *c, int rank) { return c->large ? ((const int64_t *)c->counts)[rank] : ((const int *)c->counts)[rank]; }

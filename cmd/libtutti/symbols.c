@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stddef.h>
 
-#include "tutti.h"
+#include "tables.h"
 
 EXPORT int MPI_Init(int *argc, char ***argv) {
 	prepare();
@@ -29,7 +29,7 @@ FREE(MPI_Comm_disconnect)
 
 #define COLLECTIVE(name, parameters, forward, ...) \
 	EXPORT int name parameters { \
-		if (!tables.on) return forward; \
+		if (passes((struct call){.function = __VA_ARGS__, .comm = comm})) return forward; \
 		struct call c = {.function = __VA_ARGS__, .comm = comm}; \
 		struct verdict v = {0}; \
 		int code; \

@@ -83,7 +83,7 @@ void *need_next(const char *name);
 #define NEXT(name) ({ \
 	static void *cached; \
 	void *next = __atomic_load_n(&cached, __ATOMIC_RELAXED); \
-	if (!next) __atomic_store_n(&cached, next = need_next(#name), __ATOMIC_RELAXED); \
+	if (__builtin_expect(!next, 0)) __atomic_store_n(&cached, next = need_next(#name), __ATOMIC_RELAXED); \
 	(__typeof__(&name))next; })
 
 // runtime.c

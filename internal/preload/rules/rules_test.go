@@ -51,3 +51,19 @@ func TestEveryReasonHasWords(t *testing.T) {
 		assert.NotEmpty(t, r.String(), uint8(r))
 	}
 }
+
+func TestShapesNarrowTheSizes(t *testing.T) {
+	const other = "another MPI"
+	voting := Shape{Ranks: 4, Hosts: 1, GPU: true}
+	assert.True(t, SizesOf(Allreduce, other, voting).Has(8))
+	assert.False(t, SizesOf(Bcast, other, voting).Has(8))
+	assert.True(t, SizesOf(Bcast, other, voting).Has(mib))
+
+	spanning := Shape{Ranks: 1000, Hosts: 10, Regular: true}
+	assert.True(t, SizesOf(Allreduce, other, spanning).Has(8))
+	assert.Zero(t, SizesOf(Alltoall, other, spanning))
+	assert.True(t, SizesOf(Allgather, other, spanning).Has(mib-1))
+	assert.False(t, SizesOf(Allgather, other, spanning).Has(2*mib), "all blocks must fit an int")
+	spanning.Regular = false
+	assert.Zero(t, SizesOf(Allgather, other, spanning))
+}

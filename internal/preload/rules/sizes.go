@@ -61,6 +61,9 @@ func SizesOf(f Function, version string, s Shape) Sizes {
 	if s.Hosts > 1 {
 		return sizes & acrossHosts(f, s)
 	}
+	if s.GPU && f != Allreduce { // which carries its vote along
+		sizes &= from(16 * kib)
+	}
 	for _, row := range slower {
 		if slices.Contains(row.functions, f) && strings.HasPrefix(version, row.library) {
 			sizes &^= row.sizes
