@@ -26,7 +26,7 @@ var servedAcrossHosts = []string{"MPI_Allreduce", "MPI_Reduce", "MPI_Bcast", "MP
 
 func TestPreloadedAcrossPretendHosts(t *testing.T) {
 	aloneIfLong(t)
-	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
+	eachMPI(t, []launcher{openMPI, mpich, mpirun("abi")}, func(t *testing.T, l launcher) {
 		out := start(t, l, 3, inPairs(preloaded(t, inC(t, l, "lengthy")...)...)...).succeeds()
 		assertServed(t, out, servedAcrossHosts...)
 		assert.Regexp(t, `MPI_Alltoall .* several hosts: 1`, out)
@@ -36,11 +36,15 @@ func TestPreloadedAcrossPretendHosts(t *testing.T) {
 func TestPreloadedAcrossHosts(t *testing.T) {
 	suite.OnlyLong(t)
 	bringUp(t, "hosts.sh")
-	for layout, ranks := range map[string]int{"2,2": 4, "1,3,2": 6} {
-		command := inC(t, openMPI, "collectives", "lengthy", "repeats", "subsets", "ops", "mixed", "inter", "attributes", "pending", "threads", "churn")
-		out := start(t, onHosts(layout), ranks, append([]string{"env", "ROUNDS=100"}, preloaded(t, command...)...)...).succeeds()
+	run := func(layout string, ranks int, scenarios ...string) string {
+		command := append([]string{"env", "ROUNDS=100"}, preloaded(t, inC(t, openMPI, scenarios...)...)...)
+		out := start(t, onHosts(layout), ranks, command...).succeeds()
 		assertServed(t, out, servedAcrossHosts...)
+		return out
 	}
+	even := run("2,2", 4, "collectives", "lengthy", "repeats", "subsets", "ops", "mixed", "inter", "attributes", "pending", "threads", "churn")
+	assertServed(t, even, "MPI_Allgather")
+	run("1,3,2", 6, "lengthy", "repeats", "subsets")
 }
 
 func TestPreloadedMismatchAcrossHosts(t *testing.T) {

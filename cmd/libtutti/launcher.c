@@ -61,11 +61,14 @@ struct pmix_proc {
 	uint32_t rank;
 };
 
+enum { PATIENCE = 10 }; // seconds
+static struct pmix_info at_once = {"pmix.immediate", 0, {PMIX_BOOL, {true}}}, patiently = {"pmix.timeout", 0, {PMIX_INT, {PATIENCE}}};
+
 static bool signing, in_pmix;
 
 // The key goes with MPI's own, so through whichever PMIx library that has loaded.
 EXPORT int PMIx_Commit(void) {
-	if (signing && !in_pmix && getenv("PMIX_NAMESPACE")) {
+	if (signing && !in_pmix && getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK")) {
 		int (*put)(uint8_t, const char *, struct pmix_value *) = need_next("PMIx_Put");
 		in_pmix = !put(PMIX_GLOBAL, KEY, &(struct pmix_value){PMIX_BOOL, {true}});
 	}
@@ -81,16 +84,21 @@ static struct pmix_value *get_from_pmix(int rank, const char *key, struct pmix_i
 	return get(&proc, key, how, 1, &value) ? NULL : value;
 }
 
+// host_of returns a name that the caller must free, or NULL.
+static char *host_of(int rank) {
+	struct pmix_value *value = get_from_pmix(rank, "pmix.hname", &at_once);
+	char *name = value && value->type == PMIX_STRING ? (char *)value->data[0] : NULL;
+	free(value);
+	return name;
+}
+
 // A host knows its own ranks' keys, but may have to fetch another's. Some launchers then wait
 // for a key that is missing, instead of saying so.
 static bool found_in_pmix(int rank) {
-	enum { PATIENCE = 10 }; // seconds
-	struct pmix_info at_once = {"pmix.immediate", 0, {PMIX_BOOL, {true}}}, patiently = {"pmix.timeout", 0, {PMIX_INT, {PATIENCE}}};
-	struct pmix_value *host = get_from_pmix(rank, "pmix.hname", &at_once);
-	char *name = host && host->type == PMIX_STRING ? (char *)host->data[0] : NULL, *own = getenv("PMIX_HOSTNAME");
-	struct pmix_value *key = get_from_pmix(rank, KEY, name && own && !strcmp(name, own) ? &at_once : &patiently);
+	char *theirs = host_of(rank), *own = host_of(atoi(getenv("PMIX_RANK")));
+	struct pmix_value *key = get_from_pmix(rank, KEY, theirs && own && !strcmp(theirs, own) ? &at_once : &patiently);
 	bool found = key;
-	free(name), free(host), free(key);
+	free(theirs), free(own), free(key);
 	return found;
 }
 
