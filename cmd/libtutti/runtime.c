@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -106,6 +107,10 @@ unsigned enter_go(void) {
 	return entered;
 }
 
+// How many nanoseconds late the timers of Go's own threads may be. Its monitor would otherwise wake
+// every 20 µs for a while after each call, and take the core from a program that computes.
+static const unsigned long GO_SLACK = 20000000;
+
 static void start_go(void) {
 	static struct sigaction actions[NSIG];
 	struct rlimit files;
@@ -113,7 +118,10 @@ static void start_go(void) {
 	getrlimit(RLIMIT_NOFILE, &files);
 	for (int s = 1; s < NSIG; s++) sigaction(s, NULL, &actions[s]);
 	char **argv = go_arguments();
+	int slack = prctl(PR_GET_TIMERSLACK);
+	prctl(PR_SET_TIMERSLACK, GO_SLACK); // Go's threads inherit that too
 	for (int i = 0; i < MOST_CONSTRUCTORS && postponed[i]; i++) postponed[i](1, argv, argv + 2);
+	prctl(PR_SET_TIMERSLACK, (unsigned long)slack);
 	// Go's threads unblock these two, so a handler keeps the SA_ONSTACK that Go has given it.
 	for (int s = 1; s < NSIG; s++) {
 		struct sigaction current;

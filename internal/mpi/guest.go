@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"unsafe"
 
 	"github.com/tutti/tutti/internal/ccall"
 )
@@ -99,15 +98,13 @@ func (g *Guest) WorldRanks(comm uintptr, size int) ([]int32, error) {
 		g.do("Group_free", address(&groups[0])), g.do("Group_free", address(&groups[1])))
 }
 
-// Allgather returns the word of each of comm's ranks. It is collective.
-func (g *Guest) Allgather(comm uintptr, size int, word uint64) ([]uint64, error) {
-	const length = unsafe.Sizeof(word)
-	all := Alloc((size + 1) * int(length))
+// Allgather returns the blocks of comm's ranks, in order. It is collective.
+func (g *Guest) Allgather(comm uintptr, size int, block []byte) ([]byte, error) {
+	all, length := Alloc((size+1)*len(block)), uintptr(len(block))
 	defer Free(all)
-	words := unsafe.Slice((*uint64)(unsafe.Pointer(&all[0])), size+1)
-	words[size] = word
-	err := g.do("Allgather", address(&words[size]), length, g.byteType, address(&words[0]), length, g.byteType, comm)
-	return slices.Clone(words[:size]), err
+	copy(all, block)
+	err := g.do("Allgather", address(&all[0]), length, g.byteType, address(&all[length]), length, g.byteType, comm)
+	return slices.Clone(all[length:]), err
 }
 
 // Keyval is a kind of attribute of communicators.

@@ -1,6 +1,7 @@
 package preload
 
 import (
+	"encoding/binary"
 	"fmt"
 	"runtime"
 	"slices"
@@ -96,26 +97,28 @@ func (c *Comm) connect(l *layout, ranks []int32) (_ rules.Reason, err error) {
 		c.tag = r.tags.take()
 	}
 	// Threads adopt communicators in any order, so the members cannot just count them.
-	words, err := g.Allgather(c.handle, c.Size, uint64(c.tag)<<32|uint64(r.adopted.Add(1)))
+	own := binary.LittleEndian.AppendUint64(nil, uint64(c.tag)<<32|uint64(r.adopted.Add(1)))
+	all, err := g.Allgather(c.handle, c.Size, own)
 	if err != nil {
 		return 0, err
 	}
+	word := func(rank int) uint64 { return binary.LittleEndian.Uint64(all[rank*len(own):]) }
 	addresses := make([]mpi.Address, c.Size)
-	for i, word := range words {
-		if addresses[i] = (mpi.Address{Rank: ranks[i], Tag: int32(word >> 32)}); len(l.hosts) > 1 && addresses[i].Tag == 0 {
+	for i := range addresses {
+		if addresses[i] = (mpi.Address{Rank: ranks[i], Tag: int32(word(i) >> 32)}); len(l.hosts) > 1 && addresses[i].Tag == 0 {
 			return rules.Hosts, nil
 		}
 	}
 	c.name = "MPI_COMM_WORLD"
 	if c.handle != g.World() {
-		c.name = fmt.Sprintf("#%d of rank %d", uint32(words[0]), ranks[0])
+		c.name = fmt.Sprintf("#%d of rank %d", uint32(word(0)), ranks[0])
 	}
 	here := l.hosts[l.host]
 	members := make([]int, len(here))
 	for i, rank := range here {
 		members[i] = r.peers[ranks[rank]].place
 	}
-	c.engine = r.host.Adopt(uint64(members[0])<<32|uint64(uint32(words[here[0]])), c.name+r.numbering, members)
+	c.engine = r.host.Adopt(uint64(members[0])<<32|uint64(uint32(word(here[0]))), c.name+r.numbering, members)
 	if len(l.hosts) > 1 {
 		c.span, err = newSpan(l, c.engine, g.NewPost(g.Private.Handle, c.tag), addresses)
 	}

@@ -68,7 +68,7 @@ func (r *Rank) join() (rules.Reason, error) {
 	if memory == nil {
 		failed[0] = 1
 	}
-	if failed, err = r.MPI.Private.Allgather(context.Background(), failed); err != nil || slices.Contains(failed, 1) {
+	if failed, err = r.MPI.Allgather(r.MPI.Private.Handle, r.MPI.Private.Size, failed); err != nil || slices.Contains(failed, 1) {
 		return rules.NoMemory, err
 	}
 	place, hosts := own.place, make([]int, neighbours)
@@ -107,7 +107,7 @@ func (r *Rank) seat(members []member) (own peer, neighbours int) {
 func (r *Rank) exchange(self member) ([]member, error) {
 	block, _ := json.Marshal(self) // only strings and numbers
 	block = append(block, bytes.Repeat([]byte(" "), memberSize)...)[:memberSize]
-	all, err := r.MPI.Private.Allgather(context.Background(), block)
+	all, err := r.MPI.Allgather(r.MPI.Private.Handle, r.MPI.Private.Size, block)
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ program collectives
 #endif
   call moves_and_sums(MPI_COMM_WORLD, 3)
   call MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, reversed, e)
-  call moves_and_sums(reversed, 5000)
+  call moves_and_sums(reversed, 20000)
   call MPI_Comm_free(reversed, e)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, e)
   call types(MPI_COMM_WORLD)

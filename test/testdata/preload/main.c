@@ -91,7 +91,8 @@ static const struct {
     {"collectives", collectives}, {"subsets", subsets}, {"once", once},   {"ops", ops},       {"mixed", mixed},
     {"unserved", unserved},       {"inter", inter},     {"state", state}, {"signals", signals}, {"threads", threads},
     {"pending", pending},         {"churn", churn},     {"errors", errors}, {"mismatch", mismatch}, {"fatal", fatal},
-    {"exit7", exit7},             {"attributes", attributes}, {"lengthy", lengthy}, {"repeats", repeats}, {"device", device},
+    {"exit7", exit7},             {"attributes", attributes},
+    {"lengthy", lengthy},         {"repeats", repeats}, {"device", device},
 };
 
 int main(int argc, char **argv) {

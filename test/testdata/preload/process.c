@@ -6,6 +6,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -23,7 +24,7 @@ void state(void) {
   once();
   if (world_rank) return;
   MPI_Query_thread(&level);
-  printf("state: thread level %d\n", level);
+  printf("state: thread level %d, timer slack %d\n", level, prctl(PR_GET_TIMERSLACK));
   for (int c = 0; c < 2; c++) {
     MPI_Comm_get_errhandler(c ? MPI_COMM_SELF : MPI_COMM_WORLD, &handler);
     printf("state: errors are fatal %d\n", handler == MPI_ERRORS_ARE_FATAL);
