@@ -4,6 +4,7 @@
 #   preload.sh [LIBRARY...]   as mpirun.sh names them; by default all five
 #
 # RACES names the collectives, as bench/preload/race.c does; by default "allreduce others passed".
+# RACE_LONGEST limits the sizes, in bytes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$(mktemp -d)

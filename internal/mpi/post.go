@@ -10,8 +10,11 @@ import (
 // Address is a rank, and the tag under which it receives.
 type Address struct{ Rank, Tag int32 }
 
-// FirstTag and LastTag bound the tags that a Post may use on the private communicator.
-const FirstTag, LastTag = unusedTag + 1, 32767
+// These bound the tags that a Post may use on the private communicator.
+const (
+	FirstTag = unusedTag + 1
+	LastTag  = 32767
+)
 
 // Post sends and receives a guest's messages, of under 2 GiB, for one thread at a time.
 // They lie in the program's memory, or come from Alloc.
