@@ -4,11 +4,14 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "_cgo_export.h"
@@ -104,6 +107,10 @@ unsigned enter_go(void) {
 	return entered;
 }
 
+// How many nanoseconds late the timers of Go's own threads may be. Its monitor would otherwise wake
+// every 20 µs for a while after each call, and take the core from a program that computes.
+static const unsigned long GO_SLACK = 20000000;
+
 static void start_go(void) {
 	static struct sigaction actions[NSIG];
 	struct rlimit files;
@@ -111,7 +118,10 @@ static void start_go(void) {
 	getrlimit(RLIMIT_NOFILE, &files);
 	for (int s = 1; s < NSIG; s++) sigaction(s, NULL, &actions[s]);
 	char **argv = go_arguments();
+	int slack = prctl(PR_GET_TIMERSLACK);
+	prctl(PR_SET_TIMERSLACK, GO_SLACK); // Go's threads inherit that too
 	for (int i = 0; i < MOST_CONSTRUCTORS && postponed[i]; i++) postponed[i](1, argv, argv + 2);
+	prctl(PR_SET_TIMERSLACK, (unsigned long)slack);
 	// Go's threads unblock these two, so a handler keeps the SA_ONSTACK that Go has given it.
 	for (int s = 1; s < NSIG; s++) {
 		struct sigaction current;
@@ -123,10 +133,26 @@ static void start_go(void) {
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
+// Go 1.26 takes a lock in every call from C, to see whether it has started, unless the thread is
+// already within a call from Go. So the main thread, which outlives the rest, makes one that never returns.
+static jmp_buf outside;
+
+void jump_out(void) { longjmp(outside, 1); }
+
+static void nest_calls(void) {
+	if (syscall(SYS_gettid) != getpid()) return;
+	if (!setjmp(outside)) tuttiNest();
+}
+
 // Go reserves over a gigabyte of addresses, and ends the process if it cannot.
 static bool has_address_space(void) {
 	struct rlimit limit;
 	return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur >= (rlim_t)16 << 30;
+}
+
+// prepare precedes MPI_Init, in any binding.
+void prepare(void) {
+	if (has_address_space()) sign_in();
 }
 
 // start follows a successful MPI_Init, in any binding, and returns an MPI error code.
@@ -142,6 +168,7 @@ int start(void) {
 		if (was_postponed) start_go();
 		enter_go();
 		code = tuttiStart((uintptr_t)mpi);
+		if (tables.on) nest_calls();
 		leave_go(entered);
 		if (tables.open_mpi) bind_fortran(mpi);
 	}

@@ -17,7 +17,7 @@ func TestASpanHasItsStartButNotItsEnd(t *testing.T) {
 
 func TestSizes(t *testing.T) {
 	for f := range Functions {
-		sizes := SizesOf(f, "another MPI")
+		sizes := SizesOf(f, "another MPI", Shape{Ranks: 2, Hosts: 1})
 		assert.Equal(t, f == Barrier, sizes.Has(0), f)
 		assert.Equal(t, f != Barrier, sizes.Has(gib-1), f)
 		assert.Equal(t, f <= Exscan, sizes.Has(gib), "%v: a packed block must fit an int", f)
@@ -26,9 +26,9 @@ func TestSizes(t *testing.T) {
 }
 
 func TestOnlyTheNamedLibraryKeepsItsSizes(t *testing.T) {
-	assert.False(t, SizesOf(Gather, "Intel MPI 2021.16").Has(4*mib))
-	assert.True(t, SizesOf(Gather, "Open MPI 4.1.4").Has(4*mib))
-	assert.True(t, SizesOf(Allreduce, "Intel MPI 2021.16").Has(4*mib))
+	assert.False(t, SizesOf(Gather, "Intel MPI 2021.16", Shape{Ranks: 2, Hosts: 1}).Has(4*mib))
+	assert.True(t, SizesOf(Gather, "Open MPI 4.1.4", Shape{Ranks: 2, Hosts: 1}).Has(4*mib))
+	assert.True(t, SizesOf(Allreduce, "Intel MPI 2021.16", Shape{Ranks: 2, Hosts: 1}).Has(4*mib))
 }
 
 func TestOpsAreServedOnlyWhereTheyMeanTheSame(t *testing.T) {
@@ -50,4 +50,20 @@ func TestEveryReasonHasWords(t *testing.T) {
 	for r := range Reasons {
 		assert.NotEmpty(t, r.String(), uint8(r))
 	}
+}
+
+func TestShapesNarrowTheSizes(t *testing.T) {
+	const other = "another MPI"
+	voting := Shape{Ranks: 4, Hosts: 1, GPU: true}
+	assert.True(t, SizesOf(Allreduce, other, voting).Has(8))
+	assert.False(t, SizesOf(Bcast, other, voting).Has(8))
+	assert.True(t, SizesOf(Bcast, other, voting).Has(mib))
+
+	spanning := Shape{Ranks: 1000, Hosts: 10, Regular: true}
+	assert.True(t, SizesOf(Allreduce, other, spanning).Has(8))
+	assert.Zero(t, SizesOf(Alltoall, other, spanning))
+	assert.True(t, SizesOf(Allgather, other, spanning).Has(mib-1))
+	assert.False(t, SizesOf(Allgather, other, spanning).Has(2*mib), "all blocks must fit an int")
+	spanning.Regular = false
+	assert.Zero(t, SizesOf(Allgather, other, spanning))
 }
