@@ -25,7 +25,7 @@ func inPairs(command ...string) []string {
 var servedAcrossHosts = []string{"MPI_Allreduce", "MPI_Reduce", "MPI_Bcast", "MPI_Barrier"}
 
 func TestPreloadedAcrossPretendHosts(t *testing.T) {
-	aloneIfLong(t)
+	suite.OnlyLong(t)
 	eachMPI(t, []launcher{openMPI, mpich, mpirun("abi")}, func(t *testing.T, l launcher) {
 		out := start(t, l, 3, inPairs(preloaded(t, inC(t, l, "lengthy")...)...)...).succeeds()
 		assertServed(t, out, servedAcrossHosts...)
