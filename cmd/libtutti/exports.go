@@ -7,8 +7,6 @@ package main
 import "C"
 
 import (
-	"runtime"
-	"strings"
 	"time"
 	"unsafe"
 
@@ -108,15 +106,6 @@ func tuttiNote(function C.int, reason C.uint8_t, nanoseconds C.int64_t) {
 func tuttiFinish() {
 	if rank != nil {
 		rank.Finish()
-	}
-}
-
-// tuttiNest does not return under the version of Go for which that is known to be safe and of use.
-//
-//export tuttiNest
-func tuttiNest() {
-	if strings.HasPrefix(runtime.Version(), "go1.26") {
-		C.jump_out()
 	}
 }
 

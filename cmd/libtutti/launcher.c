@@ -46,7 +46,7 @@ static void put_in_hydra(void) {
 }
 
 // These are PMIx's types, whose layout its standard fixes.
-enum { PMIX_BOOL = 1, PMIX_STRING = 3, PMIX_INT = 6, PMIX_GLOBAL = 3 };
+enum { PMIX_BOOL = 1, PMIX_STRING = 3, PMIX_INT = 6, PMIX_REMOTE = 2, PMIX_GLOBAL = 3 };
 struct pmix_value {
 	uint16_t type;
 	uint64_t data[3];
@@ -61,10 +61,17 @@ struct pmix_proc {
 	uint32_t rank;
 };
 
-enum { PATIENCE = 10 }; // seconds
-static struct pmix_info at_once = {"pmix.immediate", 0, {PMIX_BOOL, {true}}}, patiently = {"pmix.timeout", 0, {PMIX_INT, {PATIENCE}}};
+static struct pmix_info at_once = {"pmix.immediate", 0, {PMIX_BOOL, {true}}}, for_a_second = {"pmix.timeout", 0, {PMIX_INT, {1}}};
 
 static bool signing, in_pmix;
+
+// witness is a key that MPI itself gives other hosts, with or without this library.
+static char witness[sizeof at_once.key];
+
+EXPORT int PMIx_Put(uint8_t scope, const char *key, struct pmix_value *value) {
+	if (signing && !in_pmix && !*witness && key && (scope == PMIX_REMOTE || scope == PMIX_GLOBAL)) snprintf(witness, sizeof witness, "%s", key);
+	return NEXT(PMIx_Put)(scope, key, value);
+}
 
 // The key goes with MPI's own, so through whichever PMIx library that has loaded.
 EXPORT int PMIx_Commit(void) {
@@ -92,14 +99,22 @@ static char *host_of(int rank) {
 	return name;
 }
 
+static bool has_key(int rank, const char *key, struct pmix_info *how) {
+	struct pmix_value *value = get_from_pmix(rank, key, how);
+	bool found = value;
+	free(value);
+	return found;
+}
+
 // A host knows its own ranks' keys, but may have to fetch another's. Some launchers then wait
-// for a key that is missing, instead of saying so.
+// for a key that is missing, so only the arrival of one that was committed with it proves that.
 static bool found_in_pmix(int rank) {
 	char *theirs = host_of(rank), *own = host_of(atoi(getenv("PMIX_RANK")));
-	struct pmix_value *key = get_from_pmix(rank, KEY, theirs && own && !strcmp(theirs, own) ? &at_once : &patiently);
-	bool found = key;
-	free(theirs), free(own), free(key);
-	return found;
+	bool fetched = theirs && own && !strcmp(theirs, own);
+	free(theirs), free(own);
+	for (; !fetched; fetched = *witness && has_key(rank, witness, &for_a_second))
+		if (has_key(rank, KEY, &for_a_second)) return true;
+	return has_key(rank, KEY, &at_once);
 }
 
 // sign_in precedes MPI_Init.

@@ -4,14 +4,12 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
-#include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "_cgo_export.h"
@@ -133,17 +131,6 @@ static void start_go(void) {
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
-// Go 1.26 takes a lock in every call from C, to see whether it has started, unless the thread is
-// already within a call from Go. So the main thread, which outlives the rest, makes one that never returns.
-static jmp_buf outside;
-
-void jump_out(void) { longjmp(outside, 1); }
-
-static void nest_calls(void) {
-	if (syscall(SYS_gettid) != getpid()) return;
-	if (!setjmp(outside)) tuttiNest();
-}
-
 // Go reserves over a gigabyte of addresses, and ends the process if it cannot.
 static bool has_address_space(void) {
 	struct rlimit limit;
@@ -168,7 +155,6 @@ int start(void) {
 		if (was_postponed) start_go();
 		enter_go();
 		code = tuttiStart((uintptr_t)mpi);
-		if (tables.on) nest_calls();
 		leave_go(entered);
 		if (tables.open_mpi) bind_fortran(mpi);
 	}

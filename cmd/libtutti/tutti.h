@@ -89,7 +89,6 @@ void *need_next(const char *name);
 // runtime.c
 void prepare(void);
 int start(void);
-void jump_out(void);
 unsigned enter_go(void);
 void leave_go(unsigned entered);
 
