@@ -170,7 +170,7 @@ func TestBadInputNamesTheCause(t *testing.T) {
 		"bench allreduce --plot missing/r.svg":        "cannot write missing/r.svg",
 		"bench allreduce --plot r.gif":                "must end in .svg or .png",
 		"bench reduce -e 8 -r 2":                      "root 2 is not among the 2 ranks",
-		"bench scan -e 8 --via handler":               "scan has no Data form",
+		"bench sendrecv -e 8 --via handler":           "sendrecv has no Data form",
 		"bench hop --ranks 1":                         "hop needs 2 ranks",
 		"bench alreduce":                              `unknown subject "alreduce"`,
 		"bench":                                       "name one subject",

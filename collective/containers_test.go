@@ -88,6 +88,14 @@ func (tr trial) callData(ctx context.Context, c *runtime.Comm, dst, src datahand
 		return collective.BroadcastData(ctx, c, dst, tr.root)
 	case schedule.Allgather:
 		return collective.AllgatherData(ctx, c, dst, src)
+	case schedule.Gather:
+		return collective.GatherData(ctx, c, dst, src, tr.root)
+	case schedule.Scatter:
+		return collective.ScatterData(ctx, c, dst, src, tr.root)
+	case schedule.Scan:
+		return collective.ScanData(ctx, c, dst, src, collective.Sum)
+	case schedule.ExclusiveScan:
+		return collective.ExclusiveScanData(ctx, c, dst, src, collective.Sum)
 	default:
 		return collective.AlltoallData(ctx, c, dst, src)
 	}
@@ -106,7 +114,7 @@ func (tr trial) runData(t *testing.T) {
 				dst, readDst := one.holding(t, dstValues)
 				src, readSrc := other.holding(t, srcValues)
 				switch first := rank * tr.count; {
-				case !inPlace:
+				case !inPlace, dst.Len() == 0, src.Len() == 0:
 				case dst.Len() == src.Len():
 					src = dst
 				case dst.Len() > src.Len():
@@ -131,6 +139,7 @@ func (tr trial) runData(t *testing.T) {
 func TestEveryContainerThroughEveryDataCall(t *testing.T) {
 	for _, kind := range []schedule.Collective{
 		schedule.Allreduce, schedule.Reduce, schedule.ReduceScatter, schedule.Broadcast, schedule.Allgather, schedule.Alltoall,
+		schedule.Gather, schedule.Scatter, schedule.Scan, schedule.ExclusiveScan,
 	} {
 		for _, tr := range []trial{{kind, 1, 0, 6}, {kind, 4, 1, 6}, {kind, 3, 2, 1200}, {kind, 2, 1, ranktest.Scale(36_006, 3006)}} {
 			tr.runData(t)

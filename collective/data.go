@@ -26,6 +26,16 @@ func ReduceScatterData[T any](ctx context.Context, c *runtime.Comm, dst, src dat
 	return onHandlers(ctx, c, schedule.ReduceScatter, dst, src, op, 0, opts)
 }
 
+// ScanData is [Scan] for any container.
+func ScanData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], op Op, opts ...Option) error {
+	return onHandlers(ctx, c, schedule.Scan, dst, src, op, 0, opts)
+}
+
+// ExclusiveScanData is [ExclusiveScan] for any container.
+func ExclusiveScanData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], op Op, opts ...Option) error {
+	return onHandlers(ctx, c, schedule.ExclusiveScan, dst, src, op, 0, opts)
+}
+
 // BroadcastData is [Broadcast] for any container.
 func BroadcastData[T any](ctx context.Context, c *runtime.Comm, buf datahandler.Handler[T], root int, opts ...Option) error {
 	return onHandlers(ctx, c, schedule.Broadcast, buf, nil, Op{}, root, opts)
@@ -34,6 +44,16 @@ func BroadcastData[T any](ctx context.Context, c *runtime.Comm, buf datahandler.
 // AllgatherData is [Allgather] for any container.
 func AllgatherData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], opts ...Option) error {
 	return onHandlers(ctx, c, schedule.Allgather, dst, src, Op{}, 0, opts)
+}
+
+// GatherData is [Gather] for any container.
+func GatherData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], root int, opts ...Option) error {
+	return onHandlers(ctx, c, schedule.Gather, typed.OnRoot(c.Rank(), root, dst), src, Op{}, root, opts)
+}
+
+// ScatterData is [Scatter] for any container.
+func ScatterData[T any](ctx context.Context, c *runtime.Comm, dst, src datahandler.Handler[T], root int, opts ...Option) error {
+	return onHandlers(ctx, c, schedule.Scatter, dst, typed.OnRoot(c.Rank(), root, src), Op{}, root, opts)
 }
 
 // AlltoallData is [Alltoall] for any container.
@@ -53,7 +73,7 @@ func onHandlers[T any](ctx context.Context, c *runtime.Comm, kind schedule.Colle
 	if ctx == nil {
 		call.Invalid = fault.ErrNilContext
 	}
-	if run := typed.Offload(&call, (*engine.Comm)(c)); run != nil {
+	if run := typed.Offload(&call, (*engine.Comm)(c), false); run != nil {
 		return run(ctx, (*engine.Comm)(c))
 	}
 	return (*engine.Comm)(c).Collective(ctx, &call)

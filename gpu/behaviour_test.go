@@ -19,7 +19,8 @@ import (
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/datahandler"
-	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/gpu/internal/route"
+	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/ranktest"
@@ -32,6 +33,13 @@ var scenarios = append(slices.Clone(valueScenarios), []scenario{
 	{name: "fresh buffers", play: freshBuffers},
 	{name: "wrapped memory", play: wrappedMemory},
 	{name: "send and receive", play: sendAndReceive},
+	{name: "messages match in order", play: messagesInOrder},
+	{name: "messages follow the stream", play: messagesFollowTheStream},
+	{name: "sends before receives", play: sendsBeforeReceives},
+	{name: "cancelled messages", play: cancelledMessages},
+	{name: "queues without waiting", play: queuesWithoutWaiting},
+	{name: "joins several streams", play: joinsSeveralStreams},
+	{name: "later failure", play: laterFailure},
 	{name: "subgroups", play: subgroups},
 	{name: "background calls", play: backgroundCalls},
 	{name: "object groups", play: objectGroups},
@@ -89,12 +97,11 @@ func freshBuffers(r *rig) {
 		r.requireSum(b, salt)
 		r.ok(b.Free())
 	}
-	require.False(r.T, r.deserted.Load())
 }
 
 func wrappedMemory(r *rig) {
 	const bytes = 4*length + 64
-	plain, err := r.cuda.Alloc(bytes)
+	plain, err := r.runner.GPU.Alloc(bytes)
 	r.ok(err)
 	pooled, free := r.pooled(r, bytes)
 	for salt, at := range []Pointer{Pointer(plain), Pointer(pooled)} {
@@ -108,37 +115,16 @@ func wrappedMemory(r *rig) {
 		r.ok(b.Upload(ramp(r.world.Rank(), length, salt)))
 		r.ok(collective.BroadcastData(r.ctx, r.world, b, root))
 		require.True(r.T, slices.Equal(ramp(root, length, salt), download(r, b)))
+
+		r.ok(b.Upload(ramp(r.world.Rank(), length, salt)))
+		r.ok(collective.ExclusiveScanData(r.ctx, r.world, b, b, collective.Sum))
+		require.True(r.T, slices.Equal(sumOfRamps(max(r.world.Rank(), 1), length, salt), download(r, b)))
 		r.ok(b.Free())
 	}
 	_, err = Wrap[int32](r.Device, Pointer(plain), 1<<28, r.Stream())
 	ranktest.RequireError(r.T, err, runtime.ErrArgument, "past the end")
 	free()
-	r.ok(r.cuda.Free(plain))
-}
-
-func sendAndReceive(r *rig) {
-	size, rank := r.world.Size(), r.world.Rank()
-	next, previous := (rank+1)%size, (rank+size-1)%size
-	src, dst := r.ramp(0), upload(r, make([]int32, length+1))
-	sent := make(chan error, 1)
-	go func() {
-		sent <- cmp.Or(runtime.SendData(r.ctx, r.world, next, 1, src), runtime.SendData(r.ctx, r.world, next, 2, src.Split(1, 3)))
-	}()
-	status, err := runtime.RecvData(r.ctx, r.world, runtime.AnySource, 1, dst)
-	r.ok(err)
-	require.Equal(r.T, runtime.Status{Source: previous, Tag: 1, Count: length}, status)
-	require.True(r.T, slices.Equal(append(ramp(previous, length, 0), 0), download(r, dst)))
-
-	onHost := make([]int32, 2)
-	_, err = runtime.Recv(r.ctx, r.world, previous, 2, onHost)
-	r.ok(cmp.Or(err, <-sent))
-	require.Equal(r.T, ramp(previous, 3, 0)[1:], onHost)
-
-	again := upload(r, make([]int32, length))
-	r.ok(runtime.WaitAll(runtime.StartRecvData(r.ctx, r.world, previous, 3, again), runtime.StartSendData(r.ctx, r.world, next, 3, src)))
-	require.True(r.T, slices.Equal(ramp(previous, length, 0), download(r, again)))
-	r.ok(again.Free())
-	ranktest.RequireError(r.T, runtime.StartRecvData(r.ctx, r.world, previous, 3, again).Wait(), runtime.ErrArgument, "has been freed")
+	r.ok(r.runner.GPU.Free(plain))
 }
 
 func subgroups(r *rig) {
@@ -217,17 +203,17 @@ func pointers(buffers []*Buffer[int32]) (list []Pointer) {
 // followsTheStream calls while the input has yet to be written: on the buffer's
 // stream, and then on another, before an event.
 func followsTheStream(r *rig) {
-	other, err := r.cuda.NewStream(false)
+	other, err := r.runner.GPU.NewStream(false)
 	r.ok(err)
-	written, err := r.cuda.NewEvent()
+	written, err := r.runner.GPU.NewEvent()
 	r.ok(err)
-	for salt, s := range []cuda.Stream{r.stream, other} {
+	for salt, s := range []accel.Stream{r.runner.Stream, other} {
 		b, input, brake := r.ramp(-1), r.ramp(salt), r.brake()
 		r.ok(collective.Barrier(r.ctx, r.world))
 		brake.apply(s)
-		r.ok(r.cuda.Copy(b.view.At, input.view.At, 4*length, s))
+		r.ok(r.runner.GPU.Copy(b.view.At, input.view.At, 4*length, s))
 		if s == other {
-			r.ok(r.cuda.Record(written, s))
+			r.ok(r.runner.GPU.Record(written, s))
 			b = b.After(Event(written))
 		}
 		time.AfterFunc(time.Duration(10+5*r.world.Rank())*time.Millisecond, brake.release)
@@ -235,7 +221,7 @@ func followsTheStream(r *rig) {
 		r.requireSum(b, salt)
 		brake.discard(s)
 	}
-	r.ok(errors.Join(r.cuda.DestroyEvent(written), r.cuda.DestroyStream(other)))
+	r.ok(errors.Join(r.runner.GPU.DestroyEvent(written), r.runner.GPU.DestroyStream(other)))
 }
 
 // overlapsLaterKernels finishes reductions while a kernel queued after them still
@@ -243,23 +229,23 @@ func followsTheStream(r *rig) {
 func overlapsLaterKernels(r *rig) {
 	group, b, brake := r.collectors("overlap"), r.ramp(0), r.brake()
 	other := r.ramp(2)
-	written, err := r.cuda.NewEvent()
+	written, err := r.runner.GPU.NewEvent()
 	r.ok(err)
 	r.ok(sum(r.ctx, r.world, b)) // which loads and allocates what the next calls need
 	r.ok(b.Upload(ramp(r.world.Rank(), length, 1)))
-	r.ok(r.cuda.Record(written, r.stream))
+	r.ok(r.runner.GPU.Record(written, r.runner.Stream))
 	r.ok(r.world.Epoch(r.ctx, func(ctx context.Context) error {
-		defer brake.apply(r.stream)
+		defer brake.apply(r.runner.Stream)
 		return objgroup.AllreduceData(ctx, group, (*collector).Summed, b, b, collective.Sum)
 	}))
 	r.ok(r.world.Go(r.ctx, func(ctx context.Context, c *runtime.Comm) error { return sum(ctx, c, other.After(Event(written))) }).Wait())
-	idle, err := r.cuda.Idle(r.stream)
+	idle, err := r.runner.GPU.Idle(r.runner.Stream)
 	r.ok(cmp.Or(err, collective.Barrier(r.ctx, r.world)))
-	brake.discard(r.stream)
+	brake.discard(r.runner.Stream)
 	require.False(r.T, idle, "the reduction waited for the later kernel")
 	r.requireSum(b, 1)
 	r.requireSum(other, 2)
-	r.ok(errors.Join(r.cuda.DestroyEvent(written), group.Destroy(r.ctx)))
+	r.ok(errors.Join(r.runner.GPU.DestroyEvent(written), group.Destroy(r.ctx)))
 }
 
 func mismatches(r *rig) {
@@ -284,7 +270,7 @@ func mismatches(r *rig) {
 			err = sum(r.ctx, c, b)
 		}
 		field, value, _ := strings.Cut(says, "|")
-		if r.path == Host && field == "device that holds" {
+		if r.runner.Routes.Path == route.Host && field == "device that holds" {
 			r.ok(err)
 			continue
 		}
@@ -320,7 +306,13 @@ func absentRank(r *rig) {
 
 // stallLanes holds up the streams on which this rank's calls queue their work.
 func (r *rig) stallLanes() (release func()) {
-	brake, s := r.brake(), r.lanes[len(r.lanes)-1].stream
+	brake, s := r.brake(), r.runner.Stream
+	if r.runner.Tail == nil {
+		lane, err := r.runner.TakeLane()
+		r.ok(err)
+		r.runner.ReturnLane(lane)
+		s = lane.Stream
+	}
 	brake.apply(s)
 	return func() { brake.discard(s) }
 }
@@ -328,17 +320,17 @@ func (r *rig) stallLanes() (release func()) {
 // deadlineInside has the deadline pass while NCCL waits for another leader: first
 // in its kernel, and then on the host, for a connection that it makes on demand.
 func deadlineInside(r *rig) {
-	t, err := r.teamOf(r.comm)
-	if r.ok(err); r.nccl == nil || len(t.gpus) == 1 {
+	t, err := r.runner.Routes.Team(r.runner.Comm)
+	if r.ok(err); r.runner.Routes.Library == nil || len(t.GPUs) == 1 || r.runner.Tail != nil {
 		return
 	}
 	b := r.ramp(0)
 	blocks := b.Split(0, length/r.world.Size()*r.world.Size())
 	r.ok(sum(r.ctx, r.world, b))
 	// Where ranks share, it is one that has lent its buffers whose deadline passes.
-	expire(r, t, t.gpus[0][len(t.gpus[0])-1], r.stallLanes, func(ctx context.Context, c *runtime.Comm) error { return sum(ctx, c, b) })
+	expire(r, t, t.GPUs[0][len(t.GPUs[0])-1], r.stallLanes, func(ctx context.Context, c *runtime.Comm) error { return sum(ctx, c, b) })
 	r.ok(sum(r.ctx, r.world, b))
-	expire(r, t, 0, func() func() { r.watchdog.mu.Lock(); return r.watchdog.mu.Unlock },
+	expire(r, t, 0, func() func() { r.probe.stalled.Lock(); return r.probe.stalled.Unlock },
 		func(ctx context.Context, c *runtime.Comm) error {
 			return collective.AlltoallData(ctx, c, blocks, blocks)
 		})
@@ -375,17 +367,11 @@ func (c *expiring) Err() error {
 	return c.Context.Err()
 }
 
-func (r *rig) callsOfNCCL() uint64 {
-	r.watchdog.mu.Lock()
-	defer r.watchdog.mu.Unlock()
-	return r.watchdog.guards
-}
-
-func expire(r *rig, t *team, impatient int, stall func() (release func()), call func(context.Context, *runtime.Comm) error) {
+func expire(r *rig, t *route.Team, impatient int, stall func() (release func()), call func(context.Context, *runtime.Comm) error) {
 	const enteredTag = 9
-	c, l, ctx := r.fork(), t.working(), &expiring{Context: r.ctx}
+	c, l, ctx := r.fork(), r.runner.Links.Working(t), &expiring{Context: r.ctx}
 	switch c.Rank() {
-	case t.leaders[1]:
+	case t.Leaders[1]:
 		defer releaseOnFailure(c, stall())()
 	case impatient:
 		go func() {
@@ -396,15 +382,37 @@ func expire(r *rig, t *team, impatient int, stall func() (release func()), call 
 		}()
 	}
 	if c.Rank() == 0 {
-		before := r.callsOfNCCL()
+		before := r.probe.calls.Load()
 		go func() {
-			for r.callsOfNCCL() == before && r.ctx.Err() == nil {
+			for r.probe.calls.Load() == before && r.ctx.Err() == nil {
 				time.Sleep(time.Millisecond)
 			}
 			_ = runtime.Send[byte](r.ctx, r.world, impatient, enteredTag, nil) // or else the test hangs
 		}()
 	}
 	ranktest.RequireError(r.T, call(ctx, c), context.DeadlineExceeded, "gave up waiting for rank")
-	require.True(r.T, c.Rank() > 0 || l.aborted.Load(), "the NCCL communicator lives on")
+	require.True(r.T, c.Rank() > 0 || l.Aborted(), "the NCCL communicator lives on")
 	require.ErrorIs(r.T, call(r.ctx, c), runtime.ErrCancelled)
+}
+
+// outwaitsKernel has a rank's deadline pass while its leader's kernel is held up for 4 s more.
+func outwaitsKernel(r *rig, deadline time.Duration) {
+	b, c, brake := r.ramp(0), r.fork(), r.brake()
+	r.ok(cmp.Or(sum(r.ctx, c, b), collective.Barrier(r.ctx, c)))
+	lane, err := r.runner.TakeLane()
+	r.ok(err)
+	r.runner.ReturnLane(lane)
+	ctx, cancel := context.WithTimeout(r.ctx, deadline)
+	defer cancel()
+	if c.Rank() == 0 {
+		ctx = r.ctx
+		brake.apply(lane.Stream)
+		time.AfterFunc(deadline+4*time.Second, brake.release)
+		r.runner.NoteUse()
+	}
+	require.ErrorIs(r.T, sum(ctx, c, b), context.DeadlineExceeded)
+	atReturn := download(r, b)
+	r.ok(collective.Barrier(r.ctx, r.world))
+	require.True(r.T, slices.Equal(atReturn, download(r, b)), "a buffer was written after its call")
+	brake.discard(lane.Stream)
 }

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -9,34 +10,26 @@ import (
 
 	"github.com/tutti/tutti/datahandler"
 	"github.com/tutti/tutti/gpu/internal/fused"
-	"github.com/tutti/tutti/internal/cuda"
-	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/gpu/internal/vram"
+	"github.com/tutti/tutti/gpu/internal/work"
+	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/typed"
 )
 
 // Buffer is a run of elements in a GPU's memory, and the stream on which the
 // program works with them. It is a [datahandler.Handler]. Its own methods that
-// copy wait for that stream.
+// copy wait for that stream, and for the work of [StreamOrdered] calls.
 type Buffer[T any] struct {
 	onDevice
-	view view
+	device *Device
+	view   vram.View
 }
 
 type onDevice = typed.Resident
 
-// view is a buffer without its type.
-type view struct {
-	fused.Span
-	allocation *allocation
-	stream     cuda.Stream
-	after      cuda.Event // unless zero, what calls follow instead of the stream
-}
-
-func (v *view) Device() engine.Device { return (*runner)(v.allocation.device) }
-
-func newBuffer[T any](v view) *Buffer[T] {
-	b := &Buffer[T]{view: v}
+func newBuffer[T any](d *Device, v vram.View) *Buffer[T] {
+	b := &Buffer[T]{device: d, view: v}
 	b.onDevice = typed.Reside[T](b, &b.view)
 	return b
 }
@@ -48,35 +41,38 @@ func bytesOf[T any](s []T) []byte {
 }
 
 // create returns a buffer of n elements, which place puts somewhere unless n is zero.
-func create[T any](d *Device, call string, n int, s cuda.Stream, place func(v *view) error) (*Buffer[T], error) {
+func create[T any](d *Device, call string, n int, s accel.Stream, place func(v *vram.View) error) (*Buffer[T], error) {
 	switch t := reflect.TypeFor[T](); {
 	case kernel.HasPointers(t) || t.Size() == 0:
-		return nil, d.comm.BadArgument(call, fmt.Errorf("element type %v contains pointers, or nothing", t))
+		return nil, d.runner.Comm.BadArgument(call, fmt.Errorf("element type %v contains pointers, or nothing", t))
 	case n < 0 || n > math.MaxInt/sizeOf[T]():
-		return nil, d.comm.BadArgument(call, fmt.Errorf("a buffer cannot have %d elements of %v", n, t))
+		return nil, d.runner.Comm.BadArgument(call, fmt.Errorf("a buffer cannot have %d elements of %v", n, t))
 	}
-	v := view{Span: fused.Span{Bytes: n * sizeOf[T]()}, allocation: &allocation{device: d}, stream: s}
-	err := d.use(func() error {
+	v := vram.View{Span: fused.Span{Bytes: n * sizeOf[T]()}, Allocation: &vram.Allocation{Heap: &d.runner.Heap}, Stream: s}
+	err := d.runner.Use(func() error {
 		if n == 0 {
 			return nil
 		}
 		return place(&v)
 	})
 	if err != nil {
-		return nil, d.comm.DeviceError(call, err)
+		return nil, d.runner.Comm.DeviceError(call, err)
 	}
-	return newBuffer[T](v), nil
+	return newBuffer[T](d, v), nil
 }
 
 // filled returns a buffer in new memory, once fill has written it.
 func filled[T any](d *Device, call string, n int, fill func(fused.Span) error) (*Buffer[T], error) {
-	return create[T](d, call, n, d.stream, func(v *view) (err error) {
-		if v.allocation, err = d.allocate(v.Bytes); err != nil {
+	return create[T](d, call, n, d.runner.Stream, func(v *vram.View) (err error) {
+		if v.Allocation, err = d.runner.Heap.Allocate(v.Bytes); err != nil {
 			return fmt.Errorf("allocate %d bytes: %w", v.Bytes, err)
 		}
-		v.At = v.allocation.base
-		if err = errors.Join(fill(v.Span), d.cuda.Synchronize(d.stream)); err != nil {
-			err = errors.Join(err, v.allocation.release())
+		v.At = v.Base
+		if v.Bytes <= d.runner.Info.InlineUpload {
+			defer d.runner.NoteUse()
+		}
+		if err = errors.Join(fill(v.Span), d.runner.GPU.Synchronize(d.runner.Stream)); err != nil {
+			err = errors.Join(err, v.Release())
 		}
 		return err
 	})
@@ -84,12 +80,12 @@ func filled[T any](d *Device, call string, n int, fill func(fused.Span) error) (
 
 // Alloc returns a buffer of n zeroed elements. T must not contain pointers.
 func Alloc[T any](d *Device, n int) (*Buffer[T], error) {
-	return filled[T](d, "gpu.Alloc", n, func(s fused.Span) error { return d.cuda.Zero(s.At, s.Bytes, d.stream) })
+	return filled[T](d, "gpu.Alloc", n, func(s fused.Span) error { return d.runner.GPU.Zero(s.At, s.Bytes, d.runner.Stream) })
 }
 
 // Upload returns a new buffer with a copy of src.
 func Upload[T any](d *Device, src []T) (*Buffer[T], error) {
-	return filled[T](d, "gpu.Upload", len(src), func(s fused.Span) error { return d.cuda.Upload(s.At, bytesOf(src), d.stream) })
+	return filled[T](d, "gpu.Upload", len(src), func(s fused.Span) error { return d.runner.GPU.Upload(s.At, bytesOf(src), d.runner.Stream) })
 }
 
 // Wrap returns the buffer of n elements that another library has allocated on d's
@@ -97,40 +93,49 @@ func Upload[T any](d *Device, src []T) (*Buffer[T], error) {
 // memory.
 func Wrap[T any](d *Device, p Pointer, n int, s Stream) (*Buffer[T], error) {
 	const call = "gpu.Wrap"
-	return create[T](d, call, n, cuda.Stream(s), func(v *view) error {
-		v.At = cuda.Pointer(p)
-		base, bytes, err := d.cuda.Allocation(v.At)
+	return create[T](d, call, n, accel.Stream(s), func(v *vram.View) error {
+		v.At = accel.Pointer(p)
+		base, bytes, err := d.runner.GPU.Allocation(v.At)
 		switch align := reflect.TypeFor[T]().Align(); {
 		case err != nil:
 			err = fmt.Errorf("%#x is not memory of this GPU: %w", p, err)
-		case v.Bytes > bytes-int(v.At-base) && !d.mapped(v.At+cuda.Pointer(v.Bytes-1), base):
+		case v.Bytes > bytes-int(v.At-base) && !d.mapped(v.At+accel.Pointer(v.Bytes-1), base):
 			err = fmt.Errorf("%d bytes at %#x run past the end of their allocation", v.Bytes, p)
 		case int(p)%align != 0:
 			err = fmt.Errorf("%#x is not aligned to %d bytes", p, align)
-		case v.stream == cuda.PerThreadStream:
+		case v.Stream == accel.PerThreadStream:
 			err = errors.New("the per-thread stream cannot be used, since goroutines move between threads")
 		default:
-			v.allocation = d.register(&allocation{device: d, base: base, bytes: bytes})
+			v.Allocation = d.runner.Heap.Wrap(base, bytes)
 			return nil
 		}
-		return d.comm.BadArgument(call, err)
+		return d.runner.Comm.BadArgument(call, err)
 	})
 }
 
 // mapped reports whether the range at base goes on to last. Pools map theirs piece
 // by piece, and unlike plain allocations cannot be exported.
-func (d *Device) mapped(last, base cuda.Pointer) bool {
-	_, _, outside := d.cuda.Allocation(last)
-	_, pooled := d.cuda.Export(base)
+func (d *Device) mapped(last, base accel.Pointer) bool {
+	_, _, outside := d.runner.GPU.Allocation(last)
+	_, pooled := d.runner.GPU.Export(base)
 	return outside == nil && pooled != nil
 }
 
-// Free frees the whole allocation that b views, or lets go of wrapped memory. No
-// call may be using it. Freeing twice does nothing.
+// Free frees the whole allocation that b views, or lets go of wrapped memory. No call may be
+// in progress on it, but Free waits for the work that [StreamOrdered] calls have left. Freeing
+// twice does nothing.
 func (b *Buffer[T]) Free() error {
-	a := b.view.allocation
-	if err := a.device.use(a.release); err != nil && !errors.Is(err, errClosed) {
-		return a.device.comm.DeviceError("gpu.Free", err)
+	const call = "gpu.Free"
+	r := b.device.runner
+	err := r.Use(func() error {
+		late := b.device.settle(context.Background(), call)
+		if errors.Is(late, work.ErrClosed) || r.Tail.Stuck() {
+			return late
+		}
+		return errors.Join(late, b.view.Release())
+	})
+	if err != nil && !errors.Is(err, work.ErrClosed) {
+		return r.Comm.DeviceError(call, err)
 	}
 	return nil
 }
@@ -152,8 +157,8 @@ func (b *Buffer[T]) Slice(start, end int) *Buffer[T] {
 		panic(fmt.Sprintf("gpu: range [%d:%d] is outside a buffer of length %d", start, end, b.Len()))
 	}
 	v := b.view
-	v.Span = fused.Span{At: v.At + cuda.Pointer(start*sizeOf[T]()), Bytes: (end - start) * sizeOf[T]()}
-	return newBuffer[T](v)
+	v.Span = fused.Span{At: v.At + accel.Pointer(start*sizeOf[T]()), Bytes: (end - start) * sizeOf[T]()}
+	return newBuffer[T](b.device, v)
 }
 
 // Split is [Buffer.Slice], as a handler.
@@ -163,8 +168,8 @@ func (b *Buffer[T]) Split(start, end int) datahandler.Handler[T] { return b.Slic
 // by then, instead of all that is queued on the buffer's stream.
 func (b *Buffer[T]) After(e Event) *Buffer[T] {
 	v := b.view
-	v.after = cuda.Event(e)
-	return newBuffer[T](v)
+	v.After = accel.Event(e)
+	return newBuffer[T](b.device, v)
 }
 
 // Upload copies src, which must be as long as b, into b.
@@ -173,7 +178,7 @@ func (b *Buffer[T]) Upload(src []T) error { return b.copy("gpu.Upload", src, tru
 // Download copies b into dst, which must be as long. It also reports the first
 // failure of At, Set, Pack or Unpack on b's allocation.
 func (b *Buffer[T]) Download(dst []T) error {
-	if failure := b.view.allocation.failure.Load(); failure != nil {
+	if failure := b.view.Failure.Load(); failure != nil {
 		return *failure
 	}
 	return b.copy("gpu.Download", dst, false)
@@ -181,47 +186,41 @@ func (b *Buffer[T]) Download(dst []T) error {
 
 func (b *Buffer[T]) copy(call string, host []T, up bool) error {
 	v := &b.view
-	d := v.allocation.device
-	err := d.use(func() (err error) {
+	d := b.device
+	err := d.runner.Use(func() (err error) {
 		switch {
-		case v.allocation.freed.Load():
-			return d.comm.BadArgument(call, errFreed)
+		case v.Freed():
+			return d.runner.Comm.BadArgument(call, vram.ErrFreed)
 		case len(host) != b.Len():
-			return d.comm.BadArgument(call, fmt.Errorf("the slice has length %d, and the buffer %d", len(host), b.Len()))
+			return d.runner.Comm.BadArgument(call, fmt.Errorf("the slice has length %d, and the buffer %d", len(host), b.Len()))
 		case len(host) == 0:
 			return nil
-		case v.after != 0:
-			err = d.cuda.Follow(v.stream, v.after)
+		}
+		if err := d.settle(context.Background(), call); err != nil {
+			return err
+		}
+		if v.After != 0 {
+			err = d.runner.GPU.Follow(v.Stream, v.After)
+		}
+		if up && v.Bytes <= d.runner.Info.InlineUpload {
+			defer d.runner.NoteUse()
 		}
 		if err == nil && up {
-			err = d.cuda.Upload(v.At, bytesOf(host), v.stream)
+			err = d.runner.GPU.Upload(v.At, bytesOf(host), v.Stream)
 		} else if err == nil {
-			err = d.cuda.Download(bytesOf(host), v.At, v.stream)
+			err = d.runner.GPU.Download(bytesOf(host), v.At, v.Stream)
 		}
-		return errors.Join(err, d.cuda.Synchronize(v.stream))
+		return errors.Join(err, d.runner.GPU.Synchronize(v.Stream))
 	})
 	if err != nil {
-		return d.comm.DeviceError(call, err)
-	}
-	return nil
-}
-
-// Err implements engine.Extent.
-func (v *view) Err() error {
-	switch a := v.allocation; {
-	case a.device.closed.Load():
-		return errClosed
-	case a.freed.Load():
-		return errFreed
-	case a.failure.Load() != nil:
-		return *a.failure.Load()
+		return d.runner.Comm.DeviceError(call, err)
 	}
 	return nil
 }
 
 func (b *Buffer[T]) note(err error) {
 	if err != nil {
-		b.view.allocation.failure.CompareAndSwap(nil, &err)
+		b.view.Failure.CompareAndSwap(nil, &err)
 	}
 }
 

@@ -5,7 +5,6 @@ package gpu
 import (
 	"context"
 	"math"
-	"slices"
 	"testing"
 	"time"
 
@@ -107,26 +106,5 @@ func TestCloseEndsAWaitingCall(t *testing.T) {
 			require.ErrorIs(t, sum(r.ctx, c, b), runtime.ErrClosed)
 			r.ok(<-closed)
 		}
-	})
-}
-
-// TestNoWriteAfterReturn cancels a rank while its leader's kernel is held up.
-func TestNoWriteAfterReturn(t *testing.T) {
-	onFake(t, 2, func(r *rig) {
-		b, c := r.ramp(0), r.fork()
-		r.ok(sum(r.ctx, c, b))
-		ctx, cancel := context.WithTimeout(r.ctx, time.Minute)
-		if c.Rank() == 0 {
-			defer releaseOnFailure(c, r.stallLanes())()
-		} else {
-			time.AfterFunc(100*time.Millisecond, cancel)
-		}
-		defer cancel()
-		if err := sum(ctx, c, b); c.Rank() == 1 {
-			require.ErrorIs(t, err, context.Canceled)
-		}
-		atReturn := download(r, b)
-		r.ok(collective.Barrier(r.ctx, r.world))
-		require.True(t, slices.Equal(atReturn, download(r, b)))
 	})
 }

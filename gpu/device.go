@@ -1,126 +1,80 @@
 package gpu
 
 import (
+	"context"
 	"errors"
-	"maps"
-	"slices"
-	"sync"
-	"sync/atomic"
 
-	"github.com/tutti/tutti/gpu/internal/fused"
-	"github.com/tutti/tutti/gpu/internal/lease"
-	"github.com/tutti/tutti/internal/cuda"
-	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/gpu/internal/call"
+	"github.com/tutti/tutti/gpu/internal/work"
 	"github.com/tutti/tutti/internal/fault"
-	"github.com/tutti/tutti/internal/nccl"
 )
 
 // Device is one rank's GPU. It is safe for concurrent use, on any thread.
 type Device struct {
-	// These do not change after Open. Maps go by world rank.
-	config
-	comm    *engine.Comm
-	rank    int // in the world
-	id      uint64
-	info    cuda.Info
-	cuda    cuda.Context
-	stream  cuda.Stream
-	nccl    nccl.Library // nil unless all ranks have it
-	seats   map[int]seat
-	desk    *lease.Desk // nil unless ranks share a GPU
-	boards  map[int]*lease.Board
-	unwatch []func()
-
-	// Whatever uses the GPU holds inUse for reading, and ends soon once closed is set.
-	inUse  sync.RWMutex
-	closed atomic.Bool
-
-	kernels   fused.Compiled
-	imports   imports
-	spinners  atomic.Int32
-	lastRoute atomic.Pointer[route]
-	// deserted says that a rank failed to unmap this one's memory in time.
-	deserted atomic.Bool
-
-	// The call whose turn it is owns transit and the watchdog.
-	turns    turns
-	joining  atomic.Int32 // goroutines inside NCCL, which may outlast their calls
-	transit  room
-	watchdog watchdog
-
-	mu          sync.Mutex
-	teams       map[engine.Team]*team
-	links       map[string]*atomic.Pointer[link]
-	allocations map[*allocation]struct{}
-	lanes       []*lane // the idle ones
-	events      []cuda.Event
-	idleEvents  []cuda.Event
-}
-
-func newDevice(c *engine.Comm) *Device {
-	return &Device{
-		comm: c, rank: c.WorldRanks()[c.Rank()], seats: map[int]seat{}, boards: map[int]*lease.Board{},
-		teams: map[engine.Team]*team{}, links: map[string]*atomic.Pointer[link]{}, allocations: map[*allocation]struct{}{},
-	}
+	runner *call.Runner
+	// unmap ends the views of the neighbours' boards.
+	unmap []func()
 }
 
 // Name returns the GPU's model.
-func (d *Device) Name() string { return d.info.Name }
+func (d *Device) Name() string { return d.runner.Info.Name }
 
 // Stream returns the stream of the buffers that d allocates, for the program's
 // kernels. It does not synchronise with the default stream.
-func (d *Device) Stream() Stream { return Stream(d.stream) }
+func (d *Device) Stream() Stream { return Stream(d.runner.Stream) }
 
 // Do calls f on one thread, with the GPU's primary context current, as the
 // program's own CUDA calls need.
 func (d *Device) Do(f func() error) error {
-	if d.closed.Load() {
-		return errClosed
+	if d.runner.Closed() {
+		return work.ErrClosed
 	}
-	return d.cuda.Do(f)
+	defer d.runner.NoteUse()
+	return d.runner.GPU.Do(f)
 }
 
-var errClosed = &fault.Error{Kind: fault.ErrClosed, Call: "gpu", Detail: "the device is closed"}
+// Wait returns once the work of all [StreamOrdered] calls is done, or with its failure.
+// If ctx ends first, the work goes on.
+func (d *Device) Wait(ctx context.Context) error {
+	const name = "gpu.Wait"
+	if ctx == nil {
+		return d.runner.Comm.BadArgument(name, fault.ErrNilContext)
+	}
+	return d.runner.Use(func() error { return d.settle(ctx, name) })
+}
 
-// use runs f, unless d is closed.
-func (d *Device) use(f func() error) error {
-	if !d.inUse.TryRLock() { // only Close writes
-		return errClosed
+// settle is Wait for a call that is using the device.
+func (d *Device) settle(ctx context.Context, name string) error {
+	r := d.runner
+	if r.Tail == nil {
+		return nil
 	}
-	defer d.inUse.RUnlock()
-	if d.closed.Load() {
-		return errClosed
-	}
-	return f()
+	return r.Tail.Wait(name, func() error {
+		if r.Closed() {
+			return work.ErrClosed
+		}
+		if cause := ctx.Err(); cause != nil {
+			return fault.GaveUp(name, r.Rank, nil, cause)
+		}
+		return nil
+	})
 }
 
 // Close frees all buffers and whatever else d holds, which otherwise lasts as
-// long as the process. It is local. Calls in progress on d fail.
+// long as the process. It is local. Calls in progress on d fail, and it waits for
+// the work that [StreamOrdered] calls have left.
 func (d *Device) Close() error {
-	if d.closed.Swap(true) || d.cuda == nil {
+	r := d.runner
+	if !r.Shut() || r.GPU == nil {
 		return nil
 	}
-	d.inUse.Lock()
-	defer d.inUse.Unlock()
-	linksGone, err := d.destroyLinks()
-	errs := []error{err, d.imports.close()}
-	for _, a := range slices.Collect(maps.Keys(d.allocations)) {
-		errs = append(errs, a.release())
+	late := r.Tail.Wait("gpu.Close", func() error { return nil })
+	if r.Tail.Stuck() { // freeing anything would wait for ever
+		return late
 	}
-	for _, l := range d.lanes {
-		errs = append(errs, l.destroy())
-	}
-	for _, e := range d.events {
-		errs = append(errs, d.cuda.DestroyEvent(e))
-	}
-	for _, stop := range d.unwatch {
+	err := errors.Join(late, r.Tail.Close(), r.Release(), r.Links.Close())
+	for _, stop := range d.unmap {
 		stop()
 	}
-	if d.stream != 0 {
-		errs = append(errs, d.cuda.DestroyStream(d.stream))
-	}
-	if linksGone && d.joining.Load() == 0 {
-		errs = append(errs, d.cuda.Close())
-	}
-	return errors.Join(errs...)
+	return err
 }

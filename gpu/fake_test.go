@@ -13,7 +13,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/gpu/internal/steps"
+	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/gpufake"
 	"github.com/tutti/tutti/internal/ranktest"
 	"github.com/tutti/tutti/internal/ranktest/suite"
@@ -38,8 +39,8 @@ func asProcesses(apart bool) Option { return func(c *config) { c.apart = apart }
 
 // TestOnFakeGPUs plays the scenarios of the real suite, on layouts that one card cannot give too.
 func TestOnFakeGPUs(t *testing.T) {
-	defer func(limit int) { transitLimit = limit }(transitLimit)
-	transitLimit = 8 << 10
+	defer func(limit int) { steps.TransitLimit = limit }(steps.TransitLimit)
+	steps.TransitLimit = 8 << 10
 	layouts := []struct {
 		gpus    []int
 		apart   bool
@@ -52,23 +53,29 @@ func TestOnFakeGPUs(t *testing.T) {
 		{[]int{0, 1, 2}, true, []Option{Threshold(0)}, "distinct"},
 		{[]int{0, 1, 2, 3}, true, []Option{Threshold(64), Reproducible()}, "distinct and reproducible"},
 		{[]int{0, 1, 0}, true, nil, "mixed"},
-		{[]int{0}, false, nil, "alone"},
+		{[]int{0, 1}, true, []Option{StreamOrdered()}, "distinct and ordered"},
+		{[]int{0, 1, 0}, true, []Option{StreamOrdered()}, "mixed and ordered"},
 		{[]int{0, 0, 0}, true, nil, "processes share"},
+		{[]int{0}, false, nil, "alone"},
+		{[]int{0}, false, []Option{StreamOrdered()}, "alone and ordered"},
+		{[]int{0, 0}, false, []Option{StreamOrdered()}, "goroutines share, ordered"},
+		{[]int{0, 0, 0}, true, []Option{StreamOrdered()}, "processes share, ordered"},
+		{[]int{0, 1, 2, 3}, false, nil, "distinct, in one process"},
 		{make([]int, 7), false, []Option{Reproducible()}, "many share"},
 		{[]int{0, 1, 1, 2, 1}, true, []Option{Reproducible()}, "mixed and reproducible"},
 	}
-	for _, layout := range suite.Pick(layouts, layouts[:6]) {
+	for _, layout := range suite.Pick(layouts, layouts[:9]) {
 		t.Run(layout.name, func(t *testing.T) {
 			m := installFake(t, slices.Max(layout.gpus)+1, layout.apart)
 			ranktest.Run(t, len(layout.gpus), func(ctx context.Context, world *runtime.Comm) error {
 				return playAll(ctx, world, rig{
 					T: t, usual: 48, large: 6 << 10,
 					options: append([]Option{Ordinal(layout.gpus[world.Rank()]), asProcesses(layout.apart)}, layout.options...),
-					pooled: func(r *rig, bytes int) (cuda.Pointer, func()) {
-						p, err := r.cuda.Alloc(bytes)
+					pooled: func(r *rig, bytes int) (accel.Pointer, func()) {
+						p, err := r.runner.GPU.Alloc(bytes)
 						r.ok(err)
 						m.Pool(p)
-						return p, func() { r.ok(r.cuda.Free(p)) }
+						return p, func() { r.ok(r.runner.GPU.Free(p)) }
 					},
 				}, scenarios)
 			})
@@ -86,7 +93,7 @@ func TestOverlappingGroupsShareOneOrder(t *testing.T) {
 		defer d.Close()
 		var requests []*runtime.Request
 		for left := range ranks { // each pair of ranks
-			c, err := world.Split(ctx, int(flag(world.Rank() == left)), 0)
+			c, err := world.Split(ctx, min((world.Rank()+ranks-left)%ranks, 1), 0)
 			require.NoError(t, err)
 			for salt := range rounds * (c.Size() - 1) {
 				requests = append(requests, c.Go(ctx, func(ctx context.Context, c *runtime.Comm) error {

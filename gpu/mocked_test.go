@@ -16,6 +16,7 @@ import (
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/cuda"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/nccl"
@@ -30,7 +31,9 @@ type mocks struct {
 	library *MockLibraryMockRecorder
 	nccl    *MockCommMockRecorder
 	// busy keeps the streams from ever finishing.
-	busy atomic.Bool
+	busy   atomic.Bool
+	aborts atomic.Int32
+	ready  func() (bool, error)
 }
 
 var anything = gomock.Any()
@@ -39,23 +42,27 @@ func newMocks(t *testing.T, gpus int) *mocks {
 	controller := gomock.NewController(t)
 	driver, context, library, comm := NewMockDriver(controller), NewMockContext(controller), NewMockLibrary(controller), NewMockComm(controller)
 	m := &mocks{cuda: context.EXPECT(), library: library.EXPECT(), nccl: comm.EXPECT()}
-	replace(t, &cuda.Load, func() (cuda.Driver, error) { return driver, nil })
-	replace(t, &nccl.Load, func() (nccl.Library, error) { return library, nil })
+	m.ready = func() (bool, error) { return true, nil }
+	replace(t, &cuda.Load, func() (accel.Driver, error) { return driver, nil })
+	replace(t, &nccl.Load, func() (accel.Library, error) { return library, nil })
 
-	devices := make([]cuda.Info, gpus)
+	devices := make([]accel.Info, gpus)
 	for i := range devices {
-		devices[i].UUID[0] = byte(i)
+		devices[i].UUID[0], devices[i].Bus[0] = byte(i), byte(i)
 	}
 	var allocated atomic.Uintptr
 	for _, call := range []*gomock.Call{
-		driver.EXPECT().Devices().Return(devices), driver.EXPECT().Version(), driver.EXPECT().Open(anything).Return(context, nil),
+		driver.EXPECT().Devices().Return(devices), driver.EXPECT().Version(), driver.EXPECT().Source(anything), driver.EXPECT().Open(anything).Return(context, nil),
 		m.cuda.Do(anything).DoAndReturn(func(f func() error) error { return f() }),
-		m.cuda.Alloc(anything).DoAndReturn(func(int) (cuda.Pointer, error) { return cuda.Pointer(allocated.Add(1 << 30)), nil }),
+		m.cuda.Alloc(anything).DoAndReturn(func(int) (accel.Pointer, error) { return accel.Pointer(allocated.Add(1 << 30)), nil }),
 		m.cuda.AllocPinned(anything).DoAndReturn(func(n int) ([]byte, error) { return make([]byte, n), nil }),
-		m.cuda.Idle(anything).DoAndReturn(func(cuda.Stream) (bool, error) { return !m.busy.Load(), nil }),
+		m.cuda.Idle(anything).DoAndReturn(func(accel.Stream) (bool, error) { return !m.busy.Load(), nil }),
 		m.cuda.NewStream(anything), m.cuda.DestroyStream(anything), m.cuda.Synchronize(anything), m.cuda.Close(),
-		m.cuda.Zero(anything, anything, anything), m.cuda.Free(anything), m.cuda.FreePinned(anything),
-		m.library.Version(), m.library.NewID(), m.library.Join(anything, anything, anything).Return(comm, nil), m.nccl.Destroy(),
+		m.cuda.NewEvent(), m.cuda.DestroyEvent(anything), m.cuda.Zero(anything, anything, anything), m.cuda.Free(anything), m.cuda.FreePinned(anything),
+		m.library.Version(), m.library.NewID(), m.library.Join(anything, anything, anything, false).Return(comm, nil),
+		m.library.Reduces(anything, anything).DoAndReturn(nccl.Reduces),
+		m.nccl.Ready().DoAndReturn(func() (bool, error) { return m.ready() }),
+		m.nccl.Abort().Do(func() { m.aborts.Add(1); m.busy.Store(false) }),
 		m.nccl.Group(anything).DoAndReturn(func(f func() error) error { return f() }),
 	} {
 		call.AnyTimes()
@@ -75,13 +82,13 @@ func (m *mocks) expectStaging(ranks int) {
 }
 
 func (m *mocks) expectKernel(name string, compiled, launched int) {
-	f := cuda.Function(len(name)<<8 + int(name[0]))
+	f := accel.Function(len(name)<<8 + int(name[0]))
 	m.cuda.Compile(anything, name).Return(f, nil).Times(compiled)
 	m.cuda.Launch(f, anything, anything, anything, anything).Times(launched)
 }
 
 func (m *mocks) expectNCCL(kind schedule.Collective, count int, t kernel.Type, op kernel.Op) *gomock.Call {
-	return m.nccl.Collective(gomock.Cond(func(c nccl.Call) bool {
+	return m.nccl.Collective(gomock.Cond(func(c accel.Call) bool {
 		return c.Collective == kind && c.Count == count && c.Type == t && c.Op == op
 	}), anything)
 }
@@ -148,6 +155,16 @@ func TestPathChoice(t *testing.T) {
 		{"integer Avg", 2, 2, onZeros[int32](atThreshold, collective.Avg, nil), func(m *mocks) { m.expectExchange("Avg_int32") }, "nccl"},
 		{"Xor", 2, 2, onZeros[int32](atThreshold, collective.Xor, nil), func(m *mocks) { m.expectExchange("Xor_uint32") }, "nccl"},
 		{"reproducible", 2, 2, sumOf(atThreshold, Reproducible()), func(m *mocks) { m.expectExchange("Sum_float32") }, "nccl"},
+		{"16 bits", 2, 2, onZeros[datahandler.Float16](2*atThreshold, collective.Avg, nil), func(m *mocks) {
+			m.expectKernel("Sum_float16_widening", 2, 2)
+			m.expectNCCL(schedule.ReduceScatter, atThreshold, kernel.Float32, kernel.Sum).Times(2)
+			m.expectKernel("Avg_float16_narrowing", 2, 2)
+			m.expectNCCL(schedule.Allgather, 2*atThreshold, kernel.Uint8, 0).Times(2)
+		}, "nccl"},
+		{
+			"NCCL's rounding", 2, 2, onZeros[datahandler.Float16](2*atThreshold, collective.Sum, []Option{NCCLRounding()}),
+			native(2*atThreshold, kernel.Float16, kernel.Sum, 2), "nccl",
+		},
 		{"a lone rank's Avg", 1, 1, onZeros[datahandler.BFloat16](8193, collective.Avg, []Option{Force(NCCL)}), native(8193, kernel.BFloat16, kernel.Sum, 1), "nccl"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -197,13 +214,23 @@ func requireAll(t *testing.T, ranks int, main ranktest.Main, kind error, says ..
 
 func TestWithoutNCCL(t *testing.T) {
 	newMocks(t, 2).expectStaging(2)
-	replace(t, &nccl.Load, func() (nccl.Library, error) { return nil, errors.New("no such file") })
+	replace(t, &nccl.Load, func() (accel.Library, error) { return nil, errors.New("no such file") })
 	t.Setenv(nccl.Variable, "")
 	ranktest.Run(t, 2, onZeros[float32](atThreshold, collective.Sum, nil))
 	require.Contains(t, Describe(), "distinct GPUs will go through the host: no such file")
 	requireAll(t, 2, onZeros[float32](1, collective.Sum, []Option{Force(NCCL)}), runtime.ErrArgument, "no such file")
 	t.Setenv(nccl.Variable, "missing.so")
 	requireAll(t, 2, onZeros[float32](1, collective.Sum, nil), runtime.ErrArgument, "no such file")
+}
+
+func TestUnsoundNCCLIsNotUsed(t *testing.T) {
+	newMocks(t, 2).expectStaging(2)
+	replace(t, &nccl.Load, func() (accel.Library, error) { return nil, accel.ErrUnsound })
+	t.Setenv(nccl.Variable, "old.so")
+	var log bytes.Buffer
+	ranktest.Run(t, 2, onZeros[float32](atThreshold, collective.Sum, nil), runtime.Logger(slog.New(slog.NewTextHandler(&log, nil))))
+	require.Equal(t, 1, bytes.Count(log.Bytes(), []byte("can corrupt data")), log.String())
+	requireAll(t, 2, onZeros[float32](1, collective.Sum, []Option{Force(NCCL)}), runtime.ErrArgument, "can corrupt data")
 }
 
 func TestOpenFailsOnAllRanks(t *testing.T) {
@@ -216,10 +243,12 @@ func TestOpenFailsOnAllRanks(t *testing.T) {
 	requireAll(t, 2, open(Ordinal(2)), runtime.ErrArgument, "rank 1", "ordinal 2 is out of range for 2 GPUs")
 	requireAll(t, 2, open(Threshold(-1)), runtime.ErrArgument, "rank 1", "negative")
 	requireAll(t, 2, open(Force(9)), runtime.ErrArgument, "Path(9) is no path")
+	requireAll(t, 2, onZeros[float32](1, collective.Sum, []Option{Reproducible(), NCCLRounding()}), runtime.ErrArgument, "contradict")
+	requireAll(t, 2, open(StreamOrdered()), runtime.ErrMismatch, "stream-ordered false", "stream-ordered true")
 	requireAll(t, 2, open(Reproducible()), runtime.ErrMismatch, "reproducible false", "reproducible true")
 	requireAll(t, 2, onZeros[float32](1, collective.Sum, []Option{Force(Shared)}), runtime.ErrArgument, "on 2 GPUs")
 
-	replace(t, &cuda.Load, func() (cuda.Driver, error) { return nil, errors.New("no driver") })
+	replace(t, &cuda.Load, func() (accel.Driver, error) { return nil, errors.New("no driver") })
 	requireAll(t, 2, open(Ordinal(0)), ErrNoGPU, "no driver")
 	require.Equal(t, []string{"no driver"}, Describe())
 	t.Setenv("TUTTI_GPU_PATH", "fast")
@@ -247,47 +276,40 @@ func TestDriverFailureReachesAllRanks(t *testing.T) {
 
 func TestNCCLIsAborted(t *testing.T) {
 	broken := errors.New("network error")
-	call := onZeros[float32](1, collective.Sum, []Option{Force(NCCL)})
-	until := func(deadline *expiring) ranktest.Main {
-		return func(ctx context.Context, world *runtime.Comm) error {
-			deadline.Context = ctx
-			return call(deadline, world)
-		}
-	}
-	// hang lets the call queue work that never ends.
-	hang := func(m *mocks) {
-		m.nccl.Collective(anything, anything).Do(func(nccl.Call, cuda.Stream) { m.busy.Store(true) })
-	}
-	t.Run("when a call fails", func(t *testing.T) {
-		m := newMocks(t, 1)
-		m.nccl.Collective(anything, anything).Return(broken)
-		m.nccl.Abort()
-		requireAll(t, 1, call, broken)
-	})
-	t.Run("when queued work fails", func(t *testing.T) {
-		m := newMocks(t, 1)
-		hang(m)
-		m.nccl.Err().Return(broken)
-		m.nccl.Abort()
-		requireAll(t, 1, call, broken)
-	})
-	t.Run("at the deadline", func(t *testing.T) {
-		m, deadline := newMocks(t, 1), new(expiring)
-		hang(m)
-		m.nccl.Err().Do(func() { deadline.expired.Store(true) }).MinTimes(1)
-		m.nccl.Abort()
-		requireAll(t, 1, until(deadline), context.DeadlineExceeded)
-	})
-	t.Run("at the deadline, while it connects", func(t *testing.T) {
-		m, deadline, aborted := newMocks(t, 1), new(expiring), make(chan struct{})
-		m.nccl.Collective(anything, anything).DoAndReturn(func(nccl.Call, cuda.Stream) error {
-			deadline.expired.Store(true)
-			<-aborted
-			return broken
+	for name, c := range map[string]struct {
+		// The call fails, or else what Ready says once it has been made.
+		fails, later     error
+		ready, unlimited bool
+		want             error
+	}{
+		"when a call fails":                  {fails: broken, unlimited: true, want: broken},
+		"when queued work fails":             {later: broken, ready: true, unlimited: true, want: broken},
+		"at the deadline":                    {ready: true, want: context.DeadlineExceeded},
+		"at the deadline, while it connects": {want: context.DeadlineExceeded},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, deadline := newMocks(t, 1), new(expiring)
+			m.nccl.Collective(anything, anything).DoAndReturn(func(accel.Call, accel.Stream) error {
+				var asked bool
+				m.busy.Store(true)
+				m.ready = func() (bool, error) {
+					if deadline.expired.Store(!c.unlimited); asked && c.later != nil {
+						return false, c.later
+					}
+					asked = true
+					return c.ready, nil
+				}
+				return c.fails
+			})
+			requireAll(t, 1, func(ctx context.Context, world *runtime.Comm) error {
+				deadline.Context = ctx
+				err := onZeros[float32](1, collective.Sum, []Option{Force(NCCL)})(deadline, world)
+				require.ErrorIs(t, collective.Barrier(ctx, world), c.want)
+				return err
+			}, c.want)
+			require.EqualValues(t, 1, m.aborts.Load())
 		})
-		m.nccl.Abort().Do(func() { close(aborted) })
-		requireAll(t, 1, until(deadline), context.DeadlineExceeded)
-	})
+	}
 }
 
 func TestDownloadReportsAFailureOfSet(t *testing.T) {

@@ -7,14 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 
+	"github.com/tutti/tutti/gpu/internal/call"
+	"github.com/tutti/tutti/gpu/internal/gate"
 	"github.com/tutti/tutti/gpu/internal/lease"
-	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/gpu/internal/route"
+	"github.com/tutti/tutti/gpu/internal/tail"
+	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/fault"
-	"github.com/tutti/tutti/internal/nccl"
 	"github.com/tutti/tutti/runtime"
 )
 
@@ -31,121 +33,145 @@ func Open(ctx context.Context, c *runtime.Comm, opts ...Option) (*Device, error)
 	if ctx == nil {
 		return nil, (*engine.Comm)(c).Collective(ctx, &engine.Call{Spec: engine.Spec{Label: openLabel}}) // which refuses it
 	}
-	d := newDevice((*engine.Comm)(c))
+	d := &Device{runner: call.NewRunner((*engine.Comm)(c))}
 	if err := d.open(ctx, opts); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
 }
 
-// seat says which GPU a rank has.
-type seat struct {
-	// Ranks with equal seats share a GPU.
-	host int
-	card card
-}
-
-// card is a GPU as NCCL sees it: it refuses two ranks with equal ones.
-type card struct {
-	uuid   [16]byte
-	hostID [sha256.Size]byte
-}
-
 func (d *Device) open(ctx context.Context, opts []Option) error {
-	d.apart = !d.comm.Goroutines()
-	kind, err := fault.ErrArgument, d.apply(opts)
-	var info cuda.Info
-	if err == nil {
-		info, kind, err = d.connect()
+	r := d.runner
+	c := config{apart: r.Apart}
+	kind, err := fault.ErrArgument, c.apply(opts)
+	if r.Routes.Policy, r.Apart = c.Policy, c.apart; err == nil {
+		kind, err = d.connect(c.ordinal)
 	}
 	type account struct {
-		policy
-		card
+		policy route.Policy
+		seat   route.Seat
 	}
-	accounts, err := agree(ctx, d, account{d.policy, card{info.UUID, sha256.Sum256([]byte(d.hostID))}}, kind, err)
+	accounts, err := agree(ctx, d, account{c.Policy, route.Seat{
+		Host: r.Comm.Hosts()[r.Comm.Rank()], UUID: r.Info.UUID,
+		Card: route.Card{Machine: r.Comm.WorldMachines()[r.Rank], Bus: r.Info.Bus, HostID: sha256.Sum256([]byte(libraryHost()))},
+	}}, kind, err)
 	if err != nil {
 		return err
 	}
-	world, hosts := d.comm.WorldRanks(), d.comm.Hosts()
+	world := r.Comm.WorldRanks()
+	r.Routes.Seats = map[int]route.Seat{}
 	for rank, a := range accounts {
 		if a.policy != accounts[0].policy {
 			return fault.New(fault.ErrMismatch, openCall, []int{world[0], world[rank]},
 				"the options or TUTTI_GPU_PATH differ: rank %d has %v; rank %d has %v", world[0], accounts[0].policy, world[rank], a.policy)
 		}
-		d.seats[world[rank]] = seat{hosts[rank], a.card}
+		r.Routes.Seats[world[rank]] = a.seat
 	}
-	t, err := d.teamOf(d.comm)
-	if err == nil && t.sharing && d.path != Host {
+	t, err := r.Routes.Team(r.Comm)
+	if err == nil && t.Sharing && c.Path != route.Host {
 		err = d.meetNeighbours(ctx, t)
 	}
-	if err == nil && (d.path == NCCL || d.path == Auto && len(t.gpus) > 1) {
+	if err == nil && (c.Path == route.NCCL || c.Path == route.Auto && len(t.GPUs) > 1) {
 		err = d.loadNCCL(ctx)
 	}
 	return err
 }
 
 // connect opens this rank's GPU. With an error, it returns the error's kind.
-func (d *Device) connect() (info cuda.Info, kind, err error) {
-	driver, err := cuda.Load()
+func (d *Device) connect(chosen *int) (kind, err error) {
+	r := d.runner
+	driver, err := loadDriver()
 	if err != nil {
-		return info, ErrNoGPU, err
+		return ErrNoGPU, err
 	}
-	devices, hosts := driver.Devices(), d.comm.WorldHosts()
+	// Ranks of one machine may be on different hosts, as in containers, and still have the same GPUs.
+	devices, machines := driver.Devices(), r.Comm.WorldMachines()
 	ordinal := 0
-	for _, host := range hosts[:d.rank] {
-		if host == hosts[d.rank] {
+	for _, machine := range machines[:r.Rank] {
+		if machine == machines[r.Rank] {
 			ordinal = (ordinal + 1) % len(devices)
 		}
 	}
-	if d.ordinal != nil {
-		ordinal = *d.ordinal
+	if chosen != nil {
+		ordinal = *chosen
 	}
 	if ordinal < 0 || ordinal >= len(devices) {
-		return info, fault.ErrArgument, fmt.Errorf("ordinal %d is out of range for %d GPUs", ordinal, len(devices))
+		return fault.ErrArgument, fmt.Errorf("ordinal %d is out of range for %d GPUs", ordinal, len(devices))
 	}
-	if d.cuda, err = driver.Open(ordinal); err != nil {
-		return info, fault.ErrPeerFailed, err
+	gpu, err := driver.Open(ordinal)
+	if err != nil {
+		return fault.ErrPeerFailed, err
 	}
-	d.kernels.Context, d.imports.cuda, d.info = d.cuda, d.cuda, devices[ordinal]
-	d.comm.Log().Debug("opened a GPU", slog.Int("ordinal", ordinal), slog.String("name", d.info.Name), slog.String("cuda", driver.Version()))
-	d.stream, err = d.cuda.NewStream(false)
-	return d.info, fault.ErrPeerFailed, err
+	if r.Comm.Goroutines() {
+		r.Links.Gate = gate.Process
+	}
+	r.GPU, r.Info, r.Links.GPU = r.Links.Gate.Guard(gpu), devices[ordinal], gpu
+	r.Heap.GPU, r.Kernels.Context, r.Kernels.Driver = r.GPU, r.GPU, driver
+	r.Comm.Log().Debug("opened a GPU", slog.Int("ordinal", ordinal), slog.String("name", r.Info.Name), slog.String("driver", driver.Version()))
+	if r.Stream, err = r.GPU.NewStream(false); err == nil && r.Routes.Ordered {
+		r.Tail, err = tail.New(&r.Station)
+	}
+	return fault.ErrPeerFailed, err
 }
 
-// meetNeighbours shows this rank's board to those that share its GPU, and finds theirs.
-func (d *Device) meetNeighbours(ctx context.Context, t *team) error {
-	memory, offset, err := d.comm.Publish(lease.Bytes)
-	offsets, err := agree(ctx, d, offset, fault.ErrPeerFailed, err)
+// neighbour is what the ranks that share a GPU need of each other.
+type neighbour struct {
+	board  int // its offset
+	signal tail.Signal
+}
+
+func (d *Device) meetNeighbours(ctx context.Context, t *route.Team) error {
+	r := d.runner
+	memory, offset, err := r.Comm.Publish(lease.Bytes)
+	own := neighbour{board: offset}
+	if err == nil {
+		r.Heap.Desk = lease.NewDesk(lease.At(memory), slices.Index(t.Neighbours(), t.Rank), r.Comm.Watch)
+	}
+	if err == nil && r.Tail != nil {
+		own.signal, err = r.Tail.NewSignal(r.Apart)
+	}
+	all, err := agree(ctx, d, own, fault.ErrPeerFailed, err)
 	if err != nil {
 		return err
 	}
-	for number, rank := range t.neighbours() {
-		if rank == t.rank {
-			d.desk = lease.NewDesk(lease.At(memory), number)
-			d.imports.desk = d.desk
-			continue
+	for _, rank := range t.Neighbours() {
+		if rank != t.Rank && err == nil {
+			err = d.meet(t.World[rank], all[rank])
 		}
-		board, stop, failure := d.comm.Watch(t.world[rank], offsets[rank], lease.Bytes)
-		if err = failure; err != nil {
-			break
-		}
-		d.boards[t.world[rank]], d.unwatch = lease.At(board), append(d.unwatch, stop)
 	}
 	_, err = agree(ctx, d, false, fault.ErrPeerFailed, err)
 	return err
 }
 
-// loadNCCL does without NCCL if any rank has none, unless the program asked for it.
+func (d *Device) meet(rank int, n neighbour) error {
+	r := d.runner
+	board, stop, err := r.Comm.MapPublished(rank, n.board, lease.Bytes)
+	if err != nil {
+		return err
+	}
+	d.unmap = append(d.unmap, stop)
+	if r.Heap.Desk.Meet(rank, lease.At(board)); r.Tail == nil {
+		return nil
+	}
+	return r.Tail.Meet(rank, n.signal)
+}
+
+// loadNCCL does without NCCL if any rank has none that is sound, unless the program asked for it.
 func (d *Device) loadNCCL(ctx context.Context) error {
-	library, err := nccl.Load()
-	if err != nil && d.path != NCCL && os.Getenv(nccl.Variable) == "" {
-		d.comm.Log().Debug("distinct GPUs will go through the host", slog.Any("cause", err))
+	r := d.runner
+	library, named, err := loadLibrary()
+	if unsound := errors.Is(err, accel.ErrUnsound); err != nil && r.Routes.Path != route.NCCL && (unsound || !named) {
+		level := slog.LevelDebug
+		if unsound && r.Comm.Rank() == 0 {
+			level = slog.LevelWarn
+		}
+		r.Comm.Log().Log(ctx, level, "distinct GPUs will go through the host", slog.Any("cause", err))
 		err = nil
 	}
 	loaded, err := agree(ctx, d, library != nil, fault.ErrArgument, err)
 	if err == nil && !slices.Contains(loaded, false) {
-		d.nccl = library
-		d.comm.Log().Debug("loaded NCCL", slog.String("version", library.Version()))
+		r.Routes.Library, r.Links.Library = library, library
+		r.Comm.Log().Debug("loaded NCCL", slog.String("version", library.Version()))
 	}
 	return err
 }
@@ -165,18 +191,18 @@ func agree[T any](ctx context.Context, d *Device, own T, kind, failure error) ([
 	if failure != nil {
 		copy(mine.text[:], failure.Error())
 	}
-	reports, id, err := engine.Survey(ctx, d.comm, openLabel, mine)
+	reports, id, err := engine.Survey(ctx, d.runner.Comm, openLabel, mine)
 	if err != nil {
 		return nil, err
 	}
-	d.id = id
+	d.runner.Routes.ID = id
 	values := make([]T, len(reports))
 	for rank, r := range reports {
 		if values[rank] = r.value; !r.failed {
 			continue
 		}
-		culprit := d.comm.WorldRanks()[rank]
-		if rank != d.comm.Rank() {
+		culprit := d.runner.Comm.WorldRanks()[rank]
+		if rank != d.runner.Comm.Rank() {
 			failure = errors.New(string(bytes.TrimRight(r.text[:], "\x00")))
 		}
 		if kind = openKinds[r.kind]; errors.Is(kind, ErrNoGPU) {

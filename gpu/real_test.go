@@ -4,6 +4,7 @@ package gpu
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/cuda"
 	"github.com/tutti/tutti/internal/dynlib"
 	"github.com/tutti/tutti/internal/launch/spawn"
@@ -49,15 +51,17 @@ func realRig(t *testing.T, options ...Option) rig {
 }
 
 // fromPool allocates as cudaMallocAsync does.
-func fromPool(r *rig, bytes int) (p cuda.Pointer, free func()) {
+func fromPool(r *rig, bytes int) (p accel.Pointer, free func()) {
 	var take, give dynlib.Function
 	r.ok(dynlib.Load("libcuda.so.1", map[string]*dynlib.Function{"cuMemAllocAsync": &take, "cuMemFreeAsync": &give}))
 	call := func(f func() uintptr) {
 		r.ok(r.Do(func() error { require.Zero(r.T, int32(f())); return nil }))
-		r.ok(r.cuda.Synchronize(r.stream))
+		r.ok(r.runner.GPU.Synchronize(r.runner.Stream))
 	}
-	call(func() uintptr { return take.Call(uintptr(unsafe.Pointer(&p)), uintptr(bytes), uintptr(r.stream)) })
-	return p, func() { call(func() uintptr { return give.Call(uintptr(p), uintptr(r.stream)) }) }
+	call(func() uintptr {
+		return take.Call(uintptr(unsafe.Pointer(&p)), uintptr(bytes), uintptr(r.runner.Stream))
+	})
+	return p, func() { call(func() uintptr { return give.Call(uintptr(p), uintptr(r.runner.Stream)) }) }
 }
 
 // TestRealKernels is the part that runs under compute-sanitizer. Eleven ranks need
@@ -71,6 +75,26 @@ func TestRealKernels(t *testing.T) {
 				r.large = 1 << 20
 			}
 			return playAll(ctx, world, r, valueScenarios)
+		})
+	}
+}
+
+// TestRealWidening runs under compute-sanitizer too. To NCCL, its ranks are one.
+func TestRealWidening(t *testing.T) {
+	needGPU(t, true)
+	ranktest.Run(t, 3, func(ctx context.Context, world *runtime.Comm) error {
+		return playAll(ctx, world, realRig(t, Force(NCCL)), []scenario{{play: sixteenBits}, {play: exactFits}})
+	})
+}
+
+func TestRealStreamOrder(t *testing.T) {
+	for _, c := range []struct {
+		ranks int
+		path  Path
+	}{{1, NCCL}, {2, NCCL}, {3, Shared}} {
+		needGPU(t, c.path == NCCL)
+		ranktest.Run(t, c.ranks, func(ctx context.Context, world *runtime.Comm) error {
+			return playAll(ctx, world, realRig(t, Force(c.path), StreamOrdered()), scenarios)
 		})
 	}
 }
@@ -121,14 +145,16 @@ func asRank(t *testing.T, main func(ctx context.Context, world *runtime.Comm, ho
 	})
 }
 
+func requirePass(t *testing.T, test, hosts string) {
+	status, output := launch(t, test, hosts)
+	t.Log(output)
+	require.Zero(t, status)
+	require.Contains(t, output, "--- PASS: "+test)
+}
+
 func TestRealProcesses(t *testing.T) {
 	for _, hosts := range []string{"ab", "abc", "abcd", "aba", "aabb"} {
-		t.Run(hosts, func(t *testing.T) {
-			status, output := launch(t, "TestRankPlays", hosts)
-			t.Log(output)
-			require.Zero(t, status)
-			require.Contains(t, output, "--- PASS: TestRankPlays")
-		})
+		t.Run(hosts, func(t *testing.T) { requirePass(t, "TestRankPlays", hosts) })
 	}
 }
 
@@ -143,7 +169,12 @@ func TestRankPlays(t *testing.T) {
 				return err
 			}
 		}
-		return nil
+		if len(hosts) > 3 {
+			return nil
+		}
+		// The values do not depend on how a call waits, and NCCL over sockets is slow.
+		return errors.Join(playAll(ctx, world, realRig(t, StreamOrdered()), scenarios),
+			playAll(ctx, world, realRig(t, Force(NCCL), StreamOrdered()), scenarios[len(valueScenarios):]))
 	})
 }
 
@@ -159,15 +190,15 @@ func TestRankDies(t *testing.T) {
 		return playAll(ctx, world, realRig(t, Force(NCCL)), []scenario{{name: "dies", play: func(r *rig) {
 			b := r.ramp(0)
 			r.ok(sum(ctx, world, b))
-			team, err := r.teamOf(r.comm)
+			team, err := r.runner.Routes.Team(r.runner.Comm)
 			r.ok(err)
-			l := team.working()
+			l := r.runner.Links.Working(team)
 			if world.Rank() == 1 {
 				r.stallLanes()
 				time.AfterFunc(200*time.Millisecond, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL) })
 			}
 			err = sum(ctx, world, b)
-			fmt.Printf("aborted: %t, error: %v\n", l.aborted.Load(), err)
+			fmt.Printf("aborted: %t, error: %v\n", l.Aborted(), err)
 		}}})
 	})
 }

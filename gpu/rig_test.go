@@ -9,6 +9,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,7 +20,8 @@ import (
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/datahandler"
-	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/gpu/internal/vram"
+	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/typed"
 	"github.com/tutti/tutti/runtime"
@@ -37,9 +39,11 @@ type rig struct {
 	// several passes at the large one.
 	usual, large int
 	// pooled returns memory that CUDA cannot share.
-	pooled func(r *rig, bytes int) (p cuda.Pointer, free func())
+	pooled func(r *rig, bytes int) (p accel.Pointer, free func())
 
 	arena *Buffer[byte]
+	// probe stands between the device and its NCCL.
+	probe *probe
 }
 
 func (r *rig) ok(err error) {
@@ -69,10 +73,10 @@ func place[T any](r *rig, values []T) *Buffer[T] {
 			r.ok(r.arena.Free())
 		}
 		var err error
-		r.arena, err = Alloc[byte](r.Device, grown(bytes))
+		r.arena, err = Alloc[byte](r.Device, vram.Grown(bytes))
 		r.ok(err)
 	}
-	b := newBuffer[T](r.arena.view).Slice(0, len(values))
+	b := newBuffer[T](r.Device, r.arena.view).Slice(0, len(values))
 	r.ok(b.Upload(values))
 	return b
 }
@@ -111,6 +115,14 @@ func dataCall[T any](ctx context.Context, c *runtime.Comm, t trial, dst, src dat
 		return collective.BroadcastData(ctx, c, dst, t.root, t.options...)
 	case schedule.Allgather:
 		return collective.AllgatherData(ctx, c, dst, src, t.options...)
+	case schedule.Gather:
+		return collective.GatherData(ctx, c, dst, src, t.root, t.options...)
+	case schedule.Scatter:
+		return collective.ScatterData(ctx, c, dst, src, t.root, t.options...)
+	case schedule.Scan:
+		return collective.ScanData(ctx, c, dst, src, op, t.options...)
+	case schedule.ExclusiveScan:
+		return collective.ExclusiveScanData(ctx, c, dst, src, op, t.options...)
 	default:
 		return collective.AlltoallData(ctx, c, dst, src, t.options...)
 	}
@@ -154,13 +166,14 @@ func compare[T any](r *rig, c *runtime.Comm, t trial) {
 	run(datahandler.Slice[T](want))
 	run(buffer)
 	got := download(r, buffer)
+	f.tame = f.tame && (f.width > 2 || r.runner.Routes.NCCLRounding) // exact in float32, and so the host's bits
 	if i := f.firstDifference(bytesOf(want), bytesOf(got)); i >= 0 {
 		r.Fatalf("rank %d, %v, %+v: element %d of %d is %v, not %v", r.world.Rank(), reflect.TypeFor[T](), t, i, len(got), got[i], want[i])
 	}
 }
 
 // rounds reports whether NCCL may add floats.
-func (r *rig) rounds() bool { return r.nccl != nil && !r.reproducible }
+func (r *rig) rounds() bool { return r.runner.Routes.Library != nil && !r.runner.Routes.Reproducible }
 
 // format says which numbers an element consists of.
 type format struct {
@@ -296,14 +309,14 @@ again:
 // before any is applied.
 type brake struct {
 	r      *rig
-	kernel cuda.Function
+	kernel accel.Function
 	pinned []byte
 }
 
 func (r *rig) brake() *brake {
-	f, err := r.cuda.Compile(holdPTX, "hold")
+	f, err := r.runner.GPU.Compile(holdPTX, "hold")
 	r.ok(err)
-	pinned, err := r.cuda.AllocPinned(4)
+	pinned, err := r.runner.GPU.AllocPinned(4)
 	r.ok(err)
 	clear(pinned)
 	return &brake{r, f, pinned}
@@ -311,17 +324,17 @@ func (r *rig) brake() *brake {
 
 func (b *brake) word() *atomic.Uint32 { return (*atomic.Uint32)(unsafe.Pointer(&b.pinned[0])) }
 
-func (b *brake) apply(s cuda.Stream) {
-	b.r.ok(b.r.cuda.Launch(b.kernel, 1, 1, bytesOf([]*atomic.Uint32{b.word()}), s))
+func (b *brake) apply(s accel.Stream) {
+	b.r.ok(b.r.runner.GPU.Launch(b.kernel, 1, 1, bytesOf([]*atomic.Uint32{b.word()}), s))
 }
 
 func (b *brake) release() { b.word().Store(1) }
 
 // discard releases the brake, and frees it once the stream has passed it.
-func (b *brake) discard(s cuda.Stream) {
+func (b *brake) discard(s accel.Stream) {
 	b.release()
-	b.r.ok(b.r.cuda.Synchronize(s))
-	b.r.ok(b.r.cuda.FreePinned(b.pinned))
+	b.r.ok(b.r.runner.GPU.Synchronize(s))
+	b.r.ok(b.r.runner.GPU.FreePinned(b.pinned))
 }
 
 // ramp returns values that differ by rank and by element, and sumOfRamps their sum.
@@ -350,13 +363,50 @@ func playAll(ctx context.Context, world *runtime.Comm, r rig, scenarios []scenar
 		return err
 	}
 	defer r.Close()
+	if library := r.runner.Links.Library; library != nil {
+		r.probe = &probe{Library: library}
+		r.runner.Links.Library = r.probe
+	}
 	for _, s := range scenarios {
-		if s.numeric || !r.reproducible {
+		if s.numeric || !r.runner.Routes.Reproducible {
 			began := time.Now()
 			if s.play(&r); world.Rank() == 0 {
-				r.Logf("%v: %s: %v", r.policy, s.name, time.Since(began).Round(time.Millisecond))
+				r.Logf("%v: %s: %v", r.runner.Routes.Policy, s.name, time.Since(began).Round(time.Millisecond))
 			}
 		}
 	}
 	return errors.Join(collective.Barrier(ctx, world), r.Close())
+}
+
+// probe counts the calls of NCCL, and can keep a rank from making them.
+type probe struct {
+	accel.Library
+	calls   atomic.Int64
+	stalled sync.Mutex
+}
+
+func (p *probe) Join(id accel.ID, rank, size int, blocking bool) (accel.Comm, error) {
+	c, err := p.Library.Join(id, rank, size, blocking)
+	return probed{c, p}, err
+}
+
+type probed struct {
+	accel.Comm
+	*probe
+}
+
+func (p probed) pass() {
+	p.stalled.Lock()
+	defer p.stalled.Unlock()
+	p.calls.Add(1)
+}
+
+func (p probed) Collective(call accel.Call, s accel.Stream) error {
+	p.pass()
+	return p.Comm.Collective(call, s)
+}
+
+func (p probed) Group(f func() error) error {
+	p.pass()
+	return p.Comm.Group(f)
 }

@@ -18,6 +18,7 @@ import (
 var valueScenarios = []scenario{
 	{"every type and op", everyTypeAndOp, true},
 	{"every collective", everyCollective, true},
+	{"16-bit floats", sixteenBits, true},
 	{"known values", knownValues, true},
 	{"long vectors", longVectors, true},
 	{"exact fits", exactFits, true},
@@ -58,6 +59,7 @@ func everyTypeAndOp(r *rig) {
 func everyCollective(r *rig) {
 	kinds := []schedule.Collective{
 		schedule.Allreduce, schedule.Reduce, schedule.ReduceScatter, schedule.Broadcast, schedule.Allgather, schedule.Alltoall,
+		schedule.Gather, schedule.Scatter, schedule.Scan, schedule.ExclusiveScan,
 	}
 	n := r.usual
 	for _, kind := range kinds {
@@ -76,6 +78,23 @@ func everyCollective(r *rig) {
 	}
 }
 
+// sixteenBits has lengths that end at each place in a thread's access, and one that any team divides.
+func sixteenBits(r *rig) {
+	for _, kind := range []schedule.Collective{schedule.Allreduce, schedule.Reduce, schedule.ReduceScatter} {
+		for i, count := range []int{840 * 8, 1, 4*r.usual + 3, r.usual + 4, r.usual/2 + 5, 2*r.usual + 7} {
+			t := trial{kind: kind, op: []kernel.Op{kernel.Sum, kernel.Avg, kernel.Prod}[i%3], count: count, inPlace: i%2 == 1, cutting: cutting(i % 5)}
+			if kind.Rooted() {
+				t.root = i % r.world.Size()
+			}
+			if i < 3 {
+				compare[datahandler.Float16](r, r.world, t)
+			} else {
+				compare[datahandler.BFloat16](r, r.world, t)
+			}
+		}
+	}
+}
+
 func longVectors(r *rig) {
 	compare[datahandler.BFloat16](r, r.world, trial{kind: schedule.Allreduce, op: kernel.Avg, count: r.large + 3, inPlace: true})
 	compare[int8](r, r.world, trial{kind: schedule.Allreduce, op: kernel.Avg, count: r.large / 4, cutting: uneven})
@@ -87,6 +106,10 @@ func exactFits(r *rig) {
 		src, dst := upload(r, ramp(r.world.Rank(), n+1, 0)), upload(r, make([]int32, n))
 		r.ok(collective.AllreduceData(r.ctx, r.world, dst, src.Split(1, n+1), collective.Sum))
 		require.Equal(r.T, sumOfRamps(r.world.Size(), n+1, 0)[1:], download(r, dst))
+
+		ones := upload(r, slices.Repeat([]datahandler.Float16{datahandler.NewFloat16(1)}, n))
+		r.ok(collective.AllreduceData(r.ctx, r.world, ones, ones, collective.Sum))
+		require.Equal(r.T, float32(r.world.Size()), ones.At(n-1).Float32())
 	}
 }
 
@@ -116,9 +139,14 @@ func knownValues(r *rig) {
 	allreduceOf(r, collective.Max, 5, nan, nan, 1)
 	allreduceOf(r, collective.Min, 5, negativeZero, 0, negativeZero)
 	allreduceOf(r, collective.Max, 5, 0, 0, negativeZero)
+	for _, n := range []int{3, 70_001} {
+		allreduceOf(r, collective.Sum, n, brain(258), brain(256), brain(1), brain(1))
+		allreduceOf(r, collective.Sum, n, half(2050), half(2048), half(1), half(1))
+		allreduceOf(r, collective.Sum, n, half(0), half(40000), half(40000), half(-40000), half(-40000))
+		allreduceOf(r, collective.Sum, n, brain(258), brain(256), brain(1), brain(1), brain(0))
+		allreduceOf(r, collective.Prod, n, half(1), half(1024), half(1024), half(0x1p-10), half(0x1p-10))
+	}
 	if !r.rounds() {
-		allreduceOf(r, collective.Sum, 5, brain(258), brain(256), brain(1), brain(1))
-		allreduceOf(r, collective.Sum, 5, half(2050), half(2048), half(1), half(1))
 		allreduceOf(r, collective.Sum, 5, float32(1), 1<<24, 1, -1<<24, 1)
 	}
 }

@@ -86,7 +86,7 @@ func reduceHandlers[O, T any, H datahandler.Handler[T]](ctx context.Context, p P
 	}
 	c := (*engine.Comm)(g.comm)
 	typed.Handlers[T](&r.Call, c, typed.OnRoot[datahandler.Handler[T]](c.Rank(), root, dst), src, typed.Op(op))
-	if run := typed.Offload(&r.Call, c); run != nil {
+	if run := typed.Offload(&r.Call, c, true); run != nil {
 		r.Offload = c.OnStream(run)
 	}
 	return g.object.Reduce(ctx, &r)

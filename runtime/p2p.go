@@ -147,14 +147,14 @@ func StartRecv[T any](ctx context.Context, c *Comm, from, tag int, dst []T) *Req
 func StartSendData[T any](ctx context.Context, c *Comm, to, tag int, src datahandler.Handler[T]) *Request {
 	t := transferOf[T]("StartSend")
 	sending(&t, to, tag, typed.Memory(src))
-	return (*Request)(c.core().Start(ctx, &t))
+	return c.startData(ctx, &t)
 }
 
 // StartRecvData is [StartRecv] for any container.
 func StartRecvData[T any](ctx context.Context, c *Comm, from, tag int, dst datahandler.Handler[T]) *Request {
 	t := transferOf[T]("StartRecv")
 	receiving(&t, from, tag, typed.Memory(dst))
-	return (*Request)(c.core().Start(ctx, &t))
+	return c.startData(ctx, &t)
 }
 
 func transferOf[T any](call string) engine.Transfer {
@@ -181,4 +181,12 @@ func (c *Comm) transferData(ctx context.Context, t *engine.Transfer) (Status, er
 	}
 	status, err := device.Transfer(ctx, c.core(), *t)
 	return Status(status), err
+}
+
+func (c *Comm) startData(ctx context.Context, t *engine.Transfer) *Request {
+	device := engine.DeviceOf(&t.Dst, &t.Src)
+	if device == nil || c == nil || ctx == nil {
+		return (*Request)(c.core().Start(ctx, t))
+	}
+	return (*Request)(device.Start(ctx, c.core(), *t))
 }

@@ -1,8 +1,8 @@
 //go:build linux
 
-// Gpu averages buckets of bfloat16 gradients on the GPU, through an object group,
-// while the program's kernels are still producing the later buckets. It checks
-// every mean.
+// Gpu averages buckets of bfloat16 gradients on the GPU, in two ways: by stream-ordered calls
+// between the kernels that produce them, and through an object group, beside the later kernels.
+// The host waits for neither. It checks every mean.
 //
 //	go run ./examples/gpu -ranks 4
 //	go build -o buckets ./examples/gpu && mpirun -n 8 ./buckets
@@ -13,7 +13,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"math"
 	"time"
 
 	"github.com/tutti/tutti/collective"
@@ -51,7 +50,7 @@ func main() {
 }
 
 func run(ctx context.Context, world *runtime.Comm) error {
-	device, err := gpu.Open(ctx, world)
+	device, err := gpu.Open(ctx, world, gpu.StreamOrdered())
 	if err != nil {
 		return err
 	}
@@ -69,31 +68,62 @@ func run(ctx context.Context, world *runtime.Comm) error {
 		return err
 	}
 	for step := range steps {
+		if err := inStreamOrder(ctx, world, t.backward, gradients, step); err != nil {
+			return err
+		}
+	}
+	for step := steps; step < 2*steps; step++ {
 		if err := collective.Barrier(ctx, world); err != nil {
 			return err
 		}
 		began := time.Now()
 		t.early = 0
-		if err := world.Epoch(ctx, func(ctx context.Context) error { return produce(ctx, trainers, gradients, 2*world.Rank()+step) }); err != nil {
+		if err := world.Epoch(ctx, func(ctx context.Context) error { return produce(ctx, trainers, gradients, offset(world.Rank(), step)) }); err != nil {
 			return err
 		}
 		if world.Rank() == 0 {
 			fmt.Printf("step %d on %d ranks (%s): %v; %d of %d buckets were averaged before the last was produced\n",
 				step, world.Size(), device.Name(), time.Since(began).Round(time.Microsecond), t.early, buckets)
 		}
-		if err := check(gradients, world.Size()-1+step); err != nil {
+		if err := check(gradients, world.Size(), step); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// inStreamOrder queues each bucket's kernel, and its reduction behind that.
+func inStreamOrder(ctx context.Context, world *runtime.Comm, b *backward, gradients *bucket, step int) error {
+	if err := collective.Barrier(ctx, world); err != nil {
+		return err
+	}
+	began := time.Now()
+	for i := range buckets {
+		part := gradients.Slice(i*bucketLen, (i+1)*bucketLen)
+		if err := b.queue(part, offset(world.Rank(), step)); err != nil {
+			return err
+		}
+		if err := collective.AllreduceData(ctx, world, part, part, collective.Avg); err != nil {
+			return err
+		}
+	}
+	queued := time.Since(began)
+	if err := b.device.Wait(ctx); err != nil {
+		return err
+	}
+	if world.Rank() == 0 {
+		fmt.Printf("step %d on %d ranks (%s): %v; the host had queued it all after %v\n",
+			step, world.Size(), b.device.Name(), time.Since(began).Round(time.Microsecond), queued.Round(time.Microsecond))
+	}
+	return check(gradients, world.Size(), step)
+}
+
 // produce only queues work. Each reduction follows the kernels queued before it,
 // and runs beside those queued after it.
-func produce(ctx context.Context, trainers objgroup.Proxy[trainer], gradients *bucket, offset int) error {
+func produce(ctx context.Context, trainers objgroup.Proxy[trainer], gradients *bucket, first int) error {
 	for i := range buckets {
 		b := gradients.Slice(i*bucketLen, (i+1)*bucketLen)
-		if err := trainers.Local().backward.queue(b, offset); err != nil {
+		if err := trainers.Local().backward.queue(b, first); err != nil {
 			return err
 		}
 		if err := objgroup.AllreduceData(ctx, trainers, (*trainer).Averaged, b, b, collective.Avg); err != nil {
@@ -103,14 +133,21 @@ func produce(ctx context.Context, trainers objgroup.Proxy[trainer], gradients *b
 	return nil
 }
 
-// check allows for NCCL, which rounds each partial sum to bfloat16.
-func check(gradients *bucket, meanOffset int) error {
+// offset is a rank's least gradient. All of them are small integers, which bfloat16 holds.
+func offset(rank, step int) int { return rank%8*2 + step }
+
+// check wants the exact mean, rounded once.
+func check(gradients *bucket, ranks, step int) error {
+	total := 0
+	for rank := range ranks {
+		total += offset(rank, step)
+	}
 	means := make([]datahandler.BFloat16, gradients.Len())
 	if err := gradients.Download(means); err != nil {
 		return err
 	}
 	for i, mean := range means {
-		if want := float64(meanOffset + i%32); !(math.Abs(float64(mean.Float32())-want) <= want/32) {
+		if want := datahandler.NewBFloat16(float32(total+ranks*(i%32)) / float32(ranks)); mean != want {
 			return fmt.Errorf("gradient %d has the mean %v, not %v", i, mean, want)
 		}
 	}

@@ -15,3 +15,6 @@ func (f *Function) Call(...uintptr) uintptr { panic(errPlatform) }
 
 // Bind is never reached either.
 func Bind[F any](*F, *Function) { panic(errPlatform) }
+
+// KeepSignalHandlers has nothing to keep them from.
+func KeepSignalHandlers() (restore func()) { return func() {} }

@@ -95,8 +95,8 @@ func (c *Comm) Publish(bytes int) (first unsafe.Pointer, offset int, err error) 
 	return first, c.engine.network.Heap().Offset(first, bytes), nil
 }
 
-// Watch maps what a world rank has published, for reading until stop is called.
-func (c *Comm) Watch(rank, offset, bytes int) (first unsafe.Pointer, stop func(), err error) {
+// MapPublished maps what a world rank has published, for reading until stop is called.
+func (c *Comm) MapPublished(rank, offset, bytes int) (first unsafe.Pointer, stop func(), err error) {
 	e := c.engine
 	mapped, stop, err := e.network.Heap().Watch(slices.Index(e.place.World.Neighbours(e.place.Rank), rank), offset, bytes)
 	return memory.Start(mapped), stop, err

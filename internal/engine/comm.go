@@ -186,11 +186,6 @@ func (c *Comm) Start(ctx context.Context, t *Transfer) *Request {
 	if c == nil {
 		return request.Failed(NilComm(t.Call))
 	}
-	if t.Dst.Scattered != nil || t.Src.Scattered != nil {
-		if extents := slices.Concat(Extents(&t.Dst), Extents(&t.Src)); extents != nil {
-			t.Verify = c.verifier(t.Call, extents)
-		}
-	}
 	return c.run.requests.Start(ctx, c.state, t)
 }
 

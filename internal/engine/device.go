@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -9,8 +10,10 @@ import (
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/p2p"
 	"github.com/tutti/tutti/internal/engine/plan"
 	"github.com/tutti/tutti/internal/engine/progress"
+	"github.com/tutti/tutti/internal/engine/request"
 	"github.com/tutti/tutti/internal/engine/team"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
@@ -23,18 +26,17 @@ import (
 type Device interface {
 	// Prepare notes the work on the device that a valid call must follow. It
 	// returns the function that runs the call, on c or a copy of it, or else what
-	// is wrong with the arguments.
-	Prepare(c *Comm, call Call) (func(context.Context, *Comm) error, error)
+	// is wrong with the arguments. later says that the program goes on before that
+	// function runs, and is told when the result is complete.
+	Prepare(c *Comm, call Call, later bool) (func(context.Context, *Comm) error, error)
 	// Transfer is [Comm.Transfer] for a send or a receive alone.
 	Transfer(ctx context.Context, c *Comm, t Transfer) (Status, error)
+	// Start is [Comm.Start] for the same.
+	Start(ctx context.Context, c *Comm, t Transfer) *Request
 }
 
 // Extent is a run of elements in a device's memory.
-type Extent interface {
-	Device() Device
-	// Err returns why it cannot be used, or why a copy from or to the host has failed.
-	Err() error
-}
+type Extent interface{ Device() Device }
 
 // Resident is a container that lies wholly in device memory.
 type Resident struct {
@@ -48,18 +50,6 @@ func Extents(m *Memory) []Extent {
 		return r.Extents
 	}
 	return nil
-}
-
-// verifier returns the Verify of a transfer that copies device memory through its container.
-func (c *Comm) verifier(call string, extents []Extent) func() error {
-	return func() error {
-		for _, extent := range extents {
-			if err := extent.Err(); err != nil {
-				return c.BadArgument(call, err)
-			}
-		}
-		return nil
-	}
 }
 
 // Announcement is a call that a device runs.
@@ -108,6 +98,9 @@ func (c *Comm) DeviceError(call string, cause error) *fault.Error {
 	return fault.New(fault.ErrPeerFailed, call, []int{rank}, "the GPU of rank %d failed", rank).Because(cause)
 }
 
+// Watch is progress.Loop.Watch.
+func (c *Comm) Watch(look func() bool) { c.engine.loop.Watch(look) }
+
 // Attend serves the other ranks once, for a call that waits on a device, and
 // returns why the call must end, if so. more says that the next collective on c is
 // part of the same call, which therefore ends if that one has failed elsewhere.
@@ -128,14 +121,51 @@ func (c *Comm) Attend(ctx context.Context, call string, awaited []int, more bool
 	return fault.GaveUp(call, loop.Rank(), awaited, cause)
 }
 
+// Broken returns what c or the job has failed with, or nil. Any goroutine may ask at any
+// time: it takes the frames that have come, but runs none of the program's code.
+func (c *Comm) Broken() *fault.Error {
+	return locked(c, func() *fault.Error {
+		loop := c.engine.loop
+		if loop.Live() {
+			loop.Sweep(progress.Unattended)
+		}
+		return cmp.Or(loop.Failure(), c.state.Failure())
+	})
+}
+
 // Abandon fails c on all its ranks, because this one cannot finish a collective.
 // announced says that the others have heard of the call.
 func (c *Comm) Abandon(err *fault.Error, announced bool) error {
 	return locked(c, func() error {
+		if c.run != c.engine.run || !c.engine.loop.Live() { // there is nobody to tell
+			return err
+		}
 		if !announced {
 			c.state.Count(wire.Signature{})
 		}
 		return c.state.CutShort(err)
+	})
+}
+
+// Detour is p2p.Detour.
+type Detour = p2p.Detour
+
+// StartWith is request.Set.StartWith.
+func (c *Comm) StartWith(ctx context.Context, t *Transfer, sequel request.Sequel) *Request {
+	return c.run.requests.StartWith(ctx, c.state, t, sequel)
+}
+
+// Background returns ctx for calls that the library makes by itself, which a handler may wait for.
+func (c *Comm) Background(ctx context.Context) context.Context { return c.engine.loop.Background(ctx) }
+
+// FailedRequest returns a request that has ended with an error, which Run reports unless Wait has.
+func (c *Comm) FailedRequest(err error) *Request { return c.run.requests.Refuse(err) }
+
+// AdoptAgain is Adopt for the ranks of another communicator, whose plans the result shares.
+func (c *Comm) AdoptAgain(id uint64, like *Comm) *Comm {
+	e := c.engine
+	return locked(c, func() *Comm {
+		return e.open(c.run, e.comms.Adopt(id, like.state.Name(), like.Team()), like.channel.Programs())
 	})
 }
 
@@ -154,8 +184,8 @@ func (c *Comm) SameRank(other *Comm) bool { return c.engine == other.engine }
 // Goroutines reports whether the ranks share a process.
 func (c *Comm) Goroutines() bool { return c.engine.place.Commons != nil }
 
-// WorldHosts returns the host of each world rank.
-func (c *Comm) WorldHosts() []int { return slices.Clone(c.engine.place.World.Hosts()) }
+// WorldMachines returns the physical machine of each world rank. It must not be changed.
+func (c *Comm) WorldMachines() []int { return c.run.machines }
 
 // Log returns the rank's logger.
 func (c *Comm) Log() *slog.Logger { return c.run.log }

@@ -57,6 +57,7 @@ type run struct {
 	job        uint64
 	withdraw   func() // from the status command
 	choice     Choice
+	machines   []int
 	log        *slog.Logger
 	scheduler  *active.Scheduler
 	requests   *request.Set
@@ -101,7 +102,7 @@ func (e *Engine) begin(ctx context.Context, s Settings) (root context.Context, w
 	e.network.Begin(s.Remote)
 	e.network.Errors().Begin(s.Program)
 	e.network.SetLimit(cmp.Or(s.QueueLimit, machine.Unsurveyed.QueueLimit()))
-	r := &run{unlabelled: ctx, choice: s.Choice, log: s.Log, requests: request.NewSet(e.loop, e.network, e.post)}
+	r := &run{unlabelled: ctx, choice: s.Choice, machines: s.Machines, log: s.Log, requests: request.NewSet(e.loop, e.network, e.post)}
 	e.run = r
 
 	all, closing := e.comms.Begin(e.place.World)

@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/tutti/tutti/datahandler"
-	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/kernel"
 )
 
@@ -79,13 +79,14 @@ func (c *context) runFused(name string, blocks int, parameter []byte) {
 	width := 2 + job.Inputs + job.Outputs
 	table, text := make([]uint64, job.Steps+job.Rows*width), parameter[header:]
 	if job.Table != 0 {
-		text = c.memory(cuda.Pointer(job.Table), 8*len(table))
+		text = c.memory(accel.Pointer(job.Table), 8*len(table))
 	}
 	if _, err := binary.Decode(text, binary.NativeEndian, table); err != nil {
 		c.t.Errorf("the kernel's table: %v", err)
 		return
 	}
 	opName, typeName, _ := strings.Cut(name, "_")
+	typeName, widths, _ := strings.Cut(typeName, "_")
 	a, block := arithmeticOf(opName, typeName), uint64(0)
 	for row := table[job.Steps:]; len(row) > 0; row = row[width:] {
 		if row[0] != block || int(row[1])%a.ElemSize != 0 {
@@ -94,9 +95,19 @@ func (c *context) runFused(name string, blocks int, parameter []byte) {
 		block += (row[1] + uint64(job.TileBytes) - 1) / uint64(job.TileBytes)
 		runs := make([][]byte, width-2)
 		for i := range runs {
-			runs[i] = c.memory(cuda.Pointer(row[2+i]), int(row[1]))
+			scale := uint64(1)
+			if input := i < int(job.Inputs); input && widths == "narrowing" || !input && widths == "widening" {
+				scale = 2
+			}
+			runs[i] = c.memory(accel.Pointer(scale*row[2+i]), int(scale*row[1]))
 		}
-		result := a.finish(a.evaluate(table[:job.Steps], runs), int(job.Divisor))
+		result := runs[0]
+		if widths != "narrowing" {
+			result = a.evaluate(table[:job.Steps], runs)
+		}
+		if widths != "widening" {
+			result = a.finish(result, int(job.Divisor))
+		}
 		for _, output := range runs[job.Inputs:] {
 			copy(output, result)
 		}

@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/tutti/tutti/collective/schedule"
-	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/internal/accel"
+	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/nccl"
 )
 
@@ -18,9 +19,8 @@ type fakeNCCL struct{ *Machine }
 
 // network joins the ranks of one communicator.
 type network struct {
-	joined sync.WaitGroup
-	gpus   []int
-	wires  [][]chan message // by sender and receiver
+	cards []int            // of the ranks that have joined
+	wires [][]chan message // by sender and receiver
 }
 
 type message struct {
@@ -36,13 +36,15 @@ func (m *Machine) Communicators() int {
 
 func (fakeNCCL) Version() string { return "fake" }
 
-func (f fakeNCCL) NewID() (id nccl.ID, err error) {
+func (fakeNCCL) Reduces(t kernel.Type, op kernel.Op) bool { return nccl.Reduces(t, op) }
+
+func (f fakeNCCL) NewID() (id accel.ID, err error) {
 	defer f.lock()()
 	copy(id[:], fmt.Sprint(f.next()))
 	return id, nil
 }
 
-func (f fakeNCCL) Join(id nccl.ID, rank, size int) (nccl.Comm, error) {
+func (f fakeNCCL) Join(id accel.ID, rank, size int, blocking bool) (accel.Comm, error) {
 	unlock := f.lock()
 	c, n := f.current[unix.Gettid()], f.networks[id]
 	if n == nil {
@@ -52,18 +54,42 @@ func (f fakeNCCL) Join(id nccl.ID, rank, size int) (nccl.Comm, error) {
 				n.wires[from] = append(n.wires[from], make(chan message, 1))
 			}
 		}
-		n.joined.Add(size)
 		f.networks[id] = n
 	}
-	duplicate := slices.Contains(n.gpus, c.gpu)
-	n.gpus = append(n.gpus, c.gpu)
+	n.cards = append(n.cards, f.card(c.gpu))
 	unlock()
-	n.joined.Done()
-	n.joined.Wait()
-	if duplicate {
-		return nil, errors.New("duplicate GPU")
+	joined := &comm{context: c, network: n, rank: rank, blocking: blocking, aborted: make(chan struct{})}
+	joined.unfinished = func() (bool, error) {
+		defer f.lock()()
+		if len(slices.Compact(slices.Sorted(slices.Values(n.cards)))) < len(n.cards) {
+			return false, errors.New("duplicate GPU")
+		}
+		return len(n.cards) == size, nil
 	}
-	return &comm{context: c, network: n, rank: rank, aborted: make(chan struct{})}, nil
+	return joined, joined.returned()
+}
+
+// returned ends a call.
+func (c *comm) returned() (err error) {
+	for ready := !c.blocking; !ready && err == nil; {
+		ready, err = c.Ready()
+	}
+	return err
+}
+
+// Ready is what finishes a call, and never at the first asking.
+func (c *comm) Ready() (ready bool, err error) {
+	if c.unfinished == nil {
+		return true, nil
+	}
+	if runtime.Gosched(); !c.asked {
+		c.asked = true
+		return false, nil
+	}
+	if ready, err = c.unfinished(); ready {
+		c.unfinished, c.asked = nil, false
+	}
+	return ready, err
 }
 
 type comm struct {
@@ -71,10 +97,13 @@ type comm struct {
 	*network
 	rank    int
 	aborted chan struct{}
+	// unfinished, unless nil, is the rest of the latest call.
+	unfinished      func() (bool, error)
+	blocking, asked bool
 	// These are a group's calls. All its sends go first.
 	grouping     bool
 	sends, other []func()
-	stream       cuda.Stream
+	stream       accel.Stream
 }
 
 func (c *comm) send(to int, call string, data []byte) {
@@ -100,12 +129,12 @@ func (c *comm) receive(from int, call string) []byte {
 	return nil
 }
 
-func (c *comm) add(list *[]func(), s cuda.Stream, work func()) error {
+func (c *comm) add(list *[]func(), s accel.Stream, work func()) error {
 	unlock := c.lock()
 	current := c.current[unix.Gettid()]
 	unlock()
-	if current != c.context || closed(c.aborted) {
-		return errors.New("NCCL was called without its context, or after its end")
+	if current != c.context || closed(c.aborted) || c.unfinished != nil {
+		return errors.New("NCCL was called without its context, after its end, or before it was ready")
 	}
 	if *list, c.stream = append(*list, work), s; c.grouping {
 		return nil
@@ -118,35 +147,47 @@ func (c *comm) Group(f func() error) error {
 	err := f()
 	works := slices.Concat(c.sends, c.other)
 	c.grouping, c.sends, c.other = false, nil, nil
-	return errors.Join(err, c.queue(c.stream, func() {
-		c.inNCCL.Lock()
-		defer c.inNCCL.Unlock()
-		for _, work := range works {
-			work()
-		}
-	}))
+	c.unfinished = func() (bool, error) {
+		c.driver.Lock()
+		defer c.driver.Unlock()
+		c.launched.Add(1)
+		return true, c.queue(c.stream, func() {
+			defer c.launched.Done()
+			c.inNCCL.Lock()
+			defer c.inNCCL.Unlock()
+			for _, work := range works {
+				work()
+			}
+		})
+	}
+	return errors.Join(err, c.returned())
 }
 
-func (c *comm) Send(src cuda.Pointer, n, peer int, s cuda.Stream) error {
+func (c *comm) Send(src accel.Pointer, n, peer int, s accel.Stream) error {
+	c.count(&c.moved.NCCL, n)
 	return c.add(&c.sends, s, func() { c.send(peer, fmt.Sprint(n, " bytes"), c.memory(src, n)) })
 }
 
-func (c *comm) Recv(dst cuda.Pointer, n, peer int, s cuda.Stream) error {
+func (c *comm) Recv(dst accel.Pointer, n, peer int, s accel.Stream) error {
 	return c.add(&c.other, s, func() { copy(c.memory(dst, n), c.receive(peer, fmt.Sprint(n, " bytes"))) })
 }
 
-func (c *comm) Collective(call nccl.Call, s cuda.Stream) error {
-	if call.Collective.Reduces() && !nccl.Has(call.Type, call.Op) {
+func (c *comm) Collective(call accel.Call, s accel.Stream) error {
+	if call.Collective.Reduces() && !nccl.Reduces(call.Type, call.Op) {
 		return fmt.Errorf("NCCL has no %v of %v", call.Op, call.Type)
 	}
 	return c.add(&c.other, s, func() { c.collective(call) })
 }
 
-func (c *comm) collective(call nccl.Call) {
+func (c *comm) collective(call accel.Call) {
 	size, block := len(c.wires), call.Count*int(goTypes[call.Type.String()][0].Size())
 	srcBytes, dstBytes := schedule.Params{Collective: call.Collective, Rank: c.rank, Size: size, Root: call.Root, Count: block}.Lengths()
 	if call.Collective == schedule.Broadcast {
 		call.Src, srcBytes = call.Dst, dstBytes
+	}
+	rounds := map[schedule.Collective]int{schedule.Allreduce: 2, schedule.ReduceScatter: size, schedule.Allgather: size}[call.Collective]
+	if c.rank == 0 {
+		c.count(&c.moved.NCCL, max(rounds, 1)*(size-1)*block)
 	}
 	name, inputs := fmt.Sprint(call.Collective, call.Count, call.Type, call.Op, call.Root), make([][]byte, size)
 	for peer := range size {
@@ -164,7 +205,7 @@ func (c *comm) collective(call nccl.Call) {
 		a := arithmeticOf(call.Op.String(), call.Type.String())
 		partial := a.widen(inputs[size-1]) // not the host's order
 		for _, input := range slices.Backward(inputs[:size-1]) {
-			partial = a.combine(partial, a.widen(input))
+			partial = a.widen(a.finish(a.combine(partial, a.widen(input)), 1)) // rounded at every hop
 		}
 		result = a.finish(partial, size)
 	}
@@ -176,7 +217,6 @@ func (c *comm) collective(call nccl.Call) {
 	}
 }
 
-func (c *comm) Err() error     { return nil }
 func (c *comm) Destroy() error { return c.Abort() }
 
 func (c *comm) Abort() error {

@@ -2,11 +2,12 @@ package gpufake
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"runtime"
 	"strings"
 
-	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/internal/accel"
 )
 
 // stream is the channel that its latest work closes.
@@ -27,7 +28,7 @@ func closed(done <-chan struct{}) bool {
 	}
 }
 
-func (c *context) queue(s cuda.Stream, work func()) error {
+func (c *context) queue(s accel.Stream, work func()) error {
 	defer c.lock()()
 	before, done := c.streams[s].tail, make(chan struct{})
 	c.streams[s].tail = done
@@ -39,19 +40,19 @@ func (c *context) queue(s cuda.Stream, work func()) error {
 	return nil
 }
 
-func (c *context) tail(s cuda.Stream) <-chan struct{} {
+func (c *context) tail(s accel.Stream) <-chan struct{} {
 	defer c.lock()()
 	return c.streams[s].tail
 }
 
-func (c *context) NewStream(bool) (cuda.Stream, error) {
+func (c *context) NewStream(bool) (accel.Stream, error) {
 	defer c.lock()()
-	s := cuda.Stream(c.next())
+	s := accel.Stream(c.next())
 	c.streams[s] = &stream{nothing}
 	return s, nil
 }
 
-func (c *context) DestroyStream(s cuda.Stream) error {
+func (c *context) DestroyStream(s accel.Stream) error {
 	defer c.lock()()
 	delete(c.streams, s)
 	return nil
@@ -63,72 +64,96 @@ func poll(done <-chan struct{}) (bool, error) {
 	return closed(done), nil
 }
 
-func (c *context) Idle(s cuda.Stream) (bool, error) { return poll(c.tail(s)) }
+func (c *context) Idle(s accel.Stream) (bool, error) { return poll(c.tail(s)) }
 
-func (c *context) Synchronize(s cuda.Stream) error {
+func (c *context) Synchronize(s accel.Stream) error {
 	<-c.tail(s)
 	return nil
 }
 
-func (c *context) NewEvent() (cuda.Event, error) {
+func (c *context) NewEvent() (accel.Event, error) {
 	defer c.lock()()
-	e := cuda.Event(c.next())
+	e := accel.Event(c.next())
 	c.events[e] = nothing
 	return e, nil
 }
 
-func (c *context) DestroyEvent(e cuda.Event) error {
+func (c *context) NewSharedEvent() (e accel.Event, h accel.Handle, err error) {
+	e, err = c.NewEvent()
 	defer c.lock()()
+	copy(h[:], fmt.Sprint(e))
+	c.shared[h] = e
+	return e, h, err
+}
+
+func (c *context) ImportEvent(h accel.Handle) (accel.Event, error) {
+	defer c.lock()()
+	e := accel.Event(c.next())
+	c.aliases[e] = c.shared[h]
+	return e, nil
+}
+
+func (c *context) DestroyEvent(e accel.Event) error {
+	defer c.lock()()
+	delete(c.aliases, e)
 	delete(c.events, e)
 	return nil
 }
 
-func (c *context) Record(e cuda.Event, s cuda.Stream) error {
+func (c *context) Record(e accel.Event, s accel.Stream) error {
 	defer c.lock()()
 	c.events[e] = c.streams[s].tail
 	return nil
 }
 
-func (c *context) event(e cuda.Event) <-chan struct{} {
+func (c *context) event(e accel.Event) <-chan struct{} {
 	defer c.lock()()
-	return c.events[e]
+	reached := c.events[cmp.Or(c.aliases[e], e)]
+	if reached == nil {
+		c.t.Errorf("event %d has been destroyed", e)
+		return nothing
+	}
+	return reached
 }
 
-func (c *context) Reached(e cuda.Event) (bool, error) { return poll(c.event(e)) }
+func (c *context) Reached(e accel.Event) (bool, error) { return poll(c.event(e)) }
 
-func (c *context) Follow(s cuda.Stream, e cuda.Event) error {
+func (c *context) Follow(s accel.Stream, e accel.Event) error {
 	reached := c.event(e)
 	return c.queue(s, func() { <-reached })
 }
 
-func (c *context) Upload(dst cuda.Pointer, src []byte, s cuda.Stream) error {
+func (c *context) Upload(dst accel.Pointer, src []byte, s accel.Stream) error {
+	c.count(&c.moved.Host, len(src))
 	src = bytes.Clone(src) // as the driver does with memory that is not pinned
 	return c.queue(s, func() { copy(c.memory(dst, len(src)), src) })
 }
 
-func (c *context) Download(dst []byte, src cuda.Pointer, s cuda.Stream) error {
+func (c *context) Download(dst []byte, src accel.Pointer, s accel.Stream) error {
+	c.count(&c.moved.Host, len(dst))
 	return c.queue(s, func() { copy(dst, c.memory(src, len(dst))) })
 }
 
-func (c *context) Copy(dst, src cuda.Pointer, n int, s cuda.Stream) error {
+func (c *context) Copy(dst, src accel.Pointer, n int, s accel.Stream) error {
 	return c.queue(s, func() { copy(c.memory(dst, n), c.memory(src, n)) })
 }
 
-func (c *context) Zero(dst cuda.Pointer, n int, s cuda.Stream) error {
+func (c *context) Zero(dst accel.Pointer, n int, s accel.Stream) error {
 	return c.queue(s, func() { clear(c.memory(dst, n)) })
 }
 
-func (c *context) Compile(ptx, name string) (cuda.Function, error) {
+func (c *context) Compile(ptx, name string) (accel.Function, error) {
 	if !strings.Contains(ptx, ".entry "+name+"(") {
 		return 0, fmt.Errorf("the PTX has no kernel %s", name)
 	}
+	c.synchronize()
 	defer c.lock()()
-	f := cuda.Function(c.next())
+	f := accel.Function(c.next())
 	c.kernels[f] = name
 	return f, nil
 }
 
-func (c *context) Launch(f cuda.Function, blocks, _ int, parameter []byte, s cuda.Stream) error {
+func (c *context) Launch(f accel.Function, blocks, _ int, parameter []byte, s accel.Stream) error {
 	unlock := c.lock()
 	name := c.kernels[f]
 	unlock()

@@ -13,6 +13,7 @@ import (
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/ccall"
+	"github.com/tutti/tutti/internal/dynlib"
 )
 
 // Library is a loaded MPI library.
@@ -58,7 +59,7 @@ type functions struct {
 // Load opens the MPI library at path. A bare file name is left to the dynamic
 // linker's search.
 func Load(path string) (*Library, error) {
-	defer keepSignalHandlers()()
+	defer dynlib.KeepSignalHandlers()()
 	object, err := openObject(path)
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tutti/tutti/internal/ccall"
+	"github.com/tutti/tutti/internal/dynlib"
 )
 
 var active atomic.Pointer[Library]
@@ -86,7 +87,7 @@ func (l *Library) mainThread(started chan<- error) {
 func (l *Library) shutDown() error {
 	l.Lock()
 	defer l.Unlock()
-	defer keepSignalHandlers()()
+	defer dynlib.KeepSignalHandlers()()
 	err := l.Check("MPI_Finalize", l.call(l.fn.finalize))
 	l.finalized.Store(true)
 	// MPICH says goodbye to its launcher from an atexit handler, or the launcher
@@ -98,7 +99,7 @@ func (l *Library) shutDown() error {
 }
 
 func (l *Library) initialize() error {
-	defer keepSignalHandlers()()
+	defer dynlib.KeepSignalHandlers()()
 	want := l.levelToRequest(os.Getenv("OMPI_MCA_pml"), hasPinningDevice(os.DirFS("/")), singleThread.Load())
 	level, err := l.query("MPI_Init_thread", l.fn.initThread, 0, 0, uintptr(want))
 	if err == nil && level < want {

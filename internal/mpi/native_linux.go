@@ -4,8 +4,6 @@ package mpi
 
 import (
 	"structs"
-	"syscall"
-	"unsafe"
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
@@ -44,28 +42,4 @@ func fileOf(symbol uintptr) string {
 
 func mapPages(size int) ([]byte, error) {
 	return unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-}
-
-// keepSignalHandlers notes the process's signal handlers and returns a function
-// that reinstates them. UCX, PSM and MPICH install their own as they load or
-// start, after which a nil dereference that Go would recover kills the process.
-func keepSignalHandlers() (restore func()) {
-	type action struct{ handler, flags, restorer, mask uint64 } // the kernel's struct sigaction
-	const defaultHandler, maskBytes = 0, 8
-	sigaction := func(signal int, set, get *action) {
-		// It fails only for SIGKILL and SIGSTOP, which have no handlers.
-		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal),
-			uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(get)), maskBytes, 0, 0)
-	}
-	var saved [32]action
-	for signal := 1; signal < len(saved); signal++ {
-		sigaction(signal, nil, &saved[signal])
-	}
-	return func() {
-		for signal := range saved {
-			if saved[signal].handler != defaultHandler {
-				sigaction(signal, &saved[signal], nil)
-			}
-		}
-	}
 }

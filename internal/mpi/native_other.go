@@ -15,7 +15,6 @@ func closeObject(uintptr) error               { return errPlatform }
 func lookup(uintptr, string) (uintptr, error) { return 0, errPlatform }
 func callC(uintptr, []uintptr) uintptr        { panic(errPlatform) }
 func fileOf(uintptr) string                   { return "" }
-func keepSignalHandlers() (restore func())    { return func() {} }
 
 // mapPages serves tests, whose buffers no library sees.
 func mapPages(size int) ([]byte, error) { return make([]byte, size), nil }

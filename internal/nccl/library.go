@@ -1,19 +1,44 @@
+// Package nccl binds NCCL at run time.
 package nccl
 
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"os"
+	"structs"
+	"sync"
 	"unsafe"
 
-	"github.com/tutti/tutti/collective/schedule"
-	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/dynlib"
 	"github.com/tutti/tutti/internal/kernel"
 )
 
-// Variable names the library to load.
-const Variable = "TUTTI_NCCL_LIB"
+// Variable names the library to load, and HostVariable is what NCCL takes for the host's name.
+const Variable, HostVariable = "TUTTI_NCCL_LIB", "NCCL_HOSTID"
+
+// oldestVersion is the first after the releases that corrupt data on H100s.
+const oldestVersion = 21803
+
+// Load returns the library that TUTTI_NCCL_LIB names, or else the installed one.
+// Tests replace it.
+var Load = sync.OnceValues(load)
+
+var (
+	types = map[kernel.Type]uintptr{
+		kernel.Int8: 0, kernel.Uint8: 1, kernel.Int32: 2, kernel.Uint32: 3, kernel.Int64: 4, kernel.Uint64: 5,
+		kernel.Float16: 6, kernel.Float32: 7, kernel.Float64: 8, kernel.BFloat16: 9,
+	}
+	ops = map[kernel.Op]uintptr{kernel.Sum: 0, kernel.Prod: 1, kernel.Max: 2, kernel.Min: 3, kernel.Avg: 4}
+)
+
+// Reduces reports whether NCCL reduces a type with an op, in its own arithmetic.
+func Reduces(t kernel.Type, op kernel.Op) bool {
+	_, hasType := types[t]
+	_, hasOp := ops[op]
+	return hasType && hasOp
+}
 
 type library struct {
 	path    string
@@ -21,39 +46,52 @@ type library struct {
 
 	getVersion, errorText, lastError, newID, join, abort, asyncError dynlib.Function
 	allreduce, reduce, reduceScatter, broadcast, allgather           dynlib.Function
-	send, recv, groupStart, groupEnd, destroy                        dynlib.Function
+	send, recv, groupStart, groupEnd, finalize, destroy              dynlib.Function
 
-	joinByValue func(comm *uintptr, size int32, id struct{ Words [16]uint64 }, rank int32) int32
+	joinByValue func(comm *uintptr, size int32, id struct{ Words [16]uint64 }, rank int32, c *config) int32
 }
 
-func load() (Library, error) {
+// config is ncclConfig_t as of oldestVersion. Later releases give their other fields defaults.
+type config struct {
+	_                                       structs.HostLayout
+	size                                    uintptr
+	magic, version                          uint32
+	blocking, clusterSize, minCTAs, maxCTAs int32
+	network                                 uintptr
+	splitShare                              int32
+}
+
+func load() (accel.Library, error) {
+	defer dynlib.KeepSignalHandlers()()
 	l := &library{path: cmp.Or(os.Getenv(Variable), "libnccl.so.2")}
 	err := dynlib.Load(l.path, map[string]*dynlib.Function{
-		"ncclGetVersion": &l.getVersion, "ncclGetErrorString": &l.errorText, "ncclGetLastError": &l.lastError,
-		"ncclGetUniqueId": &l.newID, "ncclCommInitRank": &l.join,
-		"ncclCommAbort": &l.abort, "ncclCommDestroy": &l.destroy, "ncclCommGetAsyncError": &l.asyncError,
-		"ncclAllReduce": &l.allreduce, "ncclReduce": &l.reduce, "ncclReduceScatter": &l.reduceScatter,
-		"ncclBroadcast": &l.broadcast, "ncclAllGather": &l.allgather,
-		"ncclSend": &l.send, "ncclRecv": &l.recv, "ncclGroupStart": &l.groupStart, "ncclGroupEnd": &l.groupEnd,
+		"ncclGetVersion": &l.getVersion, "ncclGetErrorString": &l.errorText,
 	})
+	if err == nil {
+		l.getVersion.Call(uintptr(unsafe.Pointer(&l.version))) // it fails only for a nil pointer
+		if l.version < oldestVersion {
+			return nil, fmt.Errorf("NCCL is %s, and 2.18.3 or later is needed: %w", l.Version(), accel.ErrUnsound)
+		}
+		err = dynlib.Load(l.path, map[string]*dynlib.Function{
+			"ncclGetLastError": &l.lastError, "ncclGetUniqueId": &l.newID, "ncclCommInitRankConfig": &l.join,
+			"ncclCommAbort": &l.abort, "ncclCommFinalize": &l.finalize, "ncclCommDestroy": &l.destroy,
+			"ncclAllReduce": &l.allreduce, "ncclReduce": &l.reduce, "ncclReduceScatter": &l.reduceScatter,
+			"ncclBroadcast": &l.broadcast, "ncclAllGather": &l.allgather, "ncclCommGetAsyncError": &l.asyncError,
+			"ncclSend": &l.send, "ncclRecv": &l.recv, "ncclGroupStart": &l.groupStart, "ncclGroupEnd": &l.groupEnd,
+		})
+	}
 	if err != nil {
-		return nil, fmt.Errorf("NCCL does not load (install 2.13 or later, or name it in %s): %w", Variable, err)
+		return nil, fmt.Errorf("NCCL does not load (install 2.18.3 or later, or name it in %s): %w", Variable, err)
 	}
 	dynlib.Bind(&l.joinByValue, &l.join)
-	if err := l.call(&l.getVersion, uintptr(unsafe.Pointer(&l.version))); err != nil {
-		return nil, err
-	}
 	return l, nil
 }
 
-//go:uintptrescapes
-func (l *library) call(f *dynlib.Function, args ...uintptr) error {
-	return l.check(f, int32(f.Call(args...)))
-}
+const success, inProgress = 0, 7
 
 // check turns a function's result into an error.
 func (l *library) check(f *dynlib.Function, code int32) error {
-	if code == 0 {
+	if code == success || code == inProgress {
 		return nil
 	}
 	text := dynlib.Text(l.errorText.Call(uintptr(code)))
@@ -64,74 +102,38 @@ func (l *library) check(f *dynlib.Function, code int32) error {
 }
 
 func (l *library) Version() string {
-	return fmt.Sprintf("%d.%d.%d, %s", l.version/10000, l.version/100%100, l.version%100, l.path)
+	major, rest := l.version/10000, l.version%10000
+	if major == 0 { // up to 2.8, the minor number had one digit
+		major, rest = l.version/1000, l.version%1000
+	}
+	return fmt.Sprintf("%d.%d.%d, %s", major, rest/100, rest%100, l.path)
 }
 
-func (l *library) NewID() (id ID, err error) {
-	err = l.call(&l.newID, uintptr(unsafe.Pointer(&id)))
+func (*library) Reduces(t kernel.Type, op kernel.Op) bool { return Reduces(t, op) }
+
+func (l *library) NewID() (id accel.ID, err error) {
+	defer dynlib.KeepSignalHandlers()()
+	err = l.check(&l.newID, int32(l.newID.Call(uintptr(unsafe.Pointer(&id)))))
 	return id, err
 }
 
-func (l *library) Join(id ID, rank, size int) (Comm, error) {
+func (l *library) Join(id accel.ID, rank, size int, blocking bool) (accel.Comm, error) {
+	const magic, unset = 0xcafebeef, math.MinInt32
 	var words struct{ Words [16]uint64 }
-	*(*ID)(unsafe.Pointer(&words)) = id
-	c := &comm{library: l}
-	if err := l.check(&l.join, l.joinByValue(&c.handle, int32(size), words, int32(rank))); err != nil {
+	*(*accel.ID)(unsafe.Pointer(&words)) = id
+	options := &config{
+		size: unsafe.Sizeof(config{}), magic: magic, version: oldestVersion,
+		clusterSize: unset, minCTAs: unset, maxCTAs: unset, splitShare: unset,
+	}
+	// NCCL loads its network plugins while it joins, on a thread of its own.
+	c := &comm{library: l, joined: sync.OnceFunc(dynlib.KeepSignalHandlers())}
+	if blocking {
+		options.blocking = 1
+		defer c.joined()
+	}
+	if err := l.check(&l.join, l.joinByValue(&c.handle, int32(size), words, int32(rank), options)); err != nil {
+		c.joined()
 		return nil, err
 	}
 	return c, nil
 }
-
-type comm struct {
-	*library
-	handle uintptr
-	state  int32 // where NCCL reports it
-}
-
-func (c *comm) quick(f *dynlib.Function, args ...uintptr) error {
-	return c.check(f, int32(f.Quick(args...)))
-}
-
-func (c *comm) Collective(call Call, s cuda.Stream) error {
-	src, dst, n, root, stream := uintptr(call.Src), uintptr(call.Dst), uintptr(call.Count), uintptr(call.Root), uintptr(s)
-	t, op := types[call.Type], ops[call.Op]
-	switch call.Collective {
-	case schedule.Allreduce:
-		return c.quick(&c.allreduce, src, dst, n, t, op, c.handle, stream)
-	case schedule.Reduce:
-		return c.quick(&c.reduce, src, dst, n, t, op, root, c.handle, stream)
-	case schedule.ReduceScatter:
-		return c.quick(&c.reduceScatter, src, dst, n, t, op, c.handle, stream)
-	case schedule.Broadcast:
-		return c.quick(&c.broadcast, dst, dst, n, t, root, c.handle, stream)
-	case schedule.Allgather:
-		return c.quick(&c.allgather, src, dst, n, t, c.handle, stream)
-	}
-	return fmt.Errorf("NCCL has no %v", call.Collective)
-}
-
-func (c *comm) Send(src cuda.Pointer, bytes, peer int, s cuda.Stream) error {
-	return c.quick(&c.send, uintptr(src), uintptr(bytes), types[kernel.Uint8], uintptr(peer), c.handle, uintptr(s))
-}
-
-func (c *comm) Recv(dst cuda.Pointer, bytes, peer int, s cuda.Stream) error {
-	return c.quick(&c.recv, uintptr(dst), uintptr(bytes), types[kernel.Uint8], uintptr(peer), c.handle, uintptr(s))
-}
-
-func (c *comm) Group(f func() error) error {
-	if err := c.quick(&c.groupStart); err != nil {
-		return err
-	}
-	return cmp.Or(f(), c.quick(&c.groupEnd))
-}
-
-func (c *comm) Err() error {
-	if err := c.quick(&c.asyncError, c.handle, uintptr(unsafe.Pointer(&c.state))); err != nil {
-		return err
-	}
-	return c.check(&c.asyncError, c.state)
-}
-
-func (c *comm) Abort() error { return c.quick(&c.abort, c.handle) }
-
-func (c *comm) Destroy() error { return c.quick(&c.destroy, c.handle) }

@@ -78,10 +78,11 @@ func extentsOf[T any](h datahandler.Handler[T]) (extents []engine.Extent) {
 }
 
 // Offload returns the function that runs a call on device memory. It returns nil
-// for a call on host memory, and for one that is, or that it finds, invalid.
-func Offload(call *engine.Call, c *engine.Comm) (run func(context.Context, *engine.Comm) error) {
+// for a call on host memory, and for one that is, or that it finds, invalid. later is as
+// for [engine.Device].
+func Offload(call *engine.Call, c *engine.Comm, later bool) (run func(context.Context, *engine.Comm) error) {
 	if device := engine.DeviceOf(&call.Dst, &call.Src); device != nil && call.Invalid == nil && c != nil {
-		run, call.Invalid = device.Prepare(c, *call)
+		run, call.Invalid = device.Prepare(c, *call, later)
 	}
 	return run
 }

@@ -10,16 +10,18 @@ import (
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/gpu"
+	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/nccl"
 )
 
 // bareGPU is a GPU without this library's collectives: memory, a stream and the driver.
 type bareGPU struct {
-	cuda.Context
+	accel.Context
 	gpuArrays[byte]
-	stream cuda.Stream
+	stream accel.Stream
 }
 
 func (e *Env) bareGPU() (*bareGPU, error) {
@@ -28,9 +30,9 @@ func (e *Env) bareGPU() (*bareGPU, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		hosts, before := e.Comm.Hosts(), 0
-		for _, host := range hosts[:e.Comm.Rank()] {
-			if host == hosts[e.Comm.Rank()] {
+		machines, rank, before := (*engine.Comm)(e.Comm).WorldMachines(), e.Comm.Rank(), 0
+		for _, machine := range machines[:rank] {
+			if machine == machines[rank] {
 				before++
 			}
 		}
@@ -39,50 +41,50 @@ func (e *Env) bareGPU() (*bareGPU, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		g := &bareGPU{stream: cuda.Stream(d.Stream())}
+		g := &bareGPU{stream: accel.Stream(d.Stream())}
 		if g.gpuArrays, err = arraysOn[byte](e, d, "rivals' arrays"); err != nil {
 			return nil, nil, err
 		}
 		if g.Context, err = driver.Open(ordinal); err != nil {
 			return nil, nil, err
 		}
-		e.Versions["cuda"] = driver.Version()
+		e.Versions["cuda"] = strings.TrimPrefix(driver.Version(), "CUDA ")
 		return g, g.Close, nil
 	})
 }
 
-func (g *bareGPU) pointers(c *Case) (dst, src cuda.Pointer) {
+func (g *bareGPU) pointers(c *Case) (dst, src accel.Pointer) {
 	d, s := c.Spans()
-	return cuda.Pointer(g.cut(c, d).Pointer()), cuda.Pointer(g.cut(c, s).Pointer())
+	return accel.Pointer(g.cut(c, d).Pointer()), accel.Pointer(g.cut(c, s).Pointer())
 }
 
 // then waits for what a call has queued.
 func (g *bareGPU) then(err error) error { return cmp.Or(err, g.Synchronize(g.stream)) }
 
-func (g *bareGPU) joinNCCL(e *Env) (nccl.Comm, func() error, error) {
+func (g *bareGPU) joinNCCL(e *Env) (accel.Comm, func() error, error) {
 	library, err := nccl.Load()
 	if err != nil {
 		return nil, nil, err
 	}
-	var id [1]nccl.ID
+	var id [1]accel.ID
 	if e.Comm.Rank() == 0 {
 		err = g.Do(func() (err error) { id[0], err = library.NewID(); return err })
 	}
 	if err = cmp.Or(err, collective.Broadcast(e.Ctx, e.Comm, id[:], 0)); err != nil {
 		return nil, nil, err
 	}
-	var comm nccl.Comm
-	if err := g.Do(func() (err error) { comm, err = library.Join(id[0], e.Comm.Rank(), e.Comm.Size()); return err }); err != nil {
+	var comm accel.Comm
+	if err := g.Do(func() (err error) { comm, err = library.Join(id[0], e.Comm.Rank(), e.Comm.Size(), true); return err }); err != nil {
 		return nil, nil, fmt.Errorf("%w (ranks on one GPU must be processes, each with its own NCCL_HOSTID)", err)
 	}
 	e.Versions["nccl"], _, _ = strings.Cut(library.Version(), ",")
-	e.Note("nccl is called from Go, through the bindings that this library uses")
+	e.Note("nccl is called from Go, on a blocking communicator, through the bindings that this library uses")
 	return comm, func() error { return g.Do(comm.Destroy) }, nil
 }
 
 // ncclCall returns the case's call, without its memory.
-func ncclCall(c *Case) (nccl.Call, error) {
-	call := nccl.Call{Collective: c.Collective, Count: c.blockBytes(), Type: kernel.Uint8, Root: c.Root}
+func ncclCall(c *Case) (accel.Call, error) {
+	call := accel.Call{Collective: c.Collective, Count: c.blockBytes(), Type: kernel.Uint8, Root: c.Root}
 	served := []schedule.Collective{
 		schedule.Allreduce, schedule.Reduce, schedule.ReduceScatter, schedule.Broadcast, schedule.Allgather, schedule.Alltoall,
 	}
@@ -94,7 +96,7 @@ func ncclCall(c *Case) (nccl.Call, error) {
 	}
 	for call.Type = kernel.Int8; call.Type < kernel.Located; call.Type++ {
 		for call.Op = kernel.Sum; call.Op <= kernel.Avg; call.Op++ {
-			if slices.Contains(c.Type.Names, call.Type.String()) && call.Op.String() == c.Op.op.String() && nccl.Has(call.Type, call.Op) {
+			if slices.Contains(c.Type.Names, call.Type.String()) && call.Op.String() == c.Op.op.String() && nccl.Reduces(call.Type, call.Op) {
 				call.Count = c.Count
 				return call, nil
 			}
@@ -112,14 +114,15 @@ func byNCCL(e *Env, c *Case, _ []collective.Option) (*Trial, error) {
 	if err != nil {
 		return nil, err
 	}
-	comm, err := Resource(e, "nccl", func() (nccl.Comm, func() error, error) { return g.joinNCCL(e) })
+	comm, err := Resource(e, "nccl", func() (accel.Comm, func() error, error) { return g.joinNCCL(e) })
 	if err != nil {
 		return nil, err
 	}
 	call.Dst, call.Src = g.pointers(c)
 	queue := func() error { return comm.Collective(call, g.stream) }
 	if c.Collective == schedule.Alltoall {
-		queue = func() error { return nccl.Alltoall(comm, call.Dst, call.Src, call.Count, c.Size, g.stream) }
+		messages := accel.Alltoall(nil, call.Dst, call.Src, call.Count, c.Size)
+		queue = func() error { return accel.Exchange(comm, messages, g.stream) }
 	}
 	return g.trial(e, c, func() error { return g.then(g.Do(queue)) }), nil
 }

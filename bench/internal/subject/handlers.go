@@ -74,6 +74,10 @@ func dataCall[T any](e *Env, c *Case, dst, src datahandler.Handler[T], opts []co
 		schedule.ReduceScatter: func() error { return collective.ReduceScatterData(ctx, comm, dst, src, op, opts...) },
 		schedule.Broadcast:     func() error { return collective.BroadcastData(ctx, comm, dst, root, opts...) },
 		schedule.Allgather:     func() error { return collective.AllgatherData(ctx, comm, dst, src, opts...) },
+		schedule.Gather:        func() error { return collective.GatherData(ctx, comm, dst, src, root, opts...) },
+		schedule.Scatter:       func() error { return collective.ScatterData(ctx, comm, dst, src, root, opts...) },
+		schedule.Scan:          func() error { return collective.ScanData(ctx, comm, dst, src, op, opts...) },
+		schedule.ExclusiveScan: func() error { return collective.ExclusiveScanData(ctx, comm, dst, src, op, opts...) },
 		schedule.Alltoall:      func() error { return collective.AlltoallData(ctx, comm, dst, src, opts...) },
 	}[c.Collective]
 	if call == nil || c.Kind != Collective {

@@ -3,43 +3,13 @@
 package fused
 
 import (
-	"bytes"
-	"compress/gzip"
-	_ "embed"
 	"fmt"
-	"io"
 	"reflect"
-	"strings"
 	"sync"
 
-	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/kernel"
 )
-
-//go:generate ./generate.sh
-
-//go:embed kernels.ptx.gz
-var compressed []byte
-
-const entryMark = ".visible .entry "
-
-// sources returns the text before the first kernel, and each kernel's by name.
-var sources = sync.OnceValues(func() (string, map[Kernel]string) {
-	var text []byte
-	reader, err := gzip.NewReader(bytes.NewReader(compressed))
-	if err == nil {
-		text, err = io.ReadAll(reader)
-	}
-	if err != nil {
-		panic("tutti: the embedded GPU kernels are damaged: " + err.Error())
-	}
-	parts, entries := strings.Split(string(text), entryMark), map[Kernel]string{}
-	for _, entry := range parts[1:] {
-		name, _, _ := strings.Cut(entry, "(")
-		entries[Kernel(name)] = entry
-	}
-	return parts[0], entries
-})
 
 // Kernel is the name of one form of the kernel, such as "Sum_float32".
 type Kernel string
@@ -65,29 +35,36 @@ func For(t reflect.Type, op kernel.Op) Kernel {
 // Copier returns a kernel that copies its one input, of type t, bit for bit.
 func Copier(t reflect.Type) Kernel { return Kernel("Or_" + unsigned[t.Align()].String()) }
 
-// Compiled holds the kernels of one context. The driver compiles each on its
-// first use, since all of them would take seconds.
-type Compiled struct {
-	Context cuda.Context
-
-	mu        sync.Mutex
-	functions map[Kernel]cuda.Function
+// Widener returns a kernel that combines 16-bit floats into float32 partial results, and
+// Narrower one that rounds those, after dividing them. The partial results are [Wide].
+func Widener(t kernel.Type, op kernel.Op) Kernel {
+	return Kernel(op.String() + "_" + t.String() + "_widening")
 }
 
-func (c *Compiled) function(k Kernel) (cuda.Function, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if f, ok := c.functions[k]; ok {
-		return f, nil
+// Narrower is described with [Widener].
+func Narrower(t kernel.Type) Kernel { return Kernel("Avg_" + t.String() + "_narrowing") }
+
+// Compiled holds the kernels that one context has needed.
+type Compiled struct {
+	Driver  accel.Driver
+	Context accel.Context
+
+	functions sync.Map // Kernel to accel.Function
+}
+
+// Load compiles the kernel of a pass, unless that has been done.
+func (c *Compiled) Load(p *Pass) (err error) {
+	if p.Empty() {
+		return nil
 	}
-	header, entries := sources()
-	f, err := c.Context.Compile(header+entryMark+entries[k], string(k))
-	if err != nil {
-		return 0, fmt.Errorf("compile kernel %s, which needs compute capability 7.0 or later: %w", k, err)
+	if f, ok := c.functions.Load(p.kernel); ok {
+		p.function = f.(accel.Function)
+		return nil
 	}
-	if c.functions == nil {
-		c.functions = map[Kernel]cuda.Function{}
+	// No lock is held meanwhile: the driver may wait for calls whose kernels are loaded.
+	if p.function, err = c.Context.Compile(c.Driver.Source(string(p.kernel)), string(p.kernel)); err != nil {
+		return fmt.Errorf("compile kernel %s: %w", p.kernel, err)
 	}
-	c.functions[k] = f
-	return f, nil
+	c.functions.Store(p.kernel, p.function)
+	return nil
 }

@@ -4,7 +4,7 @@ import (
 	"structs"
 	"unsafe"
 
-	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/internal/accel"
 )
 
 const (
@@ -15,21 +15,22 @@ const (
 	mostPasses, enoughBlocks = 4, 4096
 )
 
-// job is struct Job of kernels.cu, which describes the table.
+// job is struct Job of internal/cuda/kernels.cu, which describes the table.
 type job struct {
 	_                                                structs.HostLayout
-	table                                            cuda.Pointer
+	table                                            accel.Pointer
 	steps, rows, inputs, outputs, tileBytes, divisor uint32
 	words                                            [44]uint64
 }
 
 // Pass is the work of one launch. It keeps its memory for the next.
 type Pass struct {
-	kernel Kernel
-	tree   *Tree
-	job    job
-	table  []uint64
-	bytes  int
+	kernel   Kernel
+	function accel.Function
+	tree     *Tree
+	job      job
+	table    []uint64
+	bytes    int
 
 	vectors []Vector
 	zipper  Zipper
@@ -54,7 +55,7 @@ func (p *Pass) Add(inputs []Vector, outputs ...Vector) {
 		p.vectors = append(p.vectors, inputs[leaf])
 	}
 	p.vectors, p.job.outputs = append(p.vectors, outputs...), uint32(len(outputs))
-	p.zipper.Zip(p.vectors, func(at []cuda.Pointer, bytes int) {
+	p.zipper.Zip(p.vectors, func(at []accel.Pointer, bytes int) {
 		p.table = append(p.table, 0, uint64(bytes))
 		for _, address := range at {
 			p.table = append(p.table, uint64(address))
@@ -64,27 +65,35 @@ func (p *Pass) Add(inputs []Vector, outputs ...Vector) {
 	})
 }
 
-// Launch queues a pass. A table that does not fit in the kernel's parameter goes
-// to room, which must be the stream's alone.
-func (c *Compiled) Launch(p *Pass, s cuda.Stream, room func(bytes int) (cuda.Pointer, error)) error {
-	if p.job.rows == 0 || p.job.outputs == 0 {
-		return nil
+// Clear makes p Empty.
+func (p *Pass) Clear() { p.job.rows = 0 }
+
+// Empty reports whether p has nothing to do.
+func (p *Pass) Empty() bool { return p.job.rows == 0 || p.job.outputs == 0 }
+
+// TableBytes returns the room that p needs on the GPU, which is none if its table fits in
+// the kernel's parameter.
+func (p *Pass) TableBytes() int {
+	if p.Empty() || len(p.table) <= len(p.job.words) {
+		return 0
 	}
-	f, err := c.function(p.kernel)
-	if err != nil {
-		return err
+	return 8 * len(p.table)
+}
+
+// Launch queues a pass that has been loaded. The room for its table must be the stream's alone.
+func (c *Compiled) Launch(p *Pass, s accel.Stream, room accel.Pointer) error {
+	if p.Empty() {
+		return nil
 	}
 	blocks := p.assignBlocks()
 	if copy(p.job.words[:], p.table) < len(p.table) {
 		table := unsafe.Slice((*byte)(unsafe.Pointer(&p.table[0])), 8*len(p.table))
-		if p.job.table, err = room(len(table)); err != nil {
-			return err
-		}
+		p.job.table = room
 		if err := c.Context.Upload(p.job.table, table, s); err != nil {
 			return err
 		}
 	}
-	return c.Context.Launch(f, blocks, threads, unsafe.Slice((*byte)(unsafe.Pointer(&p.job)), unsafe.Sizeof(p.job)), s)
+	return c.Context.Launch(p.function, blocks, threads, unsafe.Slice((*byte)(unsafe.Pointer(&p.job)), unsafe.Sizeof(p.job)), s)
 }
 
 // assignBlocks gives each row its first block, and returns their number.

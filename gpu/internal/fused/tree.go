@@ -1,6 +1,7 @@
 package fused
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/tutti/tutti/internal/oracle"
@@ -33,10 +34,24 @@ var Single = NewTree([]int{0})
 func NewTree(hosts []int) *Tree {
 	inputs := make([][]*Tree, len(hosts))
 	for i := range inputs {
-		inputs[i] = []*Tree{{leaves: []int{i}, steps: []step{{leaves: 1}}}}
+		inputs[i] = []*Tree{leaf(i)}
 	}
 	return oracle.Reduce(inputs, hosts, join)[0]
 }
+
+// ScanTree returns the tree that host scans evaluate for a number of inputs: the longest
+// run at the end whose length is a power of two comes last.
+func ScanTree(inputs int) *Tree { return scanTree(0, inputs) }
+
+func scanTree(first, end int) *Tree {
+	if end-first == 1 {
+		return leaf(first)
+	}
+	middle := end - 1<<(bits.Len(uint(end-first-1))-1)
+	return join(scanTree(first, middle), scanTree(middle, end))
+}
+
+func leaf(input int) *Tree { return &Tree{leaves: []int{input}, steps: []step{{leaves: 1}}} }
 
 func join(left, right *Tree) *Tree {
 	t := &Tree{leaves: slices.Concat(left.leaves, right.leaves)}

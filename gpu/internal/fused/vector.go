@@ -5,27 +5,32 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tutti/tutti/internal/cuda"
+	"github.com/tutti/tutti/internal/accel"
 )
 
 // Span is a run of device memory. It is never empty.
 type Span struct {
-	At    cuda.Pointer
+	At    accel.Pointer
 	Bytes int
 }
 
-func (s Span) end() cuda.Pointer { return s.At + cuda.Pointer(s.Bytes) }
+func (s Span) end() accel.Pointer { return s.At + accel.Pointer(s.Bytes) }
 
 // Vector is spans that are taken one after another.
 type Vector []Span
 
 // Run returns the vector of one span.
-func Run(at cuda.Pointer, bytes int) Vector {
+func Run(at accel.Pointer, bytes int) Vector {
 	if bytes == 0 {
 		return nil
 	}
 	return Vector{{at, bytes}}
 }
+
+// Wide returns the vector of the float32 partial results at an even address, for the given
+// bytes of 16-bit floats. It has half their address and length, so that it is cut and walked
+// as those floats are. The kernel doubles them again.
+func Wide(at accel.Pointer, bytes int) Vector { return Run(at/2, bytes) }
 
 // Bytes returns the length of v.
 func (v Vector) Bytes() (n int) {
@@ -42,7 +47,7 @@ func (v Vector) Cut(offset, bytes int) (part Vector) {
 	}
 	for _, s := range v {
 		if n := min(s.Bytes-offset, bytes); n > 0 {
-			part, bytes = append(part, Span{s.At + cuda.Pointer(offset), n}), bytes-n
+			part, bytes = append(part, Span{s.At + accel.Pointer(offset), n}), bytes-n
 		}
 		if offset = max(offset-s.Bytes, 0); bytes == 0 {
 			break
@@ -57,7 +62,7 @@ func Same(a, b Vector) bool {
 		return true
 	}
 	same := true
-	new(Zipper).Zip([]Vector{a, b}, func(at []cuda.Pointer, _ int) { same = same && at[0] == at[1] })
+	new(Zipper).Zip([]Vector{a, b}, func(at []accel.Pointer, _ int) { same = same && at[0] == at[1] })
 	return same
 }
 
@@ -76,7 +81,7 @@ func Overlap(a, b Vector) bool {
 
 // Zipper walks vectors side by side. It keeps its memory for the next walk.
 type Zipper struct {
-	at      []cuda.Pointer
+	at      []accel.Pointer
 	cursors []cursor
 }
 
@@ -84,8 +89,8 @@ type cursor struct{ span, offset int }
 
 // Zip visits the stretches in which each vector is one run, up to the end of the
 // shortest.
-func (z *Zipper) Zip(vectors []Vector, visit func(at []cuda.Pointer, bytes int)) {
-	z.at = append(z.at[:0], make([]cuda.Pointer, len(vectors))...)
+func (z *Zipper) Zip(vectors []Vector, visit func(at []accel.Pointer, bytes int)) {
+	z.at = append(z.at[:0], make([]accel.Pointer, len(vectors))...)
 	z.cursors = append(z.cursors[:0], make([]cursor, len(vectors))...)
 	for {
 		n := math.MaxInt
@@ -94,7 +99,7 @@ func (z *Zipper) Zip(vectors []Vector, visit func(at []cuda.Pointer, bytes int))
 				return
 			}
 			s := vectors[i][c.span]
-			z.at[i], n = s.At+cuda.Pointer(c.offset), min(n, s.Bytes-c.offset)
+			z.at[i], n = s.At+accel.Pointer(c.offset), min(n, s.Bytes-c.offset)
 		}
 		visit(z.at, n)
 		for i := range z.cursors {

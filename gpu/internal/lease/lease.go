@@ -10,15 +10,20 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 	"unsafe"
 )
 
 // Slots is the most tokens that a rank can offer and hold at once.
 const Slots = 1 << 15
 
-// Board is one rank's slots, in shared memory. Zero marks a free one.
-type Board [Slots]atomic.Uint64
+// Board is one rank's, in shared memory.
+type Board struct {
+	// owner is written before any other rank is shown the board.
+	owner process
+	// Slots from used on have never been. Zero marks a free one.
+	used  atomic.Uint64
+	slots [Slots]atomic.Uint64
+}
 
 // Bytes is the size of a board.
 const Bytes = int(unsafe.Sizeof(Board{}))
@@ -29,31 +34,51 @@ func At(memory unsafe.Pointer) *Board { return (*Board)(memory) }
 // Token stands for one offer. Its value is never used again.
 type Token struct{ slot, value uint64 }
 
-// Offers reports whether the board's rank still offers t.
-func (b *Board) Offers(t Token) bool { return b[t.slot].Load() == t.value }
-
 func (b *Board) holds(t Token) bool {
-	for i := range b {
-		if b[i].Load() == t.value {
+	for i := range b.used.Load() {
+		if b.slots[i].Load() == t.value {
 			return true
 		}
 	}
 	return false
 }
 
-// Desk is a rank's access to its own board. It is safe for concurrent use.
+// Desk is a rank's access to its own board, and to those of its neighbours. Once it has met
+// them, it is safe for concurrent use.
 type Desk struct {
-	board *Board
+	board      *Board
+	neighbours map[int]*Board // by rank
+	watch      func(look func() bool)
 
 	mu     sync.Mutex
 	serial uint64
-	used   uint64 // slots from here on have never been
 	free   []uint64
 }
 
-// NewDesk returns the desk of an empty board. Ranks must have different numbers,
-// below 2^16.
-func NewDesk(b *Board, number int) *Desk { return &Desk{board: b, serial: uint64(number) << 48} }
+// NewDesk returns the desk of an empty board. Ranks must have different numbers, below 2^16.
+// watch waits until look returns true.
+func NewDesk(b *Board, number int, watch func(look func() bool)) *Desk {
+	b.owner = self()
+	return &Desk{board: b, neighbours: map[int]*Board{}, watch: watch, serial: uint64(number) << 48}
+}
+
+// Meet adds a neighbour.
+func (d *Desk) Meet(rank int, b *Board) { d.neighbours[rank] = b }
+
+// Offers reports whether a neighbour still offers t.
+func (d *Desk) Offers(lender int, t Token) bool {
+	return d.neighbours[lender].slots[t.slot].Load() == t.value
+}
+
+// Bereaved reports whether a neighbour's process has ended.
+func (d *Desk) Bereaved() bool {
+	for _, b := range d.neighbours {
+		if b.owner.endedFor(d.board.owner) {
+			return true
+		}
+	}
+	return false
+}
 
 // post writes a value to a free slot, or a new value if that is zero.
 func (d *Desk) post(value uint64) (Token, error) {
@@ -63,16 +88,16 @@ func (d *Desk) post(value uint64) (Token, error) {
 		d.serial++
 		value = d.serial
 	}
-	t := Token{d.used, value}
+	t := Token{d.board.used.Load(), value}
 	switch last := len(d.free) - 1; {
 	case last >= 0:
 		t.slot, d.free = d.free[last], d.free[:last]
-	case d.used == Slots:
+	case t.slot == Slots:
 		return Token{}, fmt.Errorf("ranks that share a GPU can have %d allocations and calls in common", Slots)
 	default:
-		d.used++
+		d.board.used.Add(1)
 	}
-	d.board[t.slot].Store(value)
+	d.board.slots[t.slot].Store(value)
 	return t, nil
 }
 
@@ -81,11 +106,11 @@ func (d *Desk) Offer() (Token, error) { return d.post(0) }
 
 // Borrow holds a lender's token, if it is still on offer, until the result is
 // dropped.
-func (d *Desk) Borrow(lender *Board, t Token) (held Token, ok bool, err error) {
+func (d *Desk) Borrow(lender int, t Token) (held Token, ok bool, err error) {
 	if held, err = d.post(t.value); err != nil {
 		return held, false, err
 	}
-	if !lender.Offers(t) {
+	if !d.Offers(lender, t) {
 		d.Drop(held)
 		return Token{}, false, nil
 	}
@@ -94,27 +119,17 @@ func (d *Desk) Borrow(lender *Board, t Token) (held Token, ok bool, err error) {
 
 // Drop gives back what was borrowed, or ends an offer that nobody holds.
 func (d *Desk) Drop(t Token) {
-	d.board[t.slot].Store(0)
+	d.board.slots[t.slot].Store(0)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.free = append(d.free, t.slot)
 }
 
-// patience bounds the wait for a borrower, which may have died.
-const patience = 3 * time.Second
-
-// Withdraw ends an offer, and waits until none of the borrowers holds it. It
-// reports false if it gave up on one.
-func (d *Desk) Withdraw(t Token, borrowers ...*Board) bool {
+// Withdraw ends an offer, and waits until no neighbour holds it, other than one whose
+// process has ended.
+func (d *Desk) Withdraw(t Token) {
 	d.Drop(t)
-	began := time.Now()
-	for _, b := range borrowers {
-		for b.holds(t) {
-			if time.Since(began) > patience {
-				return false
-			}
-			time.Sleep(100 * time.Microsecond)
-		}
+	for _, b := range d.neighbours {
+		d.watch(func() bool { return !b.holds(t) || b.owner.endedFor(d.board.owner) })
 	}
-	return true
 }

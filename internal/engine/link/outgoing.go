@@ -30,7 +30,9 @@ type Source interface {
 // Message is what an Outgoing sends.
 type Message struct {
 	Header transport.Header
-	Source Source
+	// Divertible has it announced however short, so that its receiver may Divert it.
+	Divertible bool
+	Source     Source
 	// Size is in bytes. Each frame holds a multiple of Unit, or else the rest.
 	Size, Unit int
 	// Detached says that no goroutine stays in the library to send it.
@@ -55,6 +57,7 @@ type Outgoing struct {
 	id          uint64
 	piece, sent int // bytes
 	prepaid     bool
+	diverted    bool
 	stage       stage
 	// lent says that the peer reads the pieces where they lie, from this offset of the
 	// shared heap on. It has done so once it has taken the frames before mark.
@@ -131,7 +134,7 @@ func (p *Peer) Start(o *Outgoing) {
 	if p.pullable(o) && o.Source.Run() != nil {
 		o.pull = &wire.Pull{Offer: o.ticket.Offer(o.Source.Run()), Unit: o.Unit}
 	}
-	o.prepaid = o.run == nil && o.pull == nil && p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
+	o.prepaid = !o.Divertible && o.run == nil && o.pull == nil && p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
 	if o.prepaid {
 		p.spending[class].Spend(class.Cost(o.Size))
 	}
@@ -273,6 +276,7 @@ func (p *Peer) onVerdict(h *transport.Header) {
 	}
 	p.network.stopWaiting(o)
 	if h.Kind == wire.Discard {
+		o.diverted = h.Call != 0
 		o.finish()
 		return
 	}

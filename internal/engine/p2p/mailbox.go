@@ -144,6 +144,9 @@ func (p *Post) OnAnnouncement(in *link.Incoming) link.Outcome {
 	} else if r := m.claim(v); r != nil {
 		r.accept(in, m.unexpected.Ticket())
 	} else {
+		if in.Header().Call != 0 { // buffering it would close its Detour
+			in.Postpone(true)
+		}
 		m.file(v, nil, in)
 	}
 	return link.Taken

@@ -34,8 +34,8 @@ type Transfer struct {
 	Probe, Immediate bool
 	// Exactly refuses a message that is shorter than Dst.
 	Exactly bool
-	// Verify, unless nil, says whether the containers are sound, before a request and after it.
-	Verify func() error
+	// Detour may be set for a send or a receive alone.
+	Detour *Detour
 	// Grow, unless nil, stands in for Dst. It is called under the lock with the message's count.
 	Grow func(count int) memory.Memory
 }
@@ -56,6 +56,7 @@ type Operation struct {
 	layout  *element.Layout
 	width   int
 	owner   Owner
+	detour  *Detour // or nil
 	// steady says that its memory may be used in direct transfers.
 	steady bool
 	// detached says that its call has returned.
@@ -190,7 +191,7 @@ func (p *Post) Start(ctx context.Context, c *comm.Comm, t *Transfer, o *Operatio
 func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 	r, network, members := &o.receive, m.post.network, m.comm.Team().Members()
 	o.mailbox, o.call, o.layout, o.width = m, t.Call, t.Type, widthOf(t.Type)
-	r.operation, r.done, o.sends = o, !t.Receives, t.Sends
+	r.operation, r.done, o.sends, o.detour = o, !t.Receives, t.Sends, t.Detour
 	if t.From == NoRank {
 		r.status = Status{Source: NoRank, Tag: match.Any}
 	}
@@ -208,7 +209,9 @@ func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 		h.Kind, h.Stream, h.Shape, h.Count = wire.Message, m.comm.ID(), uint64(t.SendTag), t.Type.Hash()
 		out.Detached = o.detached
 		out.Source, out.Size, out.Unit = (*source)(o), t.Src.Len*o.width, o.width
+		o.offerDetour()
 		network.Peer(members[t.To]).Start(out)
+		o.noteDetour()
 	}
 }
 
@@ -253,6 +256,7 @@ func (o *Operation) lendable(m *memory.Memory, bytes int) []byte {
 
 func (s *source) Sent() {
 	s.sending, s.src = false, memory.Memory{}
+	(*Operation)(s).noteDetour()
 	(*Operation)(s).advanced()
 }
 

@@ -88,6 +88,9 @@ func (r *receive) match(v envelope) bool {
 }
 
 func (r *receive) accept(in *link.Incoming, order uint64) {
+	if r.takeDetour(in) {
+		return
+	}
 	r.in, r.from, r.order = in, in.Peer(), order
 	in.Accept(r)
 }

@@ -51,6 +51,9 @@ func (l *Loop) sleep(ctx context.Context, t Task, e *Entry, effort Effort, nap t
 	if ctx != nil {
 		done = ctx.Done()
 	}
+	if _, ok := t.(*watched); ok {
+		nap = watchingNap(nap)
+	}
 	s := l.spare.Get()
 	if s.wake == nil {
 		s.wake, s.timer = make(chan struct{}, 1), time.NewTimer(nap)

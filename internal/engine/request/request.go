@@ -3,6 +3,7 @@
 package request
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -18,6 +19,8 @@ type Request struct {
 	held held.Buffers
 	// transfer is nil for a background function, and for a transfer that never began.
 	transfer *transfer
+	// first, unless nil, is the transfer that a background function continues.
+	first *Request
 	// function is a background function's context, and under that of the one which started it.
 	function, under *lifetime
 	// settled spares Done the lock once the request has ended.
@@ -36,8 +39,7 @@ type transfer struct {
 	p2p.Operation
 	request *Request
 	ctx     context.Context
-	verify  func() error // or nil
-	stop    func() bool  // stops following ctx
+	stop    func() bool // stops following ctx
 }
 
 // Failed returns a request that has ended with an error, and belongs to no Run.
@@ -94,11 +96,7 @@ func (x *transfer) Finished() {
 	s.transfers--
 	s.loop.Unlist(x.Entry())
 	delete(s.watched, x)
-	err := fault.AsError(x.Err())
-	if err == nil && x.verify != nil {
-		err = x.verify()
-	}
-	x.request.end(err)
+	x.request.end(fault.AsError(x.Err()))
 }
 
 // Done returns a channel that is closed when the request has ended. It makes progress, for
@@ -148,13 +146,19 @@ func (r *Request) Cancel() {
 	if r.set == nil {
 		return
 	}
+	r.set.loop.Lock()
+	defer r.set.loop.Unlock()
+	r.cancel()
+}
+
+func (r *Request) cancel() {
 	s := r.set
-	s.loop.Lock()
-	defer s.loop.Unlock()
 	r.cancelled = true
 	switch x := r.transfer; {
 	case r.ended():
 		delete(s.uncollected, r)
+	case r.first != nil:
+		r.first.cancel()
 	case x == nil:
 		r.function.cancel()
 	case !x.Ready():
@@ -165,6 +169,9 @@ func (r *Request) Cancel() {
 
 // needsPeers reports whether the request can only end once another rank has made a call.
 func (r *Request) needsPeers() bool {
+	if r.first != nil {
+		return r.first.needsPeers()
+	}
 	return !r.ended() && (r.transfer == nil || r.transfer.Receiving())
 }
 
@@ -191,7 +198,7 @@ func (r *Request) Status() p2p.Status {
 	if r.set == nil {
 		return p2p.Status{}
 	}
-	loop, x := r.set.loop, r.transfer
+	loop, x := r.set.loop, cmp.Or(r.first, r).transfer
 	loop.Lock()
 	defer loop.Unlock()
 	if x != nil && x.Receiving() {

@@ -75,11 +75,6 @@ func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request
 	s.loop.Enter()
 	defer s.loop.Unlock()
 	x := &transfer{request: s.add(), ctx: ctx}
-	if x.verify = t.Verify; x.verify != nil {
-		if err := x.verify(); err != nil {
-			return x.request.end(err)
-		}
-	}
 	own := *t // Hold may replace its buffers
 	t = &own
 	x.request.held = s.held.Hold(&t.Dst, &t.Src, t.Type)

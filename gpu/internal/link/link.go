@@ -1,0 +1,114 @@
+// Package link keeps a rank's NCCL communicators, and tells their other ranks when one is aborted.
+package link
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tutti/tutti/internal/accel"
+	"github.com/tutti/tutti/internal/engine"
+	"github.com/tutti/tutti/internal/fault"
+)
+
+// ErrAborted is the error of a call whose link has been aborted under it.
+var ErrAborted = errors.New("the NCCL communicator was aborted for another call")
+
+// Link is the NCCL communicator of some leaders. All communicators with those leaders use it,
+// in turn. It is safe for concurrent use, and no method waits for another rank.
+type Link struct {
+	set     *Set
+	id      accel.ID
+	leaders []int
+	// lifeline is a communicator of the leaders that only ever fails. A stream-ordered call
+	// outlasts its own, which may be closed before anything goes wrong.
+	lifeline *engine.Comm
+	// cause is why it was aborted, or nil.
+	cause atomic.Pointer[fault.Error]
+
+	// mu keeps Abort from a communicator that another thread is inside.
+	mu   sync.Mutex
+	comm accel.Comm // nil once it has ended
+}
+
+// Queue queues calls or messages as one group. Unless it reports ready, they are on the stream
+// only once Ready does.
+func (l *Link) Queue(calls []accel.Call, messages []accel.Message, s accel.Stream) (ready bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.comm == nil {
+		return false, ErrAborted
+	}
+	err = l.set.GPU.Do(func() error {
+		switch len(calls) {
+		case 0:
+			return accel.Exchange(l.comm, messages, s)
+		case 1:
+			return l.comm.Collective(calls[0], s)
+		}
+		return l.comm.Group(func() error {
+			for _, call := range calls {
+				if err := l.comm.Collective(call, s); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return false, err
+	}
+	return l.comm.Ready()
+}
+
+// Ready is accel.Comm.Ready.
+func (l *Link) Ready() (bool, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.comm == nil {
+		return false, ErrAborted
+	}
+	return l.comm.Ready()
+}
+
+// Broken returns why some leader has aborted the link, or why the job has failed, or nil.
+// Work that has ended meanwhile may have been cut short.
+func (l *Link) Broken() error {
+	if cause := l.cause.Load(); cause != nil {
+		return cause
+	}
+	return fault.AsError(l.lifeline.Broken())
+}
+
+// Aborted reports whether this rank has aborted the link.
+func (l *Link) Aborted() bool { return l.cause.Load() != nil }
+
+// Abort ends the link and its work. It tells the other leaders why first, since they will see
+// the connections close.
+func (l *Link) Abort(why error) {
+	rank := l.leaders[l.lifeline.Rank()]
+	cause := fault.New(fault.ErrPeerFailed, "gpu", []int{rank}, "rank %d aborted the NCCL communicator", rank).Because(why)
+	if l.cause.CompareAndSwap(nil, cause) {
+		_ = l.lifeline.Abandon(cause, true)
+		l.set.Comm.Log().Debug("aborted an NCCL communicator", slog.Any("ranks", l.leaders))
+		l.end(accel.Comm.Abort)
+		leaveParty(l)
+	}
+}
+
+// end does nothing the second time. Its failure is only logged: an abort follows one that says
+// more, and nobody waits for the rest.
+func (l *Link) end(how func(accel.Comm) error) {
+	l.mu.Lock()
+	comm := l.comm
+	l.comm = nil
+	l.mu.Unlock()
+	if comm == nil {
+		return
+	}
+	l.lifeline.Close()
+	if err := errors.Join(l.set.GPU.Do(func() error { return how(comm) }), l.set.release()); err != nil {
+		l.set.Comm.Log().Warn("an NCCL communicator did not end well", slog.Any("ranks", l.leaders), slog.Any("error", err))
+	}
+}

@@ -1,0 +1,216 @@
+//go:build linux
+
+package gpu
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tutti/tutti/collective"
+	"github.com/tutti/tutti/collective/schedule"
+	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/gpu/internal/link"
+	"github.com/tutti/tutti/internal/accel"
+	"github.com/tutti/tutti/internal/gpufake"
+	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/pretend"
+	"github.com/tutti/tutti/internal/ranktest"
+	"github.com/tutti/tutti/runtime"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// These tests need what only the fake can give: several GPUs, or counts of what has moved.
+
+func onMachine(t *testing.T, ranks int, options []Option, play func(r *rig)) {
+	t.Helper()
+	ranktest.Run(t, ranks, func(ctx context.Context, world *runtime.Comm) error {
+		return playAll(ctx, world, rig{T: t, options: options}, []scenario{{play: play}})
+	})
+}
+
+// during returns what the machine moves while all ranks call f.
+func (r *rig) during(m *gpufake.Machine, f func()) gpufake.Traffic {
+	read := func() gpufake.Traffic {
+		r.ok(collective.Barrier(r.ctx, r.world))
+		defer func() { r.ok(collective.Barrier(r.ctx, r.world)) }()
+		return m.Traffic()
+	}
+	before := read()
+	f()
+	after := read()
+	return gpufake.Traffic{Host: after.Host - before.Host, NCCL: after.NCCL - before.NCCL}
+}
+
+func TestRoundingOnceCostsHalfAgain(t *testing.T) {
+	const n = 840 * 32
+	for _, ranks := range []int{3, 8} {
+		m := installFake(t, ranks, true)
+		moved, last := map[bool]int{}, map[bool]float32{}
+		for once, options := range map[bool][]Option{true: nil, false: {NCCLRounding()}} {
+			onMachine(t, ranks, options, func(r *rig) {
+				value := datahandler.NewBFloat16(1)
+				if r.world.Rank() == ranks-1 {
+					value = datahandler.NewBFloat16(256)
+				}
+				b := upload(r, slices.Repeat([]datahandler.BFloat16{value}, n))
+				traffic := r.during(m, func() { r.ok(collective.AllreduceData(r.ctx, r.world, b, b, collective.Sum)) })
+				if r.world.Rank() == 0 {
+					moved[once], last[once] = traffic.NCCL, b.At(n-1).Float32()
+				}
+			})
+		}
+		require.Equal(t, 3*moved[false], 2*moved[true])
+		require.Equal(t, map[bool]float32{true: datahandler.NewBFloat16(float32(255 + ranks)).Float32(), false: 256}, last)
+	}
+}
+
+func TestMessagesStayOnGPUs(t *testing.T) {
+	for _, c := range []struct {
+		gpus, n int
+		want    gpufake.Traffic
+	}{
+		{1, 1, gpufake.Traffic{}},
+		{1, length, gpufake.Traffic{}},
+		{2, defaultThreshold / 4, gpufake.Traffic{NCCL: 2 * defaultThreshold}},
+		{2, defaultThreshold/4 - 1, gpufake.Traffic{Host: 4 * (defaultThreshold - 4)}},
+	} {
+		m := installFake(t, c.gpus, true)
+		onMachine(t, 2, []Option{asProcesses(true)}, func(r *rig) {
+			src, dst, peer := r.ramp(0).Slice(0, c.n), r.ramp(-1).Slice(0, c.n), 1-r.world.Rank()
+			require.Equal(t, c.want, r.during(m, func() {
+				if r.world.Rank() == 0 {
+					receive := runtime.StartRecvData(r.ctx, r.world, peer, 0, dst)
+					r.ok(cmp.Or(runtime.SendData(r.ctx, r.world, peer, 0, src), receive.Wait()))
+				} else {
+					send := runtime.StartSendData(r.ctx, r.world, peer, 0, src)
+					r.ok(cmp.Or(errorOf(runtime.RecvData(r.ctx, r.world, runtime.AnySource, 0, dst)), send.Wait()))
+				}
+			}), "%+v", c)
+			r.requireRamp(dst, peer, 0)
+		})
+	}
+}
+
+func TestLinksForMessagesAreLimited(t *testing.T) {
+	const ranks = link.MostPairs + 2
+	m := installFake(t, ranks, true)
+	onMachine(t, ranks, []Option{Threshold(0)}, func(r *rig) {
+		b := upload(r, ramp(r.world.Rank(), 3, 0))
+		if r.world.Rank() > 0 {
+			r.ok(errorOf(runtime.RecvData(r.ctx, r.world, 0, 0, b)))
+			r.requireRamp(b, 0, 0)
+			return
+		}
+		for peer := 1; peer < ranks; peer++ {
+			r.ok(runtime.SendData(r.ctx, r.world, peer, 0, b))
+		}
+	})
+	require.Equal(t, link.MostPairs, m.Communicators())
+}
+
+// TestNothingWaitsForTheDriverBetweenLaunches would hang if a rank allocated or compiled while
+// another's NCCL kernel waited for it: for the call itself, or on another goroutine.
+func TestNothingWaitsForTheDriverBetweenLaunches(t *testing.T) {
+	for _, options := range [][]Option{{Threshold(0)}, {StreamOrdered()}} {
+		installFake(t, 3, false).OneDriver = true
+		onMachine(t, 3, options, func(r *rig) {
+			var other sync.WaitGroup
+			other.Go(func() {
+				for range 200 {
+					b, err := Alloc[byte](r.Device, 1)
+					assert.NoError(t, cmp.Or(err, b.Free()))
+				}
+			})
+			for i, op := range []kernel.Op{kernel.Sum, kernel.Min, kernel.Max, kernel.Prod, kernel.Avg} {
+				compare[datahandler.Float16](r, r.world, trial{kind: schedule.Allreduce, op: op, count: 3000 << i, cutting: cutting(i)})
+				compare[int32](r, r.world, trial{kind: schedule.Allreduce, op: op, count: 99, cutting: uneven})
+			}
+			other.Wait()
+		})
+	}
+}
+
+func TestInstancesOfOneCardGoThroughTheHost(t *testing.T) {
+	m := installFake(t, 2, true)
+	m.Partitioned = true
+	onMachine(t, 2, nil, func(r *rig) {
+		b := r.ramp(0)
+		r.ok(sum(r.ctx, r.world, b))
+		r.requireSum(b, 0)
+		sendAndReceive(r)
+	})
+	require.Zero(t, m.Communicators())
+}
+
+func TestHostsOfOneMachineTakeAGPUEach(t *testing.T) {
+	installFake(t, 3, true)
+	ctx := pretend.On(t.Context(), pretend.Cluster{Hosts: []int{0, 1, 2}})
+	require.NoError(t, runtime.Run(ctx, func(ctx context.Context, world *runtime.Comm) error {
+		return playAll(ctx, world, rig{T: t}, []scenario{{play: func(r *rig) {
+			require.EqualValues(t, world.Rank(), r.runner.Info.UUID[0])
+			b := r.ramp(0)
+			r.ok(sum(ctx, world, b))
+			r.requireSum(b, 0)
+			messagesInOrder(r)
+		}}})
+	}, runtime.Ranks(3)))
+}
+
+// launches counts a rank's kernels.
+type launches struct {
+	accel.Context
+	count *int
+}
+
+func (l launches) Launch(f accel.Function, blocks, threads int, parameter []byte, s accel.Stream) error {
+	*l.count++
+	return l.Context.Launch(f, blocks, threads, parameter, s)
+}
+
+func TestTheProcessThatHasTheGPULeads(t *testing.T) {
+	installFake(t, 1, true)
+	onMachine(t, 3, []Option{asProcesses(true)}, func(r *rig) {
+		b, long, count := r.ramp(0), upload(r, make([]byte, 65<<10)), 0
+		r.runner.Kernels.Context = launches{r.runner.GPU, &count}
+		for _, last := range []int{2, 0, 1} {
+			r.ok(b.Upload(ramp(r.world.Rank(), length, 0)))
+			r.ok(collective.Barrier(r.ctx, r.world))
+			if r.world.Rank() == last {
+				b.Set(0, int32(last+1))
+			}
+			if r.ok(collective.Barrier(r.ctx, r.world)); r.world.Rank() != last {
+				r.ok(long.Upload(make([]byte, long.Len()))) // which leaves the GPU to whoever has it
+			}
+			count = 0
+			r.ok(sum(r.ctx, r.world, b))
+			require.Equal(t, r.world.Rank() == last, count == 1)
+			r.requireSum(b, 0)
+		}
+	})
+}
+
+func TestCancellationOutwaitsAnyKernel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		installFake(t, 1, false)
+		onMachine(t, 2, nil, func(r *rig) { outwaitsKernel(r, time.Second) })
+	})
+}
+
+func TestCloseEndsARequestWhileAnotherWaitListens(t *testing.T) {
+	onFake(t, 1, func(r *rig) {
+		onHost := runtime.StartRecv(r.ctx, r.world, 0, 1, make([]byte, 1))
+		onHost.Done()
+		time.Sleep(3 * time.Millisecond)
+		onGPU := runtime.StartRecvData(r.ctx, r.world, 0, 0, r.ramp(0))
+		time.Sleep(3 * time.Millisecond)
+		r.ok(r.Close())
+		require.ErrorIs(t, onGPU.Wait(), runtime.ErrClosed)
+		onHost.Cancel()
+	})
+}

@@ -1,0 +1,39 @@
+package request
+
+import (
+	"context"
+
+	"github.com/tutti/tutti/internal/engine/comm"
+	"github.com/tutti/tutti/internal/engine/p2p"
+	"github.com/tutti/tutti/internal/fault"
+)
+
+// Sequel is the rest of a transfer, given how that has ended. It returns the request's error.
+type Sequel func(p2p.Status, error) error
+
+// StartWith is Start for a request that ends only when a sequel has, which runs on a goroutine
+// of its own. It takes the lock.
+func (s *Set) StartWith(ctx context.Context, c *comm.Comm, t *p2p.Transfer, sequel Sequel) *Request {
+	first := s.Start(s.loop.Background(ctx), c, t)
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	r := s.add()
+	r.first = first
+	s.loop.Go(func() error {
+		err := first.Wait()
+		return sequel(first.Status(), err)
+	}, func(err error, returned bool) {
+		if rank := s.loop.Rank(); !returned {
+			s.loop.FailJob(fault.New(fault.ErrPeerFailed, t.Call, []int{rank}, "a transfer failed on rank %d", rank).Because(err))
+		}
+		r.end(err)
+	})
+	return r
+}
+
+// Refuse returns the request of a transfer that could not begin. It takes the lock.
+func (s *Set) Refuse(err error) *Request {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	return s.add().end(err)
+}
