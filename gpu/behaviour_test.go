@@ -231,13 +231,22 @@ func overlapsLaterKernels(r *rig) {
 	other := r.ramp(2)
 	written, err := r.runner.GPU.NewEvent()
 	r.ok(err)
-	r.ok(sum(r.ctx, r.world, b)) // which loads and allocates what the next calls need
+	reduce := func(ctx context.Context) error {
+		return objgroup.AllreduceData(ctx, group, (*collector).Summed, b, b, collective.Sum)
+	}
+	for leader := range r.world.Size() { // each loads and allocates what it would need
+		if r.ok(collective.Barrier(r.ctx, r.world)); r.world.Rank() == leader {
+			r.runner.NoteUse()
+		}
+		r.ok(r.world.Epoch(r.ctx, reduce))
+	}
 	r.ok(b.Upload(ramp(r.world.Rank(), length, 1)))
 	r.ok(r.runner.GPU.Record(written, r.runner.Stream))
 	r.ok(r.world.Epoch(r.ctx, func(ctx context.Context) error {
 		defer brake.apply(r.runner.Stream)
-		return objgroup.AllreduceData(ctx, group, (*collector).Summed, b, b, collective.Sum)
+		return reduce(ctx)
 	}))
+	r.requireHeldUp(r.runner.Stream)
 	r.ok(r.world.Go(r.ctx, func(ctx context.Context, c *runtime.Comm) error { return sum(ctx, c, other.After(Event(written))) }).Wait())
 	idle, err := r.runner.GPU.Idle(r.runner.Stream)
 	r.ok(cmp.Or(err, collective.Barrier(r.ctx, r.world)))

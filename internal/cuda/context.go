@@ -24,7 +24,7 @@ type context struct {
 func (c *context) Do(f func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := c.check(&c.push, int32(c.push.Quick(c.handle))); err != nil {
+	if err := c.check(&c.push, c.push.Quick(c.handle)); err != nil {
 		return err
 	}
 	defer c.pop.Quick(uintptr(unsafe.Pointer(&c.popped)))
@@ -37,7 +37,7 @@ func (c *context) Do(f func() error) error {
 func (c *context) run(f *dynlib.Function, args ...uintptr) error { return c.quick(f, args...) }
 
 func (c *context) quick(f *dynlib.Function, args ...uintptr) error {
-	return c.Do(func() error { return c.check(f, int32(f.Quick(args...))) })
+	return c.Do(func() error { return c.check(f, f.Quick(args...)) })
 }
 
 // create runs a function that returns its result through its first argument.
@@ -52,7 +52,7 @@ func (c *context) create(f *dynlib.Function, a, b uintptr) (result uintptr, err 
 // carries unless it is one of the default streams.
 func (c *context) query(f *dynlib.Function, handle uintptr) (bool, error) {
 	if handle > uintptr(accel.PerThreadStream) {
-		if code := int32(f.Quick(handle)); code == success || code == notReady {
+		if code := f.Quick(handle); code == success || code == notReady {
 			return code == success, nil
 		}
 	}
@@ -172,7 +172,11 @@ func (c *context) ImportEvent(h accel.Handle) (e accel.Event, err error) {
 
 func (c *context) DestroyEvent(e accel.Event) error { return c.run(&c.destroyEvent, uintptr(e)) }
 
+// Record first tries without the context, as query does.
 func (c *context) Record(e accel.Event, s accel.Stream) error {
+	if s > accel.PerThreadStream && c.record.Quick(uintptr(e), uintptr(s)) == success {
+		return nil
+	}
 	return c.quick(&c.record, uintptr(e), uintptr(s))
 }
 

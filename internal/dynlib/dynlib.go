@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"unsafe"
+
+	"github.com/tutti/tutti/internal/ccall"
 )
 
 // Function is a C function that takes integers and pointers.
@@ -28,14 +30,24 @@ func Load(path string, functions map[string]*Function) error {
 	return nil
 }
 
-var frames = sync.Pool{New: func() any { return new([12]uintptr) }}
+type frame struct {
+	ccall.Frame
+	long [12]uintptr
+}
 
-// Quick is Call without its allocation, for at most 12 arguments. Any Go memory
-// among them must be on the heap already, and be kept alive by the caller.
-func (f *Function) Quick(args ...uintptr) uintptr {
-	frame := frames.Get().(*[12]uintptr)
-	result := f.Call(frame[:copy(frame[:], args)]...)
-	frames.Put(frame)
+var frames = sync.Pool{New: func() any { return new(frame) }}
+
+// Quick is Call without its allocation, for a function that takes at most 12 arguments and
+// returns an int. Any Go memory among them must be on the heap already, and be kept alive
+// by the caller.
+func (f *Function) Quick(args ...uintptr) (result int32) {
+	call := frames.Get().(*frame)
+	if call.Function = f.address; copy(call.Arguments[:], args) == len(args) {
+		result = call.Call()
+	} else {
+		result = int32(f.Call(call.long[:copy(call.long[:], args)]...))
+	}
+	frames.Put(call)
 	return result
 }
 

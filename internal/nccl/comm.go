@@ -21,7 +21,7 @@ type comm struct {
 }
 
 func (c *comm) quick(f *dynlib.Function, args ...uintptr) error {
-	return c.check(f, int32(f.Quick(args...)))
+	return c.check(f, f.Quick(args...))
 }
 
 func (c *comm) Collective(call accel.Call, s accel.Stream) error {

@@ -21,6 +21,9 @@ func (c *call) acrossGPUs() error {
 			return err
 		}
 	}
+	if len(c.team.World) == 1 {
+		return c.inTurn()
+	}
 	tooMany := c.route.Label == transferLabel && !c.team.Sharing && !c.runner.Links.Affords(c.team)
 	agreed, err := c.highest(layout, ^layout, flag(tooMany))
 	switch {

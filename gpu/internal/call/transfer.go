@@ -123,7 +123,10 @@ func (r *Runner) Transfer(ctx context.Context, comm *engine.Comm, x engine.Trans
 	if err == nil && x.Receives && pinned != nil && !t.detour.Taken {
 		err = t.Move(t.dst.Cut(0, status.Count*x.Type.Size()), pinned, true)
 	}
-	return status, t.conclude(status, err)
+	if err = t.conclude(status, err); err == nil {
+		t.recycle()
+	}
+	return status, err
 }
 
 // Start implements [engine.Device].

@@ -30,17 +30,13 @@ type Task struct {
 
 // Mark notes how far the program has got with some views, except on the given streams.
 func (t *Task) Mark(views []*vram.View, except ...accel.Stream) {
-	if t.markErr = t.Enter(); t.markErr != nil {
-		return
-	}
-	defer t.Leave()
 	var few [4]accel.Stream
 	streams := append(few[:0], except...)
 	for _, v := range views {
 		if v.After != 0 {
 			t.marks = append(t.marks, v.After)
 		} else if t.markErr == nil && !slices.Contains(streams, v.Stream) {
-			streams, t.markErr = append(streams, v.Stream), t.markStream(v.Stream)
+			streams, t.markErr = append(streams, v.Stream), t.Use(func() error { return t.markStream(v.Stream) })
 		}
 	}
 }
