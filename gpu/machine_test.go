@@ -5,6 +5,7 @@ package gpu
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
 	"testing"
@@ -20,6 +21,7 @@ import (
 	"github.com/tutti/tutti/internal/kernel"
 	"github.com/tutti/tutti/internal/pretend"
 	"github.com/tutti/tutti/internal/ranktest"
+	"github.com/tutti/tutti/objgroup"
 	"github.com/tutti/tutti/runtime"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -213,4 +215,42 @@ func TestCloseEndsARequestWhileAnotherWaitListens(t *testing.T) {
 		require.ErrorIs(t, onGPU.Wait(), runtime.ErrClosed)
 		onHost.Cancel()
 	})
+}
+
+type courier struct {
+	world *runtime.Comm
+	src   *Buffer[int32]
+}
+
+func (c *courier) Ship(ctx context.Context, to int) error {
+	return cmp.Or(runtime.SendData(ctx, c.world, to, 0, c.src), runtime.StartSendData(ctx, c.world, to, 1, c.src).Wait())
+}
+
+// TestHandlersSend has one receive posted, and the other made only after the epoch.
+func TestHandlersSend(t *testing.T) {
+	onFake(t, 2, func(r *rig) {
+		peer, early, late := 1-r.world.Rank(), r.ramp(-1), r.ramp(-1)
+		couriers, err := objgroup.New(r.ctx, r.world, "courier", &courier{r.world, r.ramp(0)})
+		r.ok(err)
+		posted := runtime.StartRecvData(r.ctx, r.world, peer, 0, early)
+		r.ok(r.world.Epoch(r.ctx, func(ctx context.Context) error {
+			return objgroup.Send(ctx, couriers, peer, (*courier).Ship, r.world.Rank())
+		}))
+		r.ok(cmp.Or(posted.Wait(), errorOf(runtime.RecvData(r.ctx, r.world, peer, 1, late))))
+		r.requireRamp(early, peer, 0)
+		r.requireRamp(late, peer, 0)
+	})
+}
+
+// TestReceiveThatNobodySendsIsADeadlock checks that a request's goroutine does not pass for the program's.
+func TestReceiveThatNobodySendsIsADeadlock(t *testing.T) {
+	installFake(t, 1, false)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer time.AfterFunc(time.Minute, cancel).Stop() // a deadline would keep it from being one
+	err := runtime.Run(ctx, func(ctx context.Context, world *runtime.Comm) error {
+		return playAll(ctx, world, rig{T: t}, []scenario{{play: func(r *rig) {
+			require.ErrorIs(t, runtime.StartRecvData(ctx, world, 1-world.Rank(), 0, r.ramp(0)).Wait(), runtime.ErrDeadlock)
+		}}})
+	}, runtime.Ranks(2), runtime.WarnAfter(50*time.Millisecond), runtime.Logger(slog.New(slog.DiscardHandler)))
+	require.NoError(t, err)
 }

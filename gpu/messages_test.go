@@ -127,6 +127,21 @@ func sendsBeforeReceives(r *rig) {
 	r.ok(runtime.SendData(r.ctx, r.world, next, 0, src))
 	r.ok(errorOf(runtime.RecvData(r.ctx, r.world, previous, 0, dst)))
 	r.requireRamp(dst, previous, 0)
+	if r.world.Size() == 1 {
+		return
+	}
+
+	// A receiver that polls for the next message is in no cycle that could be seen.
+	switch r.world.Rank() {
+	case 0:
+		r.ok(cmp.Or(runtime.SendData(r.ctx, r.world, 1, 1, src), runtime.Send[byte](r.ctx, r.world, 1, 2, nil)))
+	case 1:
+		for there := false; !there && r.ctx.Err() == nil; {
+			_, there, _ = runtime.TryProbe[byte](r.world, 0, 2)
+		}
+		r.ok(cmp.Or(errorOf(runtime.Recv[byte](r.ctx, r.world, 0, 2, nil)), errorOf(runtime.RecvData(r.ctx, r.world, 0, 1, dst))))
+		r.requireRamp(dst, 0, 0)
+	}
 }
 
 func cancelledMessages(r *rig) {

@@ -78,6 +78,9 @@ func (e *driver) Sweep(effort progress.Effort) {
 func (e *driver) Moves() uint64 { return e.network.Moves() }
 
 func (e *driver) Idle(now, quiet time.Duration) {
+	if quiet >= diagnose.ProbeAfter {
+		e.network.GiveUpDiversions()
+	}
 	e.network.UseReserve()
 	e.run.desk.Look(now, quiet)
 }

@@ -35,7 +35,7 @@ func At(memory unsafe.Pointer) *Board { return (*Board)(memory) }
 type Token struct{ slot, value uint64 }
 
 func (b *Board) holds(t Token) bool {
-	for i := range b.used.Load() {
+	for i := range min(b.used.Load(), Slots) { // a closed rank's board may hold anything
 		if b.slots[i].Load() == t.value {
 			return true
 		}

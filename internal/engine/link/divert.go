@@ -21,3 +21,20 @@ func (in *Incoming) Divert() (id uint64) {
 
 // Diversion returns the number of a Divertible message, and whether its receiver has diverted it.
 func (o *Outgoing) Diversion() (id uint64, diverted bool) { return o.id, o.diverted }
+
+// AwaitDiversion keeps a Divertible message out of the reserve, until the rank gives up on that.
+func (in *Incoming) AwaitDiversion() { in.postponed, in.peer.network.divertible = true, true }
+
+// GiveUpDiversions lets the reserve have those messages. A rank that has long been idle does so,
+// since it may be polling for something that their senders would do next.
+func (n *Network) GiveUpDiversions() {
+	if !n.divertible {
+		return
+	}
+	n.divertible = false
+	for in := n.placeless.Oldest(); in != nil; in = in.link.Newer() {
+		if in.header.Kind == wire.Message {
+			in.Postpone(false)
+		}
+	}
+}

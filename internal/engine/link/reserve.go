@@ -21,6 +21,8 @@ type inbound struct {
 	placeless fifo.List[Incoming]
 	// unexamined says that one of them may fit the reserve.
 	unexamined bool
+	// divertible says that one of them may be waiting to be diverted.
+	divertible bool
 	records    pool.Records[Incoming]
 	passedOn   fifo.Recent[uint64] // demands for room
 

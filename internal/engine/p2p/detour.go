@@ -4,7 +4,7 @@ import "github.com/tutti/tutti/internal/engine/link"
 
 // Detour lets a send and a receive be matched as usual, and then move the bytes by their own
 // means, as between devices. They do so if both have one with the same key, unless the message
-// had to be buffered to break a cycle of waits.
+// has had to be buffered to let its sender go on.
 type Detour struct {
 	// Key is not zero.
 	Key uint32

@@ -145,7 +145,7 @@ func (p *Post) OnAnnouncement(in *link.Incoming) link.Outcome {
 		r.accept(in, m.unexpected.Ticket())
 	} else {
 		if in.Header().Call != 0 { // buffering it would close its Detour
-			in.Postpone(true)
+			in.AwaitDiversion()
 		}
 		m.file(v, nil, in)
 	}
