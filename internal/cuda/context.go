@@ -172,11 +172,7 @@ func (c *context) ImportEvent(h accel.Handle) (e accel.Event, err error) {
 
 func (c *context) DestroyEvent(e accel.Event) error { return c.run(&c.destroyEvent, uintptr(e)) }
 
-// Record first tries without the context, as query does.
 func (c *context) Record(e accel.Event, s accel.Stream) error {
-	if s > accel.PerThreadStream && c.record.Quick(uintptr(e), uintptr(s)) == success {
-		return nil
-	}
 	return c.quick(&c.record, uintptr(e), uintptr(s))
 }
 

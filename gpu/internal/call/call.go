@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/gpu/internal/fused"
@@ -40,6 +41,11 @@ type Runner struct {
 	// The rooms are used by one call at a time: in the order of the turns.
 	turns          turns.Queue
 	transit, table vram.Room
+
+	// These hold records for the next calls. A pool alone would give a cold one to a goroutine
+	// that has changed its processor, as one does that waits in the driver.
+	latest atomic.Pointer[call]
+	idle   sync.Pool
 
 	pairs sync.Map // the world ranks of a sender and a receiver, to their *engine.Comm
 }
@@ -100,11 +106,12 @@ type spare struct {
 	program    steps.Program
 }
 
-var calls sync.Pool
-
 func (r *Runner) newCall(name string) *call {
-	c, ok := calls.Get().(*call)
-	if !ok {
+	c := r.latest.Swap(nil)
+	if c == nil {
+		c, _ = r.idle.Get().(*call)
+	}
+	if c == nil {
 		c = &call{spare: new(spare)}
 		c.start = c.run
 	}
@@ -114,9 +121,12 @@ func (r *Runner) newCall(name string) *call {
 
 func (c *call) recycle() {
 	clear(c.views)
+	r := c.runner
 	c.views = c.views[:0]
 	*c = call{spare: c.spare, dst: operand{Vector: c.dst.Vector[:0]}, src: operand{Vector: c.src.Vector[:0]}}
-	calls.Put(c)
+	if !r.latest.CompareAndSwap(nil, c) {
+		r.idle.Put(c)
+	}
 }
 
 // Prepare implements [engine.Device].
@@ -135,9 +145,14 @@ func (r *Runner) Prepare(comm *engine.Comm, host engine.Call, later bool) (func(
 	if c.ordered = r.Tail != nil && !later && c.route.Path != route.Host; c.ordered {
 		c.stream = c.views[0].Stream
 		c.Mark(c.views, c.stream)
-	} else {
-		c.Mark(c.views)
+		return c.start, nil
 	}
+	if later && r.Tail != nil && c.route.Path == route.NCCL {
+		if err := r.Use(r.Tail.Expect); err != nil {
+			return nil, err
+		}
+	}
+	c.Mark(c.views)
 	return c.start, nil
 }
 

@@ -30,6 +30,11 @@ type Link struct {
 	// mu keeps Abort from a communicator that another thread is inside.
 	mu   sync.Mutex
 	comm accel.Comm // nil once it has ended
+	// queue is the method queueGroup, and the rest its arguments, which a closure would allocate.
+	queue    func() error
+	calls    []accel.Call
+	messages []accel.Message
+	stream   accel.Stream
 }
 
 // Queue queues calls or messages as one group. Unless it reports ready, they are on the stream
@@ -40,26 +45,28 @@ func (l *Link) Queue(calls []accel.Call, messages []accel.Message, s accel.Strea
 	if l.comm == nil {
 		return false, ErrAborted
 	}
-	err = l.set.GPU.Do(func() error {
-		switch len(calls) {
-		case 0:
-			return accel.Exchange(l.comm, messages, s)
-		case 1:
-			return l.comm.Collective(calls[0], s)
-		}
-		return l.comm.Group(func() error {
-			for _, call := range calls {
-				if err := l.comm.Collective(call, s); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	})
-	if err != nil {
+	l.calls, l.messages, l.stream = calls, messages, s
+	if err := l.set.GPU.Do(l.queue); err != nil {
 		return false, err
 	}
 	return l.comm.Ready()
+}
+
+func (l *Link) queueGroup() error {
+	switch len(l.calls) {
+	case 0:
+		return accel.Exchange(l.comm, l.messages, l.stream)
+	case 1:
+		return l.comm.Collective(l.calls[0], l.stream)
+	}
+	return l.comm.Group(func() error {
+		for _, call := range l.calls {
+			if err := l.comm.Collective(call, l.stream); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // Ready is accel.Comm.Ready.

@@ -67,6 +67,7 @@ func (s *Set) Join(c *engine.Comm, t *route.Team, id accel.ID) (*Link, error) {
 		old.Abort(errors.New("another rank has"))
 	}
 	l := &Link{set: s, id: id, leaders: t.Leaders}
+	l.queue = l.queueGroup
 	if err := s.GPU.Do(func() (err error) { l.comm, err = s.Library.Join(id, t.GPU(), len(t.GPUs), false); return err }); err != nil {
 		return nil, err
 	}

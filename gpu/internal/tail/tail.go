@@ -1,5 +1,9 @@
 // Package tail looks after the work that stream-ordered calls leave on the program's streams.
 // Each call's follows the last's, so one event marks the end of all.
+//
+// Recording that takes a third as long as NCCL's own call. So while all calls are on the device's
+// stream, whose order serves as well, it is left until somebody needs the event. The event then
+// also covers the program's kernels since the last call.
 package tail
 
 import (
@@ -35,9 +39,11 @@ type Tail struct {
 
 	mu     sync.Mutex
 	stream accel.Stream // of the latest work
-	links  []*link.Link // that pending work uses
-	timer  *time.Timer
-	armed  bool
+	// unrecorded says that the event is behind that work, and several that it must never be again.
+	unrecorded, several bool
+	links               []*link.Link // that pending work uses
+	timer               *time.Timer
+	armed               bool
 }
 
 // New returns the tail of a station.
@@ -49,20 +55,49 @@ func New(s *work.Station) (*Tail, error) {
 // Follow has a stream's later work wait for all that calls have left.
 func (t *Tail) Follow(s accel.Stream) error {
 	// Another library's stream could have been destroyed, and its handle used again.
-	if t == nil || !t.pending.Load() || s == t.stream && s == t.station.Stream {
+	if t == nil || s == t.station.Stream && s == t.stream {
 		return nil
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.several = t.several || s != t.station.Stream; !t.pending.Load() {
+		return nil
+	}
+	if err := t.record(); err != nil {
+		return err
+	}
 	return t.station.GPU.Follow(s, t.event)
+}
+
+// Expect precedes a call that will Follow on a stream of its own, once the program has gone on.
+func (t *Tail) Expect() error {
+	if t == nil {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.several = true
+	return t.record()
+}
+
+func (t *Tail) record() error {
+	if !t.unrecorded {
+		return nil
+	}
+	t.unrecorded = false
+	return t.station.GPU.Record(t.event, t.stream)
 }
 
 // Record ends a call's work on a stream that follows the tail. Its link may be nil.
 func (t *Tail) Record(s accel.Stream, l *link.Link) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.station.GPU.Record(t.event, s); err != nil {
-		return err
+	if t.stream, t.unrecorded = s, true; t.several {
+		if err := t.record(); err != nil {
+			return err
+		}
 	}
-	if t.stream = s; l != nil && !slices.Contains(t.links, l) {
+	if l != nil && !slices.Contains(t.links, l) {
 		t.links = append(t.links, l)
 	}
 	t.pending.Store(true)
@@ -92,7 +127,10 @@ func (t *Tail) Look() (over bool) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	over, err := t.station.GPU.Reached(t.event)
+	err := t.record()
+	if err == nil {
+		over, err = t.station.GPU.Reached(t.event)
+	}
 	t.fail(err)
 	t.links = slices.DeleteFunc(t.links, func(l *link.Link) bool {
 		broken := cmp.Or(l.Broken(), err)
