@@ -90,7 +90,7 @@ func Upload[T any](d *Device, src []T) (*Buffer[T], error) {
 
 // Wrap returns the buffer of n elements that another library has allocated on d's
 // GPU, and works with on stream s. Free the buffer before that library frees the
-// memory.
+// memory, or destroys the stream.
 func Wrap[T any](d *Device, p Pointer, n int, s Stream) (*Buffer[T], error) {
 	const call = "gpu.Wrap"
 	return create[T](d, call, n, accel.Stream(s), func(v *vram.View) error {

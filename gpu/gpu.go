@@ -59,7 +59,7 @@ type Option func(*config)
 func Ordinal(n int) Option { return func(c *config) { c.ordinal = &n } }
 
 // Threshold sets the payload, in bytes, from which ranks on distinct GPUs use
-// NCCL instead of the host. The payload is the larger of dst and src.
+// NCCL instead of the host. The payload is the larger of dst and src, or the message.
 func Threshold(bytes int) Option { return func(c *config) { c.threshold = &bytes } }
 
 // Force sends every call down one path, as TUTTI_GPU_PATH does, except those that

@@ -76,7 +76,8 @@ func replace[T any](t *testing.T, variable *T, value T) {
 	t.Cleanup(func() { *variable = old })
 }
 
-func (m *mocks) expectStaging(ranks int) {
+func (m *mocks) expectStaging() {
+	const ranks = 2
 	m.cuda.Download(anything, anything, anything).Times(ranks)
 	m.cuda.Upload(anything, anything, anything).Times(ranks)
 }
@@ -123,7 +124,7 @@ const atThreshold = defaultThreshold / 4 // float32s
 
 func TestPathChoice(t *testing.T) {
 	sumOf := func(n int, options ...Option) ranktest.Main { return onZeros[float32](n, collective.Sum, options) }
-	staging := func(m *mocks) { m.expectStaging(2) }
+	staging := func(m *mocks) { m.expectStaging() }
 	native := func(n int, t kernel.Type, op kernel.Op, ranks int) func(*mocks) {
 		return func(m *mocks) { m.expectNCCL(schedule.Allreduce, n, t, op).Times(ranks) }
 	}
@@ -181,7 +182,7 @@ func TestEnvironmentChoosesThePath(t *testing.T) {
 	for name, value := range map[string]string{"TUTTI_GPU_PATH": " Host", "TUTTI_ALGO": "ring"} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(name, value)
-			newMocks(t, 1).expectStaging(2)
+			newMocks(t, 1).expectStaging()
 			ranktest.Run(t, 2, onZeros[float32](atThreshold, collective.Sum, nil))
 		})
 	}
@@ -213,7 +214,7 @@ func requireAll(t *testing.T, ranks int, main ranktest.Main, kind error, says ..
 }
 
 func TestWithoutNCCL(t *testing.T) {
-	newMocks(t, 2).expectStaging(2)
+	newMocks(t, 2).expectStaging()
 	replace(t, &nccl.Load, func() (accel.Library, error) { return nil, errors.New("no such file") })
 	t.Setenv(nccl.Variable, "")
 	ranktest.Run(t, 2, onZeros[float32](atThreshold, collective.Sum, nil))
@@ -224,7 +225,7 @@ func TestWithoutNCCL(t *testing.T) {
 }
 
 func TestUnsoundNCCLIsNotUsed(t *testing.T) {
-	newMocks(t, 2).expectStaging(2)
+	newMocks(t, 2).expectStaging()
 	replace(t, &nccl.Load, func() (accel.Library, error) { return nil, accel.ErrUnsound })
 	t.Setenv(nccl.Variable, "old.so")
 	var log bytes.Buffer

@@ -15,8 +15,12 @@ import (
 	"github.com/tutti/tutti/internal/kernel"
 )
 
-// Variable names the library to load, and HostVariable is what NCCL takes for the host's name.
-const Variable, HostVariable = "TUTTI_NCCL_LIB", "NCCL_HOSTID"
+const (
+	// Variable names the library to load.
+	Variable = "TUTTI_NCCL_LIB"
+	// HostVariable is what NCCL takes for the host's name.
+	HostVariable = "NCCL_HOSTID"
+)
 
 // oldestVersion is the first after the releases that corrupt data on H100s.
 const oldestVersion = 21803

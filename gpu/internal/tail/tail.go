@@ -54,13 +54,17 @@ func New(s *work.Station) (*Tail, error) {
 
 // Follow has a stream's later work wait for all that calls have left.
 func (t *Tail) Follow(s accel.Stream) error {
+	if t == nil {
+		return nil
+	}
 	// Another library's stream could have been destroyed, and its handle used again.
-	if t == nil || s == t.station.Stream && s == t.stream {
+	own := s == t.station.Stream
+	if own && s == t.stream {
 		return nil
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.several = t.several || s != t.station.Stream; !t.pending.Load() {
+	if t.several = t.several || !own; !t.pending.Load() {
 		return nil
 	}
 	if err := t.record(); err != nil {
