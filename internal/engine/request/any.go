@@ -46,7 +46,7 @@ func WaitAny(requests []*Request) (index int, err error) {
 	}
 	r := requests[index]
 	r.await()
-	delete(s.uncollected, r)
+	s.forget(r)
 	return index, r.err
 }
 

@@ -10,21 +10,24 @@ import (
 	"github.com/tutti/tutti/internal/engine/p2p"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/fifo"
 )
 
 // Request is a background function or a non-blocking transfer.
 type Request struct {
 	set  *Set
 	held held.Buffers
-	// transfer is nil for a background function, and for a transfer that never began.
+	link fifo.Link[Request] // in Set.uncollected, if kept
+	// transfer is nil for a background function, and for one that never began or has been recycled.
 	transfer *transfer
+	status   p2p.Status
 	// function is a background function's context, and under that of the one which started it.
 	function, under *lifetime
 	// settled spares Done the lock once the request has ended.
 	settled atomic.Bool
 
-	joiners   int // goroutines in join
-	cancelled bool
+	kept, cancelled bool
+	joiners         int // goroutines in join
 	// order is zero until the request has ended, and then its place among those that have.
 	order uint64
 	done  chan struct{} // made on first use
@@ -37,7 +40,21 @@ type transfer struct {
 	request *Request
 	ctx     context.Context
 	verify  func() error // or nil
-	stop    func() bool  // stops following ctx
+	// follower, unless nil, ends it with ctx.
+	follower *follower
+	link     fifo.Link[transfer]
+	users    int // goroutines in await
+}
+
+// await keeps the transfer from being recycled while the lock is released.
+func (x *transfer) await() {
+	x.users++
+	if !x.request.ended() {
+		x.Attend()
+		x.request.set.loop.Wait(x.ctx, &x.Operation, x.Entry())
+	}
+	x.Linger()
+	x.users--
 }
 
 // Failed returns a request that has ended with an error, and belongs to no Run.
@@ -56,7 +73,9 @@ func (r *Request) end(err error) *Request {
 	r.order, r.err = s.ends, err
 	s.waking += r.joiners
 	if err == nil || r.cancelled {
-		delete(s.uncollected, r)
+		s.forget(r)
+	} else {
+		s.keep(r)
 	}
 	r.function.release()
 	r.under.release()
@@ -68,10 +87,10 @@ func (r *Request) end(err error) *Request {
 
 // received returns how many elements of dst an ended request has filled.
 func (r *Request) received() int {
-	if r.transfer == nil || r.err != nil {
+	if r.err != nil {
 		return 0
 	}
-	return r.transfer.Status().Count
+	return r.status.Count
 }
 
 func (r *Request) channel() <-chan struct{} {
@@ -88,17 +107,18 @@ func (r *Request) channel() <-chan struct{} {
 // Finished implements p2p.Owner.
 func (x *transfer) Finished() {
 	s := x.request.set
-	if x.stop != nil {
-		x.stop()
-	}
+	s.unfollow(x)
 	s.loop.Observer().EndRequest(x.Subject())
 	s.transfers--
 	s.loop.Unlist(x.Entry())
-	delete(s.watched, x)
+	if len(s.watched) > 0 {
+		delete(s.watched, x)
+	}
 	err := fault.AsError(x.Err())
 	if err == nil && x.verify != nil {
 		err = x.verify()
 	}
+	x.request.status = x.Status()
 	x.request.end(err)
 }
 
@@ -139,7 +159,7 @@ func (r *Request) Test() (done bool, err error) {
 		return false, nil
 	}
 	r.held.Collect()
-	delete(s.uncollected, r)
+	s.forget(r)
 	return true, r.err
 }
 
@@ -155,7 +175,7 @@ func (r *Request) Cancel() {
 	r.cancelled = true
 	switch x := r.transfer; {
 	case r.ended():
-		delete(s.uncollected, r)
+		s.forget(r)
 	case x == nil:
 		r.function.cancel()
 	case !x.Ready():
@@ -186,7 +206,7 @@ func (r *Request) Wait() error {
 		}
 	}
 	r.await()
-	delete(r.set.uncollected, r)
+	r.set.forget(r)
 	return r.err
 }
 
@@ -195,36 +215,36 @@ func (r *Request) Status() p2p.Status {
 	if r.set == nil {
 		return p2p.Status{}
 	}
-	loop, x := r.set.loop, r.transfer
+	loop := r.set.loop
 	loop.Lock()
 	defer loop.Unlock()
 	if ob := loop.Observer(); ob != nil && !r.ended() {
 		defer ob.End(ob.Begin("Status", "", 0))
 	}
-	if x != nil && x.Receiving() {
+	if x := r.transfer; x != nil && x.Receiving() {
 		if err := loop.MayWait(context.Background(), "Status"); err != nil {
 			x.Abandon(err) // Wait or Run reports it
 		}
 	}
 	r.await()
-	if x == nil {
-		return p2p.Status{}
+	if x := r.transfer; x != nil {
+		return x.Status()
 	}
-	return x.Status()
+	return r.status
 }
 
 func (r *Request) await() {
 	s := r.set
 	if x := r.transfer; x != nil {
-		if !r.ended() {
-			x.Attend()
-			s.loop.Wait(x.ctx, &x.Operation, x.Entry())
+		x.await()
+		if r.held.Collect(); r.ended() && r.err == nil && x.users+r.joiners == 0 {
+			r.transfer = nil
+			s.spare.Put(x)
 		}
-		x.Linger()
-		r.held.Collect()
 		return
 	}
 	if r.ended() {
+		r.held.Collect()
 		return
 	}
 	s.join([]*Request{r}, func() {

@@ -4,15 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/tutti/tutti/internal/engine/comm"
 	"github.com/tutti/tutti/internal/engine/held"
 	"github.com/tutti/tutti/internal/engine/link"
 	"github.com/tutti/tutti/internal/engine/p2p"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/fault"
+	"github.com/tutti/tutti/internal/fifo"
 )
 
 // Set holds the requests of one Run.
@@ -23,9 +24,12 @@ type Set struct {
 	held    held.Set
 
 	// uncollected have not ended, or have an error that no Wait has returned.
-	uncollected map[*Request]struct{}
-	transfers   int // under way
-	lifetimes   int // that have not ended
+	uncollected fifo.List[Request]
+	kept        int // their number
+	spare       pool.Records[transfer]
+	follower    *follower // of the latest transfer's context
+	transfers   int       // under way
+	lifetimes   int       // that have not ended
 	ends        uint64
 	waking      int // goroutines that have yet to notice the end of a request
 
@@ -41,7 +45,7 @@ func NewSet(loop *progress.Loop, network *link.Network, post *p2p.Post) *Set {
 }
 
 // Len returns how many requests the set keeps. The lock is held.
-func (s *Set) Len() int { return len(s.uncollected) }
+func (s *Set) Len() int { return s.kept }
 
 // Transferring reports whether any transfer is under way. The lock is held.
 func (s *Set) Transferring() bool { return s.transfers > 0 }
@@ -51,7 +55,7 @@ func (s *Set) Waking() bool { return s.waking > 0 }
 
 // MayUse reports whether a transfer may yet read or write an allocation. The lock is held.
 func (s *Set) MayUse(allocation []byte) bool {
-	for r := range s.uncollected {
+	for r := range s.all {
 		if r.transfer != nil && r.transfer.MayUse(allocation) || r.held.MayLieIn(allocation) {
 			return true
 		}
@@ -59,15 +63,27 @@ func (s *Set) MayUse(allocation []byte) bool {
 	return false
 }
 
-func (s *Set) add() *Request {
-	r := &Request{set: s}
-	if s.loop.Live() {
-		if s.uncollected == nil {
-			s.uncollected = map[*Request]struct{}{}
+// all yields the uncollected requests, oldest first.
+func (s *Set) all(yield func(*Request) bool) {
+	for r := s.uncollected.Oldest(); r != nil; r = r.link.Newer() {
+		if !yield(r) {
+			return
 		}
-		s.uncollected[r] = struct{}{}
 	}
-	return r
+}
+
+func (s *Set) keep(r *Request) {
+	if !r.kept && s.loop.Live() {
+		r.kept, s.kept = true, s.kept+1
+		s.uncollected.Push(r, &r.link)
+	}
+}
+
+func (s *Set) forget(r *Request) {
+	if r.kept {
+		r.kept, s.kept = false, s.kept-1
+		s.uncollected.Remove(&r.link)
+	}
 }
 
 // Start begins a transfer. It takes the lock.
@@ -78,35 +94,37 @@ func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request
 		ob.EnterRequest(t.Call, c.Name(), t.Bytes())
 		defer ob.LeaveRequest()
 	}
-	x := &transfer{request: s.add(), ctx: ctx}
-	if x.verify = t.Verify; x.verify != nil {
-		if err := x.verify(); err != nil {
-			s.loop.Observer().EndRequest(s.loop.Observer().Current())
-			return x.request.end(err)
+	if t.Verify != nil {
+		if err := t.Verify(); err != nil {
+			return s.refuse(err)
 		}
 	}
-	own := *t // Hold may replace its buffers
-	t = &own
-	x.request.held = s.held.Hold(&t.Dst, &t.Src, t.Type)
-	if err := s.post.Start(ctx, c, t, &x.Operation); err != nil {
-		s.loop.Observer().EndRequest(s.loop.Observer().Current())
-		x.request.held.Return(0) // Wait collects only from a transfer that began
-		return x.request.end(err)
+	if held.StandsIn { // Hold replaces its buffers
+		t = new(*t)
 	}
+	x, buffers := s.spare.Get(), s.held.Hold(&t.Dst, &t.Src, t.Type)
+	if err := s.post.Start(ctx, c, t, &x.Operation); err != nil {
+		buffers.Return(0)
+		return s.refuse(err)
+	}
+	r := &Request{set: s, transfer: x, held: buffers} // only now, when a short message has left
+	x.request, x.ctx, x.verify = r, ctx, t.Verify
 	s.transfers++
-	x.request.transfer = x
-	x.Notify(x)
+	if x.Notify(x); !r.ended() {
+		s.keep(r)
+	}
 	if !x.Ready() {
 		s.loop.Remind()
-		x.request.under = s.hold(ctx)
-		x.stop = context.AfterFunc(ctx, func() {
-			s.loop.Lock()
-			defer s.loop.Unlock()
-			s.loop.Wait(ctx, &x.Operation, x.Entry())
-			s.network.Settle()
-		})
+		r.under = s.hold(ctx)
+		s.follow(x)
 	}
-	return x.request
+	return r
+}
+
+// refuse returns the request of a transfer that could not begin.
+func (s *Set) refuse(err error) *Request {
+	s.loop.Observer().EndRequest(s.loop.Observer().Current())
+	return (&Request{set: s}).end(err)
 }
 
 // Go runs, on a goroutine of its own, the function that bind returns for a copy of c. It
@@ -118,7 +136,8 @@ func (s *Set) Go(ctx context.Context, c *comm.Comm, bind func(own *comm.Comm) fu
 	if ob := s.loop.Observer(); ob != nil {
 		defer ob.End(ob.Begin(call, c.Name(), 0))
 	}
-	r := s.add()
+	r := &Request{set: s}
+	s.keep(r)
 	if ctx == nil {
 		return r.end(fault.Refused(call, s.loop.Rank(), fault.ErrNilContext))
 	}
@@ -201,7 +220,7 @@ func (s *Set) runWatcher() {
 // out together. The lock is held.
 func (s *Set) Pending() progress.Condition {
 	var pending []*Request
-	for r := range s.uncollected {
+	for r := range s.all {
 		if !r.ended() {
 			s.watch(r, progress.Always)
 			pending = append(pending, r)
@@ -225,7 +244,7 @@ func (s *Set) Collect() error {
 	for {
 		s.loop.Lock()
 		s.Pending()
-		left := slices.Collect(maps.Keys(s.uncollected))
+		left := slices.Collect(s.all)
 		s.loop.Unlock()
 		if len(left) == 0 {
 			return errors.Join(errs...)
@@ -250,5 +269,6 @@ func (s *Set) collect(r *Request) error {
 // End waits for the watcher to leave, once the loop has ended. The lock is held.
 func (s *Set) End() {
 	s.loop.Outlast(progress.Condition(func() bool { return !s.watching }))
+	s.replaceFollower(nil)
 	s.held.Wait()
 }
