@@ -16,6 +16,7 @@ import (
 	"github.com/tutti/tutti/internal/codec"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/method"
@@ -254,8 +255,10 @@ type receiver func(ctx context.Context, payload []byte) error
 
 func (r receiver) Handle(ctx context.Context, payload []byte) error { return r(ctx, payload) }
 func (receiver) HandleBatch(context.Context, int, []byte) error     { return errors.ErrUnsupported }
-func (receiver) Answer(context.Context, []byte) ([]byte, error)     { return nil, errors.ErrUnsupported }
-func (receiver) Prepare()                                           {}
+func (receiver) Answer(context.Context, []byte) (*pool.Long, error) {
+	return nil, errors.ErrUnsupported
+}
+func (receiver) Prepare() {}
 
 // task is work that the engine runs like a handler.
 type task func(ctx context.Context)

@@ -24,18 +24,23 @@ func Call[O, M, R any](ctx context.Context, p Proxy[O], rank int, h func(*O, con
 	if err != nil {
 		return reply, g.refuse(call, err)
 	}
-	request, err := c.Append(nil, unsafe.Pointer(&msg))
-	if err != nil {
-		return reply, g.refuse(call, err)
+	size, flat := c.Size(unsafe.Pointer(&msg))
+	fill := func(frame []byte) { c.EncodeTo(frame, unsafe.Pointer(&msg)) }
+	if !flat {
+		request, err := c.Append(nil, unsafe.Pointer(&msg))
+		if err != nil {
+			return reply, g.refuse(call, err)
+		}
+		size, fill = len(request), func(frame []byte) { copy(frame, request) }
 	}
-	encoded, err := g.object.Call(ctx, rank, method.Index, len(request), func(frame []byte) { copy(frame, request) })
-	if err != nil {
-		return reply, err
-	}
-	if err := method.Replies().Decode(encoded, unsafe.Pointer(&reply), proxies[O]{g}); err != nil {
-		return *new(R), g.refuse(call, err)
-	}
-	return reply, nil
+	err = g.object.Call(ctx, rank, method.Index, size, fill, func(encoded []byte) error {
+		if err := method.Replies().Decode(encoded, unsafe.Pointer(&reply), proxies[O]{g}); err != nil {
+			reply = *new(R)
+			return g.refuse(call, err)
+		}
+		return nil
+	})
+	return reply, err
 }
 
 // proxies binds those in a reply. It lacks the group's stock, which is the server's alone.

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/method"
 )
 
@@ -70,7 +71,7 @@ func (h *handler[O]) HandleBatch(ctx context.Context, count int, payload []byte)
 }
 
 // Answer implements active.Handler.
-func (h *handler[O]) Answer(ctx context.Context, payload []byte) ([]byte, error) {
+func (h *handler[O]) Answer(ctx context.Context, payload []byte) (*pool.Long, error) {
 	return h.Handler.Answer(ctx, reflect.ValueOf(h.group.local), payload, h.group)
 }
 

@@ -10,7 +10,9 @@ import (
 	"github.com/tutti/tutti/internal/element"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/engine/memory"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/kernel"
+	"github.com/tutti/tutti/internal/method"
 	"github.com/tutti/tutti/internal/typed"
 )
 
@@ -23,11 +25,12 @@ func SendValue[T any](ctx context.Context, c *Comm, to, tag int, v T) error {
 	}
 	src := memory.Of(unsafe.Slice(&v, 1))
 	if coding != nil {
-		encoded, err := coding.Append(nil, unsafe.Pointer(&v))
+		encoded, err := method.Encode(coding, unsafe.Pointer(&v))
 		if err != nil {
 			return c.core().BadArgument(t.Call, err)
 		}
-		src = memory.Of(encoded)
+		defer encoded.Release()
+		src = memory.Of(encoded.Bytes)
 	}
 	sending(&t, to, tag, src)
 	_, err = c.transfer(ctx, &t)
@@ -46,11 +49,18 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (v T, status 
 		status, err = c.transfer(ctx, &t)
 		return v, status, err
 	}
-	encoded, status, err := receiveAppending[byte](ctx, c, &t, from, tag, nil)
+	var encoded *pool.Long
+	receiving(&t, from, tag, engine.Memory{})
+	t.Grow = func(size int) engine.Memory {
+		encoded = pool.GetLong(size)
+		return memory.Of(encoded.Bytes)
+	}
+	status, err = c.transfer(ctx, &t)
+	defer encoded.Release()
 	if status = asValues(status); err != nil || from == NoRank {
 		return v, status, err
 	}
-	err = engine.DecodeValue(c.core(), t.Call, status.Source, encoded, &v)
+	err = engine.DecodeValue(c.core(), t.Call, status.Source, encoded.Bytes, &v)
 	return v, status, err
 }
 

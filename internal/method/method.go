@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/codec"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/invoke"
 )
@@ -33,6 +34,9 @@ type Handler struct {
 	message reflect.Value
 	at      unsafe.Pointer
 	call    invoke.Func
+	// These are for Answer. As a Value of its interface type, ctx spares reflection a conversion.
+	ctx   context.Context
+	reply reflect.Value
 }
 
 // Set is a type's handlers, in the order of their names.
@@ -165,21 +169,40 @@ func (h *Handler) HandleEach(ctx context.Context, object unsafe.Pointer, count i
 var ErrBatch = errors.New("malformed batch of messages")
 
 // Answer is Handle for a method that replies.
-func (h *Handler) Answer(ctx context.Context, object reflect.Value, payload []byte, bind codec.Binder) ([]byte, error) {
-	if _, err := h.Codec(); err != nil {
+func (h *Handler) Answer(ctx context.Context, object reflect.Value, payload []byte, bind codec.Binder) (*pool.Long, error) {
+	if !h.reply.IsValid() {
+		if _, err := h.Codec(); err != nil {
+			return nil, err
+		}
+		if h.replies == nil {
+			return nil, fmt.Errorf("%s gives no reply", h.method.Name)
+		}
+		h.message, h.reply = reflect.New(h.Message()).Elem(), reflect.New(h.method.Type.Out(0)).Elem()
+		h.at = h.message.Addr().UnsafePointer()
+	}
+	h.ctx = ctx
+	defer func() {
+		h.ctx = nil
+		h.message.SetZero()
+		h.reply.SetZero()
+	}()
+	if err := h.messages.Decode(payload, h.at, bind); err != nil {
 		return nil, err
 	}
-	if h.replies == nil {
-		return nil, fmt.Errorf("%s gives no reply", h.method.Name)
-	}
-	message, reply := reflect.New(h.Message()), reflect.New(h.method.Type.Out(0))
-	if err := h.messages.Decode(payload, message.UnsafePointer(), bind); err != nil {
-		return nil, err
-	}
-	results := h.method.Func.Call([]reflect.Value{object, reflect.ValueOf(ctx), message.Elem()})
+	results := h.method.Func.Call([]reflect.Value{object, reflect.ValueOf(&h.ctx).Elem(), h.message})
 	if err, _ := reflect.TypeAssert[error](results[1]); err != nil {
 		return nil, err
 	}
-	reply.Elem().Set(results[0])
-	return h.replies.Append(nil, reply.UnsafePointer())
+	h.reply.Set(results[0])
+	return Encode(h.replies, h.reply.Addr().UnsafePointer())
+}
+
+// Encode returns the encoding of the value at p, which the caller releases.
+func Encode(c *codec.Codec, p unsafe.Pointer) (encoded *pool.Long, err error) {
+	size, _ := c.Size(p)
+	encoded = pool.GetLong(size)
+	if encoded.Bytes, err = c.Append(encoded.Bytes[:0], p); err != nil {
+		return nil, err
+	}
+	return encoded, nil
 }

@@ -60,6 +60,7 @@ func (o *Object) PostBatch(ep *Epoch, call string, rank, method, count int, batc
 	long := longCopy(len(batch), func(b []byte) { copy(b, batch) })
 	s.loop.Lock()
 	defer s.loop.Unlock()
+	defer long.Release()
 	p := s.network.Peer(o.team.Members()[rank])
 	if s.unusable(call) != nil || ep.failure != nil || o.refuseUnlike(ep, call, method, func(r int) bool { return r == rank }) != nil {
 		return
@@ -120,7 +121,11 @@ func (s *Scheduler) flush() {
 	for left := len(s.unflushed); left > 0; left-- {
 		u := s.unflushed[0]
 		s.unflushed[0] = unflushed{}
-		s.unflushed, s.server.method = s.unflushed[1:], nil
+		if s.server.method = nil; len(s.unflushed) == 1 {
+			s.unflushed = s.unflushed[:0] // which keeps its memory
+		} else {
+			s.unflushed = s.unflushed[1:]
+		}
 		_, _ = s.loop.RunHandler(u.epoch.handlerScope(), u.flush, nil) // PostBatch reports to the epoch
 		u.epoch.visited = false
 		u.epoch.end()

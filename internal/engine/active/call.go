@@ -6,6 +6,7 @@ import (
 
 	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
@@ -27,6 +28,7 @@ type calls struct {
 	byID   map[uint64]*call
 	line   fifo.List[call]
 	latest uint64
+	spare  pool.Records[call]
 }
 
 type call struct {
@@ -38,7 +40,8 @@ type call struct {
 	wake   chan struct{} // nil unless it has had to queue
 
 	replied bool
-	reply   []byte
+	reply   []byte // from the rank's buffers, unless it lies in long
+	long    *link.Incoming
 	err     *fault.Error
 }
 
@@ -61,9 +64,15 @@ func (c *call) rouse() {
 	}
 }
 
-// Call sends a message as Send does, and returns the method's encoded reply or its error.
-func (o *Object) Call(ctx context.Context, rank, method, size int, fill func([]byte)) ([]byte, error) {
-	s := o.scheduler
+// Call sends a message as Send does. It returns the method's error, or else that of decode, which
+// it calls with the reply and without the lock.
+func (o *Object) Call(ctx context.Context, rank, method, size int, fill func([]byte), decode func([]byte) error) error {
+	s, id := o.scheduler, uint64(0)
+	request := func(frame []byte) {
+		binary.LittleEndian.PutUint64(frame, id)
+		fill(frame[callIDSize:])
+	}
+	long := longCopy(callIDSize+size, request)
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	if ob := s.loop.Observer(); ob != nil {
@@ -71,24 +80,39 @@ func (o *Object) Call(ctx context.Context, rank, method, size int, fill func([]b
 	}
 	c, id, err := o.beginCall(ctx, rank)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer delete(s.calls.byID, id)
-	var failure error
-	s.loop.Unlocked(func() {
-		failure = o.Send(ctx, callName, []int{rank}, method|asks, callIDSize+size, func(frame []byte) {
-			binary.LittleEndian.PutUint64(frame, id)
-			fill(frame[callIDSize:])
-		})
-	})
-	if failure != nil {
-		return nil, failure
+	defer s.endCall(c, id)
+	if long != nil {
+		binary.LittleEndian.PutUint64(long.Bytes, id)
+	}
+	err = o.send(ctx, callName, []int{rank}, method|asks, callIDSize+size, request, long)
+	if long.Release(); err != nil {
+		return err
 	}
 	s.await(ctx, c)
-	if c.replied || c.err != nil {
-		return c.reply, fault.AsError(c.err)
+	return c.outcome(decode)
+}
+
+func (c *call) outcome(decode func([]byte) error) (err error) {
+	switch {
+	case c.err != nil:
+		return c.err
+	case !c.replied:
+		return c.epoch.failure.In(callName)
 	}
-	return nil, c.epoch.failure.In(callName)
+	c.object.scheduler.loop.Unlocked(func() { err = decode(c.reply) })
+	return err
+}
+
+func (s *Scheduler) endCall(c *call, id uint64) {
+	delete(s.calls.byID, id)
+	if c.long != nil {
+		c.long.Discard()
+	} else {
+		s.network.Buffers().Put(c.reply)
+	}
+	s.calls.spare.Put(c)
 }
 
 func (o *Object) beginCall(ctx context.Context, rank int) (c *call, id uint64, err *fault.Error) {
@@ -107,7 +131,8 @@ func (o *Object) beginCall(ctx context.Context, rank int) (c *call, id uint64, e
 		s.calls.byID, s.calls.latest = map[uint64]*call{}, s.comms.Run()<<48
 	}
 	s.calls.latest++
-	c = &call{object: o, epoch: ep, rank: o.team.Members()[rank]}
+	c = s.calls.spare.Get()
+	c.object, c.epoch, c.rank = o, ep, o.team.Members()[rank]
 	s.calls.byID[s.calls.latest] = c
 	return c, s.calls.latest, nil
 }
@@ -155,26 +180,40 @@ func (s *Scheduler) reply(to *link.Peer, o *Object, method int, d *delivery) {
 	h := transport.Header{Kind: wire.Active | wire.Reply, Shape: binary.LittleEndian.Uint64(d.payload)}
 	if d.refusal != nil {
 		err := fault.New(fault.ErrPeerFailed, callName, []int{s.rank}, "method %s of group %q failed on rank %d", o.methods[method].Name, o.name, s.rank)
-		h.Call, d.reply = 1, wire.Encode(wire.Notice{Failure: s.network.Errors().Export(err.Because(d.refusal))})
+		h.Call, d.reply = 1, pool.Foreign(wire.Encode(wire.Notice{Failure: s.network.Errors().Export(err.Because(d.refusal))}))
 	}
-	s.network.Count(1, len(d.reply))
-	to.PostBytes(h, d.reply)
+	reply := d.reply.Bytes
+	s.network.Count(1, len(reply))
+	if len(reply) > transport.MaxPayload {
+		to.PostLong(h, d.reply)
+	} else {
+		to.Post(h, len(reply), func(frame []byte) { copy(frame, reply) })
+	}
+	d.reply.Release()
 	d.reply, d.refusal = nil, nil
 }
 
-// onReply drops the reply to a call that has been given up.
-func (s *Scheduler) onReply(from *link.Peer, h *transport.Header, payload []byte) {
-	c := s.calls.byID[h.Shape]
-	if c == nil || c.rank != from.Rank() || c.err != nil {
-		return
-	}
-	if h.Call == 0 {
-		c.replied, c.reply = true, append([]byte{}, payload...)
+// onReply drops the reply to a call that has been given up. It ends long, which is nil unless
+// the payload lies in it.
+func (s *Scheduler) onReply(from *link.Peer, h *transport.Header, payload []byte, long *link.Incoming) {
+	switch c := s.calls.byID[h.Shape]; {
+	case c == nil || c.rank != from.Rank() || c.err != nil || c.replied:
+	case h.Call == 0:
+		if c.replied, c.reply, c.long = true, payload, long; long == nil {
+			c.reply = s.network.Buffers().Get(len(payload))
+			copy(c.reply, payload)
+		}
 		c.rouse()
-	} else if n, err := wire.Decode[wire.Notice](payload, s.ranks); err == nil {
-		c.Abandon(s.network.Errors().Import(n.Failure))
-	} else {
-		from.Malformed(err.Error())
+		return
+	default:
+		if n, err := wire.Decode[wire.Notice](payload, s.ranks); err == nil {
+			c.Abandon(s.network.Errors().Import(n.Failure))
+		} else {
+			from.Malformed(err.Error())
+		}
+	}
+	if long != nil {
+		long.Discard()
 	}
 }
 
@@ -185,10 +224,7 @@ func (s *Scheduler) onLongReply(in *link.Incoming) {
 	case in.Size() > s.loop.Machine().HostMemory:
 		in.Peer().Malformed(tooLarge)
 	default:
-		in.OnWhole(func() {
-			s.onReply(in.Peer(), in.Header(), in.Bytes())
-			in.Discard()
-		})
+		in.OnWhole(func() { s.onReply(in.Peer(), in.Header(), in.Bytes(), in) })
 		in.Buffer()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tutti/tutti/internal/engine/inbox"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/team"
 	"github.com/tutti/tutti/internal/fault"
@@ -40,17 +41,21 @@ func (ep *Epoch) carrying() *Epoch {
 // sender should wait for room before it sends the rank more.
 func (o *Object) Carry(ep *Epoch, rank, method, size int, fill func([]byte), whole []byte) (crowded bool) {
 	s := o.scheduler
+	var long *pool.Long
 	if whole == nil {
-		whole = longCopy(size, fill)
+		long = longCopy(size, fill)
+	} else {
+		long = pool.Foreign(whole)
 	}
 	s.loop.Lock()
 	if p := s.network.Peer(o.team.Members()[rank]); s.loop.Usable() {
 		if err := p.Overfull("collection.Send", size); err != nil {
 			ep.fail(err, false)
 		}
-		o.post(ep.carrying(), p, method, size, fill, whole)
+		o.post(ep.carrying(), p, method, size, fill, long)
 		crowded = lacksCredit(p, size) || p.OutboxFull(size)
 	}
+	long.Release()
 	s.loop.Unlock()
 	return crowded
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tutti/tutti/internal/engine/inbox"
 	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
@@ -21,13 +22,14 @@ func (s *Scheduler) OnFrame(p *link.Peer, f *transport.Frame) link.Outcome {
 	h, first := &f.Header, s.inbox.Len() == 0
 	s.loop.Observer().Heard(p.Rank())
 	if h.Kind&wire.Reply != 0 {
-		s.onReply(p, h, f.Payload)
+		s.onReply(p, h, f.Payload, nil)
+		s.expect(p)
 		p.Free(wire.Handled, wire.Handled.Cost(len(f.Payload)))
 		return link.Awaited
 	}
 	p.Hold(wire.Handled.Cost(len(f.Payload)))
-	if first && p != s.delivery.sender && p.Shared() != nil {
-		s.delivery.sender = p
+	if first {
+		s.expect(p)
 	}
 	if h.Count != 0 {
 		if r := s.order(p, h); r != nil {
@@ -46,6 +48,13 @@ func (s *Scheduler) OnFrame(p *link.Peer, f *transport.Frame) link.Outcome {
 		return link.Awaited
 	}
 	return link.Taken
+}
+
+// expect has the server look first for the next message from p, if that is of this host.
+func (s *Scheduler) expect(p *link.Peer) {
+	if p != s.delivery.sender && p.Shared() != nil {
+		s.delivery.sender = p
+	}
 }
 
 // order prepares a message whose order depends on broadcasts, and returns its relay, if
@@ -134,7 +143,7 @@ type delivery struct {
 	payload []byte
 	// form is the message's flag, if any. A call has a reply, or else a refusal.
 	form    uint32
-	reply   []byte
+	reply   *pool.Long
 	refusal error
 	// afterResult says that the last handler to run was a reduction's, and own that the rank
 	// had caused it itself.

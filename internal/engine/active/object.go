@@ -11,6 +11,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/comm"
 	"github.com/tutti/tutti/internal/engine/plan"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/team"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
@@ -23,7 +24,7 @@ type Handler interface {
 	// HandleBatch is Handle for count messages, one after another.
 	HandleBatch(ctx context.Context, count int, payload []byte) error
 	// Answer is Handle for a method that replies. Its error is the caller's.
-	Answer(ctx context.Context, payload []byte) (reply []byte, err error)
+	Answer(ctx context.Context, payload []byte) (reply *pool.Long, err error)
 	// Prepare may use idle time to get ready for more long messages like the last.
 	Prepare()
 }

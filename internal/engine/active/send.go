@@ -8,6 +8,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/diagnose"
 	"github.com/tutti/tutti/internal/engine/link"
 	"github.com/tutti/tutti/internal/engine/p2p"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
@@ -17,10 +18,16 @@ import (
 // Send has fill write a message of the given size, and queues it for a method of the
 // objects of the ranks. It does not wait for their handlers, but may for room.
 func (o *Object) Send(ctx context.Context, call string, ranks []int, method, size int, fill func([]byte)) error {
-	s, members := o.scheduler, o.team.Members()
-	long := longCopy(size, fill) // which all the ranks share
+	s, long := o.scheduler, longCopy(size, fill) // which all the ranks share
 	s.loop.Lock()
 	defer s.loop.Unlock()
+	err := o.send(ctx, call, ranks, method, size, fill, long)
+	long.Release()
+	return fault.AsError(err)
+}
+
+func (o *Object) send(ctx context.Context, call string, ranks []int, method, size int, fill func([]byte), long *pool.Long) *fault.Error {
+	s, members := o.scheduler, o.team.Members()
 	if ob := s.loop.Observer(); ob != nil {
 		ob.Enter(call, o.name, size)
 		defer ob.Leave()
@@ -58,22 +65,22 @@ func (o *Object) Send(ctx context.Context, call string, ranks []int, method, siz
 }
 
 // longCopy returns a message that is too long to be written under the lock, and otherwise nil.
-func longCopy(size int, fill func([]byte)) (long []byte) {
+func longCopy(size int, fill func([]byte)) (long *pool.Long) {
 	if size > transport.MaxPayload {
-		long = make([]byte, size)
-		fill(long)
+		long = pool.GetLong(size)
+		fill(long.Bytes)
 	}
 	return long
 }
 
-func (o *Object) post(ep *Epoch, p *link.Peer, method, size int, fill func([]byte), long []byte) {
+func (o *Object) post(ep *Epoch, p *link.Peer, method, size int, fill func([]byte), long *pool.Long) {
 	h := transport.Header{Kind: ep.account(p), Stream: o.id, Shape: ep.id, Call: uint32(method)}
 	if o.hasTree() {
 		h.Count = o.noteDirect(p)
 	}
 	o.scheduler.network.Count(1, size)
 	if long != nil {
-		p.PostBytes(h, long)
+		p.PostLong(h, long)
 	} else {
 		p.Post(h, size, fill)
 	}

@@ -245,10 +245,10 @@ func (v *server) Poll() bool {
 		if !p.Shared().Await(0) {
 			v.polls++
 		}
-		if p.Shared().Await(s.loop.Spins() / 8) {
+		if !s.network.Quiet(s.loop.Spins()) {
 			p.Drain(progress.Lazy)
 		}
-		if v.handles && s.due() {
+		if v.Ready() {
 			return true
 		}
 	}

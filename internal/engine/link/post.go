@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/transport"
 )
@@ -21,6 +22,7 @@ type posted struct {
 	Outgoing
 	data   []byte
 	pooled bool
+	long   *pool.Long // or nil
 }
 
 func (c *posted) Fill(payload []byte, offset int) bool {
@@ -38,6 +40,7 @@ func (c *posted) Sent() {
 	if c.pooled {
 		n.buffers.Put(c.data)
 	}
+	c.long.Release()
 	n.copies.Put(c)
 }
 
@@ -62,7 +65,7 @@ func (p *Peer) Post(h transport.Header, size int, fill func([]byte)) {
 	data := n.buffers.Get(size)
 	fill(data)
 	if !prepaid {
-		p.post(h, data, true)
+		p.post(h, data, true, nil)
 		return
 	}
 	p.stock(size, 1)
@@ -76,12 +79,18 @@ func (p *Peer) stock(size, copies int) {
 }
 
 // PostBytes is Post for a message of any length, which stays unchanged from now on.
-func (p *Peer) PostBytes(h transport.Header, data []byte) { p.post(h, data, false) }
+func (p *Peer) PostBytes(h transport.Header, data []byte) { p.post(h, data, false, nil) }
 
-func (p *Peer) post(h transport.Header, data []byte, pooled bool) {
+// PostLong is PostBytes for a buffer that it holds until the message has left.
+func (p *Peer) PostLong(h transport.Header, long *pool.Long) {
+	long.Hold()
+	p.post(h, long.Bytes, false, long)
+}
+
+func (p *Peer) post(h transport.Header, data []byte, pooled bool, long *pool.Long) {
 	p.stock(len(data), 1)
 	c := p.network.copies.Get()
-	c.data, c.pooled = data, pooled
+	c.data, c.pooled, c.long = data, pooled, long
 	c.Message = Message{Header: h, Source: c, Size: len(data), Unit: 1}
 	if len(data) <= transport.MaxPayload {
 		c.Unit = max(len(data), 1)
