@@ -98,7 +98,7 @@ func (n *node[I, E]) allreduce(place uint64, r *running[I]) {
 	})}
 	reduction.Dst, reduction.Src = sums, sums
 	reduction.Spec = plan.Spec{Collective: schedule.Allreduce, Op: kernel.Sum, Count: length, Type: own.layout, Algorithm: n.algorithmOf(r)}
-	if err := n.object.Reduce(n.ctx, &reduction); err != nil {
+	if err := n.object.Reduce(n.ctx, &reduction, nil); err != nil {
 		r.epoch.Fail(n.failure(fault.ErrPeerFailed, "%s failed", n.describe(r.start.turn)).Because(err))
 	}
 }

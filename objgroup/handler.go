@@ -17,8 +17,6 @@ type handler[O any] struct {
 	group *group[O]
 	// unbatch, unless nil, is the quick way through a batch, which a stream of this rank has left.
 	unbatch atomic.Pointer[unbatcher]
-	// spare is a *result that no reduction is using, or nil.
-	spare unsafe.Pointer
 }
 
 // findHandlers returns the object's handlers for the engine, in the order of their names.

@@ -2,15 +2,16 @@ package objgroup
 
 import (
 	"context"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/datahandler"
+	"github.com/tutti/tutti/internal/element"
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/engine/active"
 	"github.com/tutti/tutti/internal/engine/plan"
+	"github.com/tutti/tutti/internal/engine/progress"
 	"github.com/tutti/tutti/internal/typed"
 )
 
@@ -24,6 +25,13 @@ import (
 func Allreduce[O, T any](ctx context.Context, p Proxy[O], h func(*O, context.Context, []T) error, dst, src []T,
 	op collective.Op, opts ...collective.Option,
 ) error {
+	if len(opts) == 0 && len(dst) == len(src) {
+		if m, err := identify(p, "", h); err == nil && m.group.object.TryAllreduce(ctx, m.Index, typed.Op(op).Code(), element.Of[T](), len(src),
+			unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)),
+			func(spare progress.Handler) progress.Handler { return renewResult(spare, m.group.local, h, dst) }) {
+			return nil
+		}
+	}
 	return reduceSlices(ctx, p, schedule.Allreduce, h, dst, src, op, p.Comm().Rank(), opts)
 }
 
@@ -54,33 +62,49 @@ type result[O, R any] struct {
 	object  *O
 	handler func(*O, context.Context, R) error
 	dst     R
-	spare   *unsafe.Pointer
 }
 
 func (r *result[O, R]) Run(ctx context.Context) error {
 	object, handler, dst := r.object, r.handler, r.dst
-	r.dst = *new(R)
-	atomic.StorePointer(r.spare, unsafe.Pointer(r))
+	r.object, r.dst = nil, *new(R)
 	return handler(object, ctx, dst)
+}
+
+// renewResult returns the call of a handler, in the memory of a spare if that is of its type.
+func renewResult[O, R any](spare progress.Handler, object *O, f func(*O, context.Context, R) error, dst R) progress.Handler {
+	r, ok := spare.(*result[O, R])
+	if !ok {
+		r = new(result[O, R])
+	}
+	r.object, r.handler, r.dst = object, f, dst
+	return r
+}
+
+// start begins a reduction. Only root gets a result, and in an allreduce every rank is that.
+func start[O, R any](ctx context.Context, g *group[O], r *active.Reduction, f func(*O, context.Context, R) error, dst R, root int) error {
+	if g.comm.Rank() != root {
+		return g.object.Reduce(ctx, r, nil)
+	}
+	return g.object.Reduce(ctx, r, func(spare progress.Handler) progress.Handler { return renewResult(spare, g.local, f, dst) })
 }
 
 func reduceSlices[O, T any](ctx context.Context, p Proxy[O], kind schedule.Collective, h func(*O, context.Context, []T) error,
 	dst, src []T, op collective.Op, root int, opts []collective.Option,
 ) error {
 	var r active.Reduction
-	g, err := aim(&r, p, kind, h, dst, root, opts)
+	g, err := aim(&r, p, kind, h, root, opts)
 	if err != nil {
 		return err
 	}
 	typed.Slices(&r.Call, (*engine.Comm)(g.comm), typed.OnRoot(g.comm.Rank(), root, dst), src, typed.Op(op))
-	return g.object.Reduce(ctx, &r)
+	return start(ctx, g, &r, h, dst, root)
 }
 
 func reduceHandlers[O, T any, H datahandler.Handler[T]](ctx context.Context, p Proxy[O], kind schedule.Collective, h func(*O, context.Context, H) error,
 	dst, src H, op collective.Op, root int, opts []collective.Option,
 ) error {
 	var r active.Reduction
-	g, err := aim(&r, p, kind, h, dst, root, opts)
+	g, err := aim(&r, p, kind, h, root, opts)
 	if err != nil {
 		return err
 	}
@@ -89,13 +113,12 @@ func reduceHandlers[O, T any, H datahandler.Handler[T]](ctx context.Context, p P
 	if run := typed.Offload(&r.Call, c); run != nil {
 		r.Offload = c.OnStream(run)
 	}
-	return g.object.Reduce(ctx, &r)
+	return start(ctx, g, &r, h, dst, root)
 }
 
-// aim sets all of a reduction but its buffers and op. Only root gets a result, and in
-// an allreduce every rank is that.
+// aim sets all of a reduction but its buffers and op.
 func aim[O, R any](r *active.Reduction, p Proxy[O], kind schedule.Collective, f func(*O, context.Context, R) error,
-	dst R, root int, opts []collective.Option,
+	root int, opts []collective.Option,
 ) (*group[O], error) {
 	h, err := identify(p, plan.LabelOf(kind).Call, f)
 	if err != nil {
@@ -107,13 +130,5 @@ func aim[O, R any](r *active.Reduction, p Proxy[O], kind schedule.Collective, f 
 		r.Root = root
 	}
 	r.Algorithm, r.Key = typed.Merge(opts)
-	if g.comm.Rank() == root {
-		done := (*result[O, R])(atomic.SwapPointer(&h.spare, nil)) // a handler has one type of message
-		if done == nil {
-			done = new(result[O, R])
-		}
-		done.object, done.handler, done.dst, done.spare = g.local, f, dst, &h.spare
-		r.Done = done
-	}
 	return g, nil
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/tutti/tutti/internal/engine/active"
 )
 
+const sendCall = "objgroup.Send"
+
 // Send has the object on a rank handle msg with h, under the epoch of ctx. It
 // does not wait for h, though it may wait for a receiver that is far behind.
 //
@@ -15,7 +17,7 @@ import (
 // Messages from one sender to one object are handled in the order sent. A type
 // that would lose data on the way is refused.
 func Send[O, M any](ctx context.Context, p Proxy[O], rank int, h func(*O, context.Context, M) error, msg M) error {
-	return send(ctx, p, "objgroup.Send", recipients{ranks: []int{rank}}, h, msg)
+	return send(ctx, p, sendCall, recipients{ranks: []int{rank}}, h, msg)
 }
 
 // Broadcast is [Send] to every rank of the group, the sender included. In a large
@@ -52,7 +54,11 @@ func send[O, M any](ctx context.Context, p Proxy[O], call string, to recipients,
 	}
 	object := h.group.object
 	if size, raw := c.Raw(); raw {
-		return to.send(ctx, object, call, h.Index, size, func(frame []byte) { copy(frame, unsafe.Slice((*byte)(unsafe.Pointer(&msg)), size)) })
+		message := unsafe.Slice((*byte)(unsafe.Pointer(&msg)), size)
+		if call == sendCall && object.TrySend(ctx, to.ranks[0], h.Index, message) {
+			return nil
+		}
+		return to.send(ctx, object, call, h.Index, size, func(frame []byte) { copy(frame, message) })
 	}
 	if size, flat := c.Size(unsafe.Pointer(&msg)); flat {
 		return to.send(ctx, object, call, h.Index, size, func(frame []byte) { c.EncodeTo(frame, unsafe.Pointer(&msg)) })

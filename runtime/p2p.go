@@ -80,16 +80,12 @@ func RecvData[T any](ctx context.Context, c *Comm, from, tag int, dst datahandle
 // error, dst has its old length.
 func RecvAppend[T any](ctx context.Context, c *Comm, from, tag int, dst []T) ([]T, Status, error) {
 	t := transferOf[T]("RecvAppend")
-	return receiveAppending(ctx, c, &t, from, tag, dst)
-}
-
-func receiveAppending[T any](ctx context.Context, c *Comm, t *engine.Transfer, from, tag int, dst []T) ([]T, Status, error) {
-	receiving(t, from, tag, engine.Memory{})
+	receiving(&t, from, tag, engine.Memory{})
 	t.Grow = func(count int) engine.Memory {
 		dst = slices.Grow(dst, count)
 		return memory.Of(dst[len(dst):][:count])
 	}
-	status, err := c.transfer(ctx, t)
+	status, err := c.transfer(ctx, &t)
 	if err != nil {
 		return dst, status, err
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/held"
 	"github.com/tutti/tutti/internal/engine/inbox"
 	"github.com/tutti/tutti/internal/engine/match"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/engine/team"
 	"github.com/tutti/tutti/internal/engine/wire"
 	"github.com/tutti/tutti/internal/fault"
@@ -103,7 +104,7 @@ func newVictim(t *testing.T) *victim {
 	object, vector := v.begin(t), Memory{Base: unsafe.Pointer(&v.store[3*32]), Len: 8}
 	require.NoError(t, object.Reduce(v.ctx, &active.Reduction{Call: Call{
 		Spec: Spec{Collective: schedule.Allreduce, Op: kernel.Avg, Count: 8, Type: layout, Algorithm: schedule.Ring}, Dst: vector, Src: vector,
-	}}))
+	}}, nil))
 	v.request = v.world.Start(v.ctx, &Transfer{
 		Call: "Recv", Type: layout, Receives: true, From: match.Any, Dst: Memory{Base: unsafe.Pointer(&v.store[32]), Len: 8},
 	})
@@ -302,6 +303,6 @@ func (v *victim) HandleBatch(ctx context.Context, _ int, payload []byte) error {
 	return v.Handle(ctx, payload)
 }
 
-func (v *victim) Answer(ctx context.Context, payload []byte) ([]byte, error) {
-	return nil, v.Handle(ctx, payload)
+func (v *victim) Answer(ctx context.Context, payload []byte) (*pool.Long, error) {
+	return pool.GetLong(0), v.Handle(ctx, payload)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/ranktest"
 	"github.com/tutti/tutti/runtime"
 )
@@ -117,6 +118,6 @@ func (r *recorder) HandleBatch(ctx context.Context, _ int, payload []byte) error
 	return r.Handle(ctx, payload)
 }
 
-func (r *recorder) Answer(ctx context.Context, payload []byte) ([]byte, error) {
-	return nil, r.Handle(ctx, payload)
+func (r *recorder) Answer(ctx context.Context, payload []byte) (*pool.Long, error) {
+	return pool.GetLong(0), r.Handle(ctx, payload)
 }

@@ -28,7 +28,7 @@ func (o *Object) hasTree() bool { return o.team.Size() > radix+1 }
 
 // noteDirect records a message to p, and returns how many broadcasts it must follow.
 func (o *Object) noteDirect(p *link.Peer) uint64 {
-	if p.Rank() == o.scheduler.rank {
+	if !o.hasTree() || p.Rank() == o.scheduler.rank {
 		return 0
 	}
 	if p != o.latest {

@@ -26,7 +26,7 @@ func (s *Scheduler) ServeWhile(pending func() progress.Condition) error {
 	}
 	defer s.stopServing()
 	for ready := pending(); ready != nil; ready = pending() { // handlers may start more
-		if err := s.serve(s.loop.Context(), goal{handles: true, flushes: true, epoch: s.root, ready: ready}); err != nil || s.root.failure != nil {
+		if err := s.serve(s.loop.Context(), &goal{handles: true, flushes: true, epoch: s.root, ready: ready}); err != nil || s.root.failure != nil {
 			return cmp.Or(s.root.failure, err)
 		}
 	}

@@ -141,6 +141,7 @@ func (s *Scheduler) due() bool { return s.results.Len() > 0 || s.inbox.Next() !=
 type delivery struct {
 	handler Handler
 	payload []byte
+	origin  int
 	// form is the message's flag, if any. A call has a reply, or else a refusal.
 	form    uint32
 	reply   *pool.Long
@@ -150,6 +151,9 @@ type delivery struct {
 	afterResult, own bool
 	// sender is the rank of this host whose message last found the inbox empty.
 	sender *link.Peer
+	// arrival is a message that has passed the inbox by, and its payload lies in scratch.
+	arrival inbox.Message
+	scratch [inbox.Small]byte
 }
 
 func (d *delivery) Run(ctx context.Context) error {
@@ -177,17 +181,21 @@ func (s *Scheduler) handleNext() {
 		return
 	}
 	m := s.inbox.Next()
-	from, counted, ep := m.From, m.Kind&wire.Acknowledged == 0, s.epoch(m.Shape)
-	d.own = from == s.rank
-	if ep.failure == nil || s.carries(m) {
-		if err := s.deliver(m, ep); err != nil {
-			ep.fail(err, false)
-		}
-	} else {
-		s.observeDrop(m)
-	}
+	from, counted, ep := m.From, m.Kind&wire.Acknowledged == 0, s.handle(m)
 	s.inbox.Done()
 	ep.handled(from, counted)
+}
+
+// handle delivers or drops a message, and returns its epoch.
+func (s *Scheduler) handle(m *inbox.Message) *Epoch {
+	ep := s.epoch(m.Shape)
+	s.delivery.own, s.delivery.origin = m.From == s.rank, m.Origin()
+	if ep.failure != nil && !s.carries(m) {
+		s.observeDrop(m)
+	} else if err := s.deliver(m, ep); err != nil {
+		ep.fail(err, false)
+	}
+	return ep
 }
 
 func (s *Scheduler) deliver(m *inbox.Message, ep *Epoch) *fault.Error {

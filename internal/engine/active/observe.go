@@ -23,7 +23,7 @@ func (s *Scheduler) observeHandler(ob *observe.Observer, o *Object, method strin
 		messages = d.count()
 	}
 	c := ob.BeginHandler(method, o.name, messages)
-	ob.Received(c.Subject, s.inbox.Next().Origin(), o.id, trace.NoTag, len(d.payload))
+	ob.Received(c.Subject, d.origin, o.id, trace.NoTag, len(d.payload))
 	return c
 }
 

@@ -22,7 +22,7 @@ type Reduction struct {
 	// Reductions match by method and key, and then in the order started.
 	Method int
 	Key    uint64
-	// Done runs as the method's handler once the result is there, unless nil.
+	// Done, unless nil, runs as the method's handler once the result is there.
 	Done progress.Handler
 	// Offload, unless nil, does the work in place of Call: on a goroutine of its
 	// own, with blocking calls on a channel that is its alone.
@@ -32,6 +32,9 @@ type Reduction struct {
 // reduction is a Reduction under way.
 type reduction struct {
 	Reduction
+	// renewed says that Done becomes the spare once it has run.
+	renewed bool
+	spare   progress.Handler
 	held    held.Buffers
 	op      coll.Op
 	program *coll.Program
@@ -58,8 +61,12 @@ type stream struct {
 	refusal *fault.Error
 }
 
-// Reduce starts a reduction under the epoch of ctx.
-func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
+// Renewal is called under the lock for a reduction's Done. That may be the spare: one that a
+// Renewal has returned before, and that has run.
+type Renewal func(spare progress.Handler) progress.Handler
+
+// Reduce starts a reduction under the epoch of ctx. renew may be nil.
+func (o *Object) Reduce(ctx context.Context, spec *Reduction, renew Renewal) error {
 	s, call := o.scheduler, spec.Name()
 	s.loop.Lock()
 	defer s.loop.Unlock()
@@ -90,17 +97,26 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction) error {
 		s.loop.Observer().Describe(observed.Subject, spec.Bytes(), p.Algorithm)
 	}
 	r := s.spareReductions.Get()
-	r.refusedBefore, st.refused = st.refused, 0
 	r.Reduction = *spec
 	r.held = ep.held.Hold(&r.Dst, &r.Src, r.Type)
+	if r.enlist(o, ep, st, p, renew) {
+		r.op.Advance(0)
+	}
+	return nil
+}
+
+// enlist puts a reduction in the books, and reports whether its op has started.
+func (r *reduction) enlist(o *Object, ep *Epoch, st *stream, p *coll.Program, renew Renewal) bool {
+	s := o.scheduler
+	if r.renewed = renew != nil; r.renewed {
+		r.Done, r.spare = renew(r.spare), nil
+	}
+	r.refusedBefore, st.refused = st.refused, 0
 	r.program, r.object, r.epoch, r.stream, r.index = p, o, ep, st, len(s.reductions)
 	s.reductions = append(s.reductions, r)
 	ep.node.Begin()
 	st.reductions.Push(r)
-	if st.reductions.Len() == 1 && r.begin() {
-		r.op.Advance(0)
-	}
-	return nil
+	return st.reductions.Len() == 1 && r.begin()
 }
 
 // stream returns the stream of a method and key. Each method keeps its latest.
@@ -213,6 +229,9 @@ func (r *reduction) deliver() {
 		err = s.undeliverable(r.object, "the result of a reduction")
 	default:
 		err = s.invoke(r.object, r.Method, ep, r.Done)
+		if r.renewed {
+			r.spare = r.Done
+		}
 	}
 	if err != nil {
 		ep.fail(err, false)

@@ -39,6 +39,10 @@ type Scheduler struct {
 	failedEpochs fifo.Recent[*Epoch]
 	tally        tally // the buffer of the wave in progress
 
+	// form and outgoing are the frame of TrySend, whose message would otherwise move to the heap.
+	form     transport.Form
+	outgoing [inbox.Small]byte
+
 	inbox    *inbox.Inbox
 	delivery delivery
 	// kept is the buffer of the inbox's staged message, if keeps is set.

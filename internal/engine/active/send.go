@@ -74,15 +74,12 @@ func longCopy(size int, fill func([]byte)) (long *pool.Long) {
 }
 
 func (o *Object) post(ep *Epoch, p *link.Peer, method, size int, fill func([]byte), long *pool.Long) {
-	h := transport.Header{Kind: ep.account(p), Stream: o.id, Shape: ep.id, Call: uint32(method)}
-	if o.hasTree() {
-		h.Count = o.noteDirect(p)
-	}
+	kind, follows := ep.account(p), o.noteDirect(p)
 	o.scheduler.network.Count(1, size)
 	if long != nil {
-		p.PostLong(h, long)
+		p.PostLong(transport.Header{Kind: kind, Stream: o.id, Shape: ep.id, Count: follows, Call: uint32(method)}, long)
 	} else {
-		p.Post(h, size, fill)
+		p.Post(transport.Header{Kind: kind, Stream: o.id, Shape: ep.id, Count: follows, Call: uint32(method)}, size, fill)
 	}
 	o.observeSend(p.Rank(), size)
 }

@@ -120,7 +120,7 @@ func (s *Scheduler) Still() bool {
 }
 
 // serve runs handlers until the wait that g describes is over.
-func (s *Scheduler) serve(ctx context.Context, g goal) *fault.Error {
+func (s *Scheduler) serve(ctx context.Context, g *goal) *fault.Error {
 	v := &s.server
 	v.epoch, v.handles, v.wave, v.ready, v.until, v.settling, v.quiet = g.epoch, g.handles, g.wave, g.ready, g.until, g.settling, g.quiet
 	v.flushes = g.flushes
@@ -136,20 +136,24 @@ func (s *Scheduler) serve(ctx context.Context, g goal) *fault.Error {
 		if handled > 1 && s.inbox.Len()+s.results.Len() > 0 {
 			v.lookAround()
 		}
-		for {
+		for watched := false; ; {
 			if v.over() {
 				return v.verdict
 			}
 			if v.handles && s.due() {
+				s.handleNext()
 				break
 			}
 			if v.flushes && s.flushDue() {
 				s.flush()
+			} else if !watched {
+				if watched = true; v.watch() {
+					break
+				}
 			} else if !s.loop.AwaitListed(ctx, v, cmp.Or(g.waiter, &v.entry)) {
 				return s.loop.Interruption(ctx, (*serverWait)(v).Describe())
 			}
 		}
-		s.handleNext()
 		v.polls = 0
 		if v.until != nil {
 			v.entry.Renew()
@@ -240,18 +244,6 @@ func (v *server) Poll() bool {
 			return true
 		}
 	}
-	// Most messages come from where the last one did, and a shorter loop notices one sooner.
-	if p := s.delivery.sender; p != nil && !v.settling && v.wave == nil && len(s.reductions) == 0 && s.unprepared == nil && s.loop.Spins() > 0 {
-		if !p.Shared().Await(0) {
-			v.polls++
-		}
-		if !s.network.Quiet(s.loop.Spins()) {
-			p.Drain(progress.Lazy)
-		}
-		if v.Ready() {
-			return true
-		}
-	}
 	s.loop.Sweep(progress.Lazy)
 	if v.Ready() {
 		return true
@@ -323,7 +315,7 @@ func (s *Scheduler) serveUntil(ctx context.Context, call string, done func() boo
 	defer s.stopServing()
 	ep := s.epochOf(ctx)
 	if ep.failure == nil {
-		if err := s.serve(ctx, goal{handles: true, flushes: true, epoch: ep, until: done}); err != nil {
+		if err := s.serve(ctx, &goal{handles: true, flushes: true, epoch: ep, until: done}); err != nil {
 			return err
 		}
 		s.flush()

@@ -34,7 +34,7 @@ func (s *Scheduler) standIn(ctx context.Context, c *comm.Comm, call string, g go
 	s.server.begin(ctx, s, c, call)
 	s.server.standsIn = true
 	defer s.stopServing()
-	return s.serve(ctx, g)
+	return s.serve(ctx, &g)
 }
 
 // attend waits for w, which is Ready also once its epoch has failed, and serves whenever it can.

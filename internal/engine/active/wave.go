@@ -76,7 +76,7 @@ func (ep *Epoch) detect(ctx context.Context) *fault.Error {
 		switch verdict {
 		case termination.Done:
 			if sum[2] > 0 && ep.failure == nil { // the notice is on its way
-				return s.serve(ctx, goal{epoch: ep})
+				return s.serve(ctx, &goal{epoch: ep})
 			}
 			return nil
 		case termination.Unchanged:
@@ -148,7 +148,7 @@ func (ep *Epoch) settle(ctx context.Context, wave int) *fault.Error {
 	if ep.local {
 		quiet = 0
 	}
-	return s.serve(ctx, goal{handles: true, flushes: true, epoch: ep, settling: true, quiet: quiet})
+	return s.serve(ctx, &goal{handles: true, flushes: true, epoch: ep, settling: true, quiet: quiet})
 }
 
 // sum reduces a tally over the epoch's members.
@@ -168,7 +168,7 @@ func (ep *Epoch) sum(ctx context.Context, t *tally, op kernel.Op, handles bool) 
 	}
 	defer ch.End()
 	for !o.Advance(s.loop.Spins()) {
-		if err := s.serve(ctx, goal{handles: handles, flushes: handles, epoch: ep, wave: o}); err != nil {
+		if err := s.serve(ctx, &goal{handles: handles, flushes: handles, epoch: ep, wave: o}); err != nil {
 			o.Abandon(err)
 		}
 	}

@@ -116,3 +116,31 @@ func (ch *Channel) allowRepeat(call *Call, p *Program) {
 	copy(ch.repeatable[1:], ch.repeatable[:])
 	ch.repeatable[0] = p
 }
+
+// Lead sends the first frame of a short allreduce on an idle stream, if that is just like the last
+// and needs no checks. It then returns the program, for Start and Follow, and otherwise nil.
+func (ch *Channel) Lead(op kernel.Op, t *element.Layout, count int, dst, src unsafe.Pointer) *Program {
+	p := ch.counted
+	if p == nil || len(p.fast.steps) == 0 || p.fast.lends || op == plan.Custom || !ch.comm.Clear() ||
+		p.key.Collective != schedule.Allreduce || p.key.Op != op || p.key.Type != t || p.key.Count != count || p.key.Algorithm != nil {
+		return nil
+	}
+	if gap, overlap := memory.Overlap(dst, src, count*t.Size(), count*t.Size()); overlap && gap != 0 {
+		return nil
+	}
+	s := &p.fast.steps[0]
+	if s.action != schedule.Send || s.from != schedule.Src || !s.maySend() || !s.port.Put(&s.form, ch.stream, ch.comm.Calls(), unsafe.Add(src, s.fromAt)) {
+		return nil
+	}
+	ch.countFast(s)
+	return p
+}
+
+// Spec returns that of a program from Lead.
+func (p *Program) Spec() *plan.Spec { return &p.key.Spec }
+
+// Follow has an op that has just started go on from what Lead has sent.
+func (o *Op) Follow() {
+	o.resumeAt(1)
+	o.Advance(0)
+}

@@ -52,5 +52,5 @@ func withChannel(ctx context.Context, c *engine.Comm, f func(context.Context, *c
 	if err := c.NewObject(ctx, active.Group{Name: "lender", Methods: make([]active.Method, 1), Adopt: adopt}); err != nil {
 		return err
 	}
-	return object.Reduce(ctx, &active.Reduction{Call: coll.Call{Spec: plan.Spec{Type: element.Of[byte]()}}, Offload: f})
+	return object.Reduce(ctx, &active.Reduction{Call: coll.Call{Spec: plan.Spec{Type: element.Of[byte]()}}, Offload: f}, nil)
 }
