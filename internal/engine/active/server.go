@@ -147,7 +147,7 @@ func (s *Scheduler) serve(ctx context.Context, g *goal) *fault.Error {
 			if v.flushes && s.flushDue() {
 				s.flush()
 			} else if !watched {
-				if watched = true; v.watch() {
+				if watched = true; v.watch(handled == 1) {
 					break
 				}
 			} else if !s.loop.AwaitListed(ctx, v, cmp.Or(g.waiter, &v.entry)) {

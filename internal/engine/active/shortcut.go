@@ -27,7 +27,8 @@ const (
 
 // watch begins a wait by looking where the next handler will probably come from: at the rank's
 // one reduction, or else at the last message's sender. It reports whether it has run a handler.
-func (v *server) watch() bool {
+// first says that the server has run none yet.
+func (v *server) watch(first bool) bool {
 	s := v.scheduler
 	if !v.handles || v.settling || v.wave != nil || s.unprepared != nil || s.loop.Spins() == 0 || s.loop.Slow() {
 		return false
@@ -36,7 +37,7 @@ func (v *server) watch() bool {
 		return s.watchReduction()
 	}
 	p := s.delivery.sender
-	if p == nil || p.Shared().Await(0) { // one that is there already is probably one of many
+	if p == nil || !first && p.Shared().Await(0) { // one that came during a handler is probably one of many
 		return false
 	}
 	v.polls = 2

@@ -2,19 +2,22 @@ package pool
 
 import "sync"
 
-// Long is a buffer of any length that several may hold, and that no rank's lock need guard until
-// they do. Between uses it is the collector's, so it counts against no limit.
+// Long is a buffer of any length, which goes back for reuse when its last holder releases it. The
+// collector frees those that stay unused.
 type Long struct {
 	Bytes   []byte
 	holders int
 }
 
+// slack lets short messages of all sizes share a buffer.
+const slack = 64 << 10
+
 var longs = sync.Pool{New: func() any { return new(Long) }}
 
-// GetLong returns n bytes of any content, held once. It is safe for concurrent use.
+// GetLong returns n bytes of any content, held once.
 func GetLong(n int) *Long {
 	l := longs.Get().(*Long)
-	if n > cap(l.Bytes) || n > 0 && cap(l.Bytes) > 2*n { // a queue of messages must cost about its bytes
+	if n > cap(l.Bytes) || cap(l.Bytes) > 2*n+slack { // a queue of messages must cost about its bytes
 		l.Bytes = make([]byte, n)
 	}
 	l.Bytes, l.holders = l.Bytes[:n], 1

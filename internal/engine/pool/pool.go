@@ -1,5 +1,5 @@
 // Package pool recycles one rank's scratch memory and records, so that calls in a
-// steady state do not allocate. Nothing in it is safe for concurrent use.
+// steady state do not allocate. Only GetLong is safe for concurrent use.
 package pool
 
 import "math/bits"

@@ -67,3 +67,40 @@ func TestABackgroundErrorFailsOnlyItsOwnCommunicator(t *testing.T) {
 		return collective.Barrier(ctx, c)
 	})
 }
+
+func TestAContextEndsItsOwnTransfersAndNoOthers(t *testing.T) {
+	ranktest.Run(t, 1, func(ctx context.Context, c *runtime.Comm) error {
+		doomed, cancel := context.WithCancel(ctx)
+		var requests []*runtime.Request
+		for tag, ctx := range []context.Context{doomed, doomed, ctx, doomed, ctx} {
+			requests = append(requests, runtime.StartRecv(ctx, c, 0, tag, []int{0}))
+		}
+		cancel()
+		for _, tag := range []int{0, 1, 3} {
+			<-requests[tag].Done()
+			require.ErrorIs(t, requests[tag].Wait(), runtime.ErrCancelled)
+		}
+		for _, tag := range []int{2, 4} {
+			require.NoError(t, runtime.Send(ctx, c, 0, tag, []int{tag}))
+			require.NoError(t, requests[tag].Wait())
+		}
+		return nil
+	})
+}
+
+func TestARequestKeepsItsStatusWhileLaterOnesRun(t *testing.T) {
+	ranktest.Run(t, 1, func(ctx context.Context, c *runtime.Comm) error {
+		var requests []*runtime.Request
+		for tag := range 4 {
+			requests = append(requests, runtime.StartRecv(ctx, c, 0, runtime.AnyTag, make([]int, 4)))
+			require.NoError(t, runtime.WaitAll(runtime.StartSend(ctx, c, 0, tag, make([]int, tag)), requests[tag]))
+		}
+		pending := runtime.StartRecv(ctx, c, 0, 0, []int{0})
+		defer pending.Cancel()
+		for tag, r := range requests {
+			require.NoError(t, r.Wait())
+			require.Equal(t, runtime.Status{Tag: tag, Count: tag}, r.Status())
+		}
+		return nil
+	})
+}
