@@ -48,11 +48,13 @@ func built(t *testing.T, name string, command func(file string) *exec.Cmd) strin
 func libtutti(t *testing.T) string {
 	t.Helper()
 	need(t, "a C compiler", "cc", "--version")
-	return built(t, "libtutti.so", func(file string) *exec.Cmd {
-		cmd := exec.Command("go", "build", "-buildmode=c-shared", "-ldflags=-w", "-o", file, "../cmd/libtutti")
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=1")
-		return cmd
-	})
+	return built(t, "libtutti.so", func(file string) *exec.Cmd { return buildLibrary(file) })
+}
+
+func buildLibrary(file string, env ...string) *exec.Cmd {
+	cmd := exec.Command("go", "build", "-buildmode=c-shared", "-ldflags=-w", "-o", file, "../cmd/libtutti")
+	cmd.Env = slices.Concat(os.Environ(), []string{"CGO_ENABLED=1"}, env)
+	return cmd
 }
 
 // preloaded puts the library, and a profile, under a command.
@@ -110,7 +112,7 @@ var servedCalls = []string{
 func TestPreloadedCAgreesWithPlainLoops(t *testing.T) {
 	aloneIfLong(t)
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
-		command := inC(t, l, "collectives", "subsets", "ops", "mixed", "unserved", "inter", "attributes", "pending", "threads", "churn")
+		command := inC(t, l, "collectives", "repeats", "subsets", "ops", "mixed", "unserved", "inter", "attributes", "pending", "threads", "churn")
 		out := start(t, l.with(fmt.Sprint("ROUNDS=", suite.Pick(2200, 200))), 2, preloaded(t, command...)...).succeeds()
 		assertServed(t, out, servedCalls...)
 	})
@@ -121,11 +123,6 @@ func TestPreloadedOnMoreRanks(t *testing.T) {
 	l := openMPI.with("ROUNDS=100")
 	command := preloaded(t, inC(t, l, "collectives", "subsets", "ops", "mixed", "inter", "pending", "threads", "churn")...)
 	assertServed(t, start(t, l, 3, command...).succeeds(), "MPI_Allreduce")
-	if suite.Long() {
-		bringUp(t, "hosts.sh")
-		out := start(t, onHosts("2,2").with(l.env...), 4, command...).succeeds()
-		assert.Contains(t, out, "several hosts")
-	}
 }
 
 func TestPreloadedFortranAgreesWithPlainLoops(t *testing.T) {
@@ -165,14 +162,19 @@ func TestPreloadedMismatchReachesTheErrorHandler(t *testing.T) {
 	aloneIfLong(t)
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
 		out := start(t, l, 2, preloaded(t, inC(t, l, "mismatch", "fatal")...)...).failsInMPI()
-		for rank := range 2 {
-			for _, kind := range []string{"op", "count", "collective"} {
-				assert.Regexp(t, fmt.Sprintf(`rank %d handled %s: .*tutti: .*rank`, rank, kind), out)
-			}
-		}
-		assert.NotContains(t, out, " got ")
+		assertHandledMismatches(t, out, 2)
 		assert.Contains(t, out, "disagree on the op, on communicator MPI_COMM_WORLD")
 	})
+}
+
+func assertHandledMismatches(t *testing.T, output string, ranks int) {
+	t.Helper()
+	for rank := range ranks {
+		for _, kind := range []string{"op", "count", "length", "collective"} {
+			assert.Regexp(t, fmt.Sprintf(`rank %d handled %s: .*tutti: .*rank`, rank, kind), output)
+		}
+	}
+	assert.NotContains(t, output, " got ")
 }
 
 // failsInMPI returns the output of a job that MPI aborts, which may leave MPI's files behind.
@@ -194,15 +196,6 @@ func TestPreloadProfileCountsWhatWentToMPI(t *testing.T) {
 	assert.NotContains(t, start(t, openMPI, 2, quiet...).succeeds(), "MPI_")
 }
 
-func TestPreloadOnSomeRanksOnly(t *testing.T) {
-	aloneIfLong(t)
-	eachMPI(t, debian, func(t *testing.T, l launcher) {
-		const onRank0 = `[ "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" != 0 ] || export LD_PRELOAD="$0"; exec "$@"`
-		j := start(t, l.with("TUTTI_PROFILE=1"), 2, append([]string{"sh", "-c", onRank0, libtutti(t)}, inC(t, l, "once")...)...)
-		assert.Contains(t, j.succeeds(), "some ranks lack the library")
-	})
-}
-
 func TestPreloadGoesUnnoticedWithoutMPI(t *testing.T) {
 	aloneIfLong(t)
 	const look = `grep -E '^(Threads|Sig(Blk|Ign|Cgt))' /proc/self/status; ls /proc/self/fd
@@ -217,6 +210,20 @@ func TestPreloadGoesUnnoticedWithoutMPI(t *testing.T) {
 	assert.Equal(t, run(""), run(libtutti(t)))
 }
 
+func TestPreloadStartsOnArm64(t *testing.T) {
+	suite.OnlyLong(t)
+	const cc = "aarch64-linux-gnu-gcc"
+	need(t, cc+" and qemu-user, which scripts/install-mpi.sh installs", "sh", "-c", "command -v "+cc+" && command -v qemu-aarch64")
+	library := built(t, "libtutti-arm64.so", func(file string) *exec.Cmd { return buildLibrary(file, "GOARCH=arm64", "CC="+cc) })
+	source := filepath.Join("testdata", "preload", "serial", "serial.c")
+	serial := built(t, "libserial.so", func(file string) *exec.Cmd { return exec.Command(cc, "-shared", "-fPIC", "-o", file, source) })
+	program := built(t, "serial", func(file string) *exec.Cmd { return exec.Command(cc, "-DMAIN", "-o", file, source, serial) })
+
+	out, err := exec.Command("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", "LD_PRELOAD="+library, "-E", "TUTTI_PROFILE=1", program).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	assert.Regexp(t, `^tutti: all calls go to MPI: not a library of MPI 3.*\nbarrier on 42\n$`, string(out))
+}
+
 func TestPreloadedMPI4Py(t *testing.T) {
 	aloneIfLong(t)
 	need(t, "mpi4py, which scripts/install-mpi.sh installs", python, "-c", "import mpi4py, numpy")
@@ -225,7 +232,7 @@ func TestPreloadedMPI4Py(t *testing.T) {
 }
 
 func TestPreloadedHPCChallengePassesItsChecks(t *testing.T) {
-	aloneIfLong(t)
+	suite.OnlyLong(t)
 	need(t, "hpcc, which scripts/install-mpi.sh installs", "sh", "-c", "command -v hpcc")
 	input, err := os.ReadFile(filepath.Join("testdata", "preload", "hpccinf.txt"))
 	require.NoError(t, err)

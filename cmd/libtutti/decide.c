@@ -4,40 +4,14 @@
 #include <time.h>
 
 #include "_cgo_export.h"
+#include "tables.h"
 
 struct tables tables;
+struct datatype datatypes[];
+struct slot slots[];
 PER_THREAD handle being_freed;
 
-static unsigned hash(handle h, int bits) { return h * 0x9e3779b97f4a7c15u >> (64 - bits); }
-
-// The predefined datatypes without gaps. ops has a bit for each of tables.ops that is served.
-static struct datatype {
-	handle handle;
-	int size;
-	uint8_t element, ops;
-} datatypes[256];
-
-// find_datatype returns an entry of size 0 for any other.
-static struct datatype *find_datatype(handle h) {
-	uint8_t i = hash(h, 8);
-	while (datatypes[i].handle != h && datatypes[i].size) i++;
-	return &datatypes[i];
-}
-
 void add_datatype(handle h, int size, uint8_t element, uint8_t ops) { *find_datatype(h) = (struct datatype){h, size, element, ops}; }
-
-// A cache of Go's communicators. Threads race for its slots, but only one at a time uses a handle.
-enum { SLOT_BITS = 11, PROBES = 8 };
-static struct slot {
-	handle handle;
-	struct communicator comm;
-} slots[(1 << SLOT_BITS) + PROBES];
-
-static struct slot *find_slot(handle h) {
-	for (struct slot *s = &slots[hash(h, SLOT_BITS)], *end = s + PROBES; s < end; s++)
-		if (__atomic_load_n(&s->handle, __ATOMIC_ACQUIRE) == h) return s;
-	return NULL;
-}
 
 static __attribute__((noinline)) struct communicator adopt(handle h) {
 	struct communicator comm = {.refusal = WHY_COMMUNICATOR};
@@ -70,10 +44,8 @@ int on_finalize(handle comm, int key, void *value, void *extra) {
 	return 0;
 }
 
-static bool in_place(const struct buffer *b) { return (handle)b->at == tables.in_place; }
-
-static enum reason by_size(const struct call *c, int64_t bytes) {
-	return tables.sizes[c->function] >> (bytes ? 64 - __builtin_clzll(bytes) : 0) & 1 ? SERVED : WHY_SIZE;
+static enum reason by_size(const struct call *c, const struct communicator *comm, int64_t bytes) {
+	return has_size(comm, c->function, bytes) ? SERVED : comm->unserved;
 }
 
 static int64_t count_for(const struct call *c, int rank) { return c->large ? ((const int64_t *)c->counts)[rank] : ((const int *)c->counts)[rank]; }
@@ -93,7 +65,7 @@ static enum reason decide_reduction(struct call *c, struct verdict *v, const str
 			if (count != count_for(c, i)) return WHY_UNEVEN;
 	}
 	if (count < 0 || __builtin_mul_overflow(count, type->size, &bytes)) return WHY_ARGUMENT;
-	if (by_size(c, bytes)) return WHY_SIZE;
+	if (by_size(c, comm, bytes)) return comm->unserved;
 
 	v->in_place = in_place(&c->send);
 	bool receives = c->function == REDUCE ? comm->rank == c->root : c->function != EXSCAN || comm->rank > 0 || v->in_place;
@@ -132,7 +104,7 @@ static enum reason decide_movement(struct call *c, struct verdict *v, const stru
 	if (!receives) c->recv = (struct buffer){0};
 	v->count = measure(sends ? &c->send : &c->recv);
 	if (v->count < 0 || (sends && receives && measure(&c->recv) != v->count)) return WHY_ARGUMENT;
-	return by_size(c, v->count);
+	return by_size(c, comm, v->count);
 }
 
 static enum reason decide(struct call *c, struct verdict *v) {
@@ -141,12 +113,15 @@ static enum reason decide(struct call *c, struct verdict *v) {
 	// An attribute's callback may make calls on a communicator that only some ranks have dropped yet.
 	if (!h || h == being_freed) return WHY_COMMUNICATOR;
 	struct slot *s = find_slot(h);
-	struct communicator comm = s ? s->comm : adopt(h);
-	if (comm.refusal) return comm.refusal;
-	v->comm = comm.adopted;
-	if (c->root < 0 || c->root >= comm.size) return WHY_ARGUMENT;
-	if (c->function == BARRIER) return by_size(c, 0);
-	return c->function <= EXSCAN ? decide_reduction(c, v, &comm) : decide_movement(c, v, &comm);
+	struct communicator uncached;
+	const struct communicator *comm = s ? &s->comm : (uncached = adopt(h), &uncached);
+	if (comm->refusal) return comm->refusal;
+	v->comm = comm->adopted;
+	if (c->root < 0 || c->root >= comm->size) return WHY_ARGUMENT;
+	if (c->function == BARRIER) return by_size(c, comm, 0);
+	enum reason why = c->function <= EXSCAN ? decide_reduction(c, v, comm) : decide_movement(c, v, comm);
+	if (!why && comm->gpu) v->gpu = on_gpu(c);
+	return why;
 }
 
 static int64_t now(void) {
@@ -162,7 +137,8 @@ bool serve(struct call *c, struct verdict *v, int *code) {
 	unsigned entered = enter_go();
 	*code = tuttiServe(c, v);
 	leave_go(entered);
-	return true;
+	if (*code == DECLINED) v->reason = WHY_GPU;
+	return *code != DECLINED;
 }
 
 void note(const struct call *c, const struct verdict *v) {
