@@ -146,7 +146,9 @@ func (s *Scheduler) serve(ctx context.Context, g *goal) *fault.Error {
 			}
 			if v.flushes && s.flushDue() {
 				s.flush()
-			} else if !watched {
+				continue
+			}
+			if !watched {
 				if watched = true; v.watch(handled == 1) {
 					break
 				}
