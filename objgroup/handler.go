@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/tutti/tutti/internal/engine/active"
+	"github.com/tutti/tutti/internal/engine/pool"
 	"github.com/tutti/tutti/internal/method"
 )
 
@@ -16,8 +17,6 @@ type handler[O any] struct {
 	group *group[O]
 	// unbatch, unless nil, is the quick way through a batch, which a stream of this rank has left.
 	unbatch atomic.Pointer[unbatcher]
-	// spare is a *result that no reduction is using, or nil.
-	spare unsafe.Pointer
 }
 
 // findHandlers returns the object's handlers for the engine, in the order of their names.
@@ -70,7 +69,7 @@ func (h *handler[O]) HandleBatch(ctx context.Context, count int, payload []byte)
 }
 
 // Answer implements active.Handler.
-func (h *handler[O]) Answer(ctx context.Context, payload []byte) ([]byte, error) {
+func (h *handler[O]) Answer(ctx context.Context, payload []byte) (*pool.Long, error) {
 	return h.Handler.Answer(ctx, reflect.ValueOf(h.group.local), payload, h.group)
 }
 

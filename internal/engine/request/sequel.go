@@ -17,8 +17,8 @@ func (s *Set) StartWith(ctx context.Context, c *comm.Comm, t *p2p.Transfer, sequ
 	first := s.Start(s.loop.Background(ctx), c, t)
 	s.loop.Lock()
 	defer s.loop.Unlock()
-	r := s.add()
-	r.first = first
+	r := &Request{set: s, first: first}
+	s.keep(r)
 	s.loop.Go(func() error {
 		err := first.Wait()
 		return sequel(first.Status(), err)
@@ -35,5 +35,5 @@ func (s *Set) StartWith(ctx context.Context, c *comm.Comm, t *p2p.Transfer, sequ
 func (s *Set) Refuse(err error) *Request {
 	s.loop.Lock()
 	defer s.loop.Unlock()
-	return s.add().end(err)
+	return (&Request{set: s}).end(err)
 }
