@@ -6,4 +6,12 @@ package ccall
 type Frame struct {
 	Function  uintptr
 	Arguments [7]uintptr
+
+	// The rest spares crossings into C, and applies while calls return zero.
+
+	// Retries counts down as the call is made again, for as long as *Until is zero.
+	Retries uintptr
+	Until   *int32
+	// Then, unless nil, is the next call to make.
+	Then *Frame
 }

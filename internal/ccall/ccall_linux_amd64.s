@@ -6,16 +6,34 @@
 
 // func trampoline()
 TEXT ·trampoline(SB), NOSPLIT, $16
-	MOVQ 56(DI), AX
-	MOVQ AX, (SP)
-	MOVQ 48(DI), R9
-	MOVQ 40(DI), R8
-	MOVQ 32(DI), CX
-	MOVQ 24(DI), DX
-	MOVQ 16(DI), SI
-	MOVQ (DI), AX
-	MOVQ 8(DI), DI
-	CALL AX
+call:
+	MOVQ  DI, 8(SP)
+	MOVQ  56(DI), AX
+	MOVQ  AX, (SP)
+	MOVQ  48(DI), R9
+	MOVQ  40(DI), R8
+	MOVQ  32(DI), CX
+	MOVQ  24(DI), DX
+	MOVQ  16(DI), SI
+	MOVQ  (DI), AX
+	MOVQ  8(DI), DI
+	CALL  AX
+	TESTL AX, AX
+	JNZ   done
+	MOVQ  8(SP), DI
+	CMPQ  64(DI), $0x00
+	JEQ   next
+	DECQ  64(DI)
+	MOVQ  72(DI), CX
+	CMPL  (CX), $0x00
+	JEQ   call
+
+next:
+	MOVQ  80(DI), DI
+	TESTQ DI, DI
+	JNZ   call
+
+done:
 	RET
 
 // func trampolineAddress() uintptr

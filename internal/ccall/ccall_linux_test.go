@@ -34,3 +34,20 @@ func TestThreadsDiffer(t *testing.T) {
 	require.Equal(t, own, ccall.Thread())
 	require.NotZero(t, own)
 }
+
+func TestCallsAreRetriedAndChainedUntilOneFails(t *testing.T) {
+	var calls []uintptr
+	flag := new(int32)
+	record := purego.NewCallback(func(name, raiseAt, result uintptr) int32 {
+		if calls = append(calls, name); uintptr(len(calls)) == raiseAt {
+			*flag = 1
+		}
+		return int32(result)
+	})
+	unreached := &ccall.Frame{Function: record, Arguments: [7]uintptr{4}}
+	failing := &ccall.Frame{Function: record, Arguments: [7]uintptr{3, 0, 7}, Retries: 9, Until: new(int32), Then: unreached}
+	raising := &ccall.Frame{Function: record, Arguments: [7]uintptr{2, 5}, Retries: 9, Until: flag, Then: failing}
+	frame = ccall.Frame{Function: record, Arguments: [7]uintptr{1}, Retries: 2, Until: flag, Then: raising}
+	require.EqualValues(t, 7, frame.Call())
+	require.Equal(t, []uintptr{1, 1, 1, 2, 2, 3}, calls)
+}

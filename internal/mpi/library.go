@@ -32,11 +32,13 @@ type Library struct {
 	fn     functions
 
 	world, nullComm, errorsReturn, nullRequest, byteType uintptr
-	emptyRequest                                         uintptr // Open MPI's, or zero
 
 	// These are scratch space for one call, guarded by the lock.
 	args  [8]uintptr
 	frame ccall.Frame
+	// chain and watch are for calls that share a crossing into C.
+	chain [2]ccall.Frame
+	watch ccall.Frame
 	out   [2]int32
 
 	// finalize asks the thread that initialised MPI to finalise it. It is nil
@@ -81,6 +83,7 @@ func Linked() *Library {
 
 func bind(object uintptr) (*Library, error) {
 	l := &Library{object: object}
+	l.watch.Until = &l.out[0]
 	for name, fn := range map[string]*uintptr{
 		"MPI_Get_library_version": &l.fn.getLibraryVersion, "MPI_Error_string": &l.fn.errorString,
 		"MPI_Init_thread": &l.fn.initThread, "MPI_Initialized": &l.fn.initialized, "MPI_Query_thread": &l.fn.queryThread,
@@ -97,7 +100,6 @@ func bind(object uintptr) (*Library, error) {
 			return nil, fmt.Errorf("not a library of MPI 3 or later: %w", err)
 		}
 	}
-	l.emptyRequest, _ = l.Symbol("ompi_request_empty")
 	l.Path = fileOf(l.fn.initialized)
 	if err := l.identify(); err != nil {
 		return nil, err

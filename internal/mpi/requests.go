@@ -3,6 +3,8 @@ package mpi
 import (
 	"sync"
 	"unsafe"
+
+	"github.com/tutti/tutti/internal/ccall"
 )
 
 // Requests is a set of non-blocking calls under way on one communicator, each
@@ -73,10 +75,6 @@ func (r *Requests[T]) grow() {
 	r.handles, r.indices = append(r.handles, 0), append(r.indices, 0)
 	r.labels, r.buffers = append(r.labels, none), append(r.buffers, nil)
 	r.free, r.statuses = append(r.free, int32(slot)), append(r.statuses, make([]int32, r.lib.statusWords)...)
-	r.setNull(slot)
-}
-
-func (r *Requests[T]) setNull(slot int) {
 	if r.lib.handleWords == 1 {
 		*(*uint32)(r.request(slot)) = uint32(r.lib.nullRequest)
 	} else {
@@ -87,10 +85,35 @@ func (r *Requests[T]) setNull(slot int) {
 // transfer starts one of the point-to-point calls, which share their arguments.
 func (r *Requests[T]) transfer(name string, fn uintptr, buffer []byte, peer, tag int, label T) (int, error) {
 	l, slot := r.lib, r.add(buffer, label)
-	a := &l.frame.Arguments
-	a[0], a[1], a[2], a[3] = address(unsafe.SliceData(buffer)), uintptr(len(buffer)), l.byteType, uintptr(peer)
-	l.frame.Function, a[4], a[5], a[6] = fn, uintptr(tag), r.comm.Handle, uintptr(r.request(slot))
+	r.prepare(&l.frame, fn, slot, peer, tag)
 	return slot, l.Check(name, uintptr(l.frame.Call()))
+}
+
+func (r *Requests[T]) prepare(f *ccall.Frame, fn uintptr, slot, peer, tag int) {
+	a, buffer := &f.Arguments, r.buffers[slot]
+	a[0], a[1], a[2], a[3] = address(unsafe.SliceData(buffer)), uintptr(len(buffer)), r.lib.byteType, uintptr(peer)
+	f.Function, a[4], a[5], a[6] = fn, uintptr(tag), r.comm.Handle, uintptr(r.request(slot))
+}
+
+// SendAndTest is Send and TestOne, in one crossing into C.
+func (r *Requests[T]) SendAndTest(message []byte, peer, tag int, label T) (done bool, err error) {
+	l, slot := r.lib, r.add(message, label)
+	r.prepare(&l.chain[0], l.fn.isend, slot, peer, tag)
+	l.chain[0].Then = &l.watch
+	_, done, err = r.test("MPI_Isend or MPI_Test", &l.chain[0], slot, 0)
+	return done, err
+}
+
+// SendAndListen is SendAndTest with a Receive of any message in between. Go's return from C
+// waits for the send's stores to land, so the receive costs next to nothing there.
+func (r *Requests[T]) SendAndListen(message []byte, peer, tag int, label T, buffer []byte, listener T) (done bool, receive int, err error) {
+	l, slot := r.lib, r.add(message, label)
+	receive = r.add(buffer, listener)
+	r.prepare(&l.chain[0], l.fn.isend, slot, peer, tag)
+	r.prepare(&l.chain[1], l.fn.irecv, receive, l.anySource, l.anyTag)
+	l.chain[0].Then, l.chain[1].Then = &l.chain[1], &l.watch
+	_, done, err = r.test("MPI_Isend, MPI_Irecv or MPI_Test", &l.chain[0], slot, 0)
+	return done, receive, err
 }
 
 // Send starts to send message to peer.
@@ -185,29 +208,23 @@ func (r *Requests[T]) CancelOne(slot int) error {
 
 // TestOne is Test for the call in a slot. Unlike MPI_Testsome, MPI_Test also sees what its
 // own progress completes.
-func (r *Requests[T]) TestOne(slot int) (label T, done bool, err error) {
+func (r *Requests[T]) TestOne(slot int) (label T, done bool, err error) { return r.Watch(slot, 0) }
+
+// Watch is TestOne, with leave to look that many more times.
+func (r *Requests[T]) Watch(slot, retries int) (label T, done bool, err error) {
+	return r.test("MPI_Test", &r.lib.watch, slot, retries)
+}
+
+// test makes a chain of calls that ends in the library's watch.
+func (r *Requests[T]) test(name string, first *ccall.Frame, slot, retries int) (label T, done bool, err error) {
 	l := r.lib
-	a := &l.frame.Arguments
-	l.frame.Function, a[0], a[1], a[2] = l.fn.test, uintptr(r.request(slot)), address(&l.out[0]), address(&r.statuses[0])
-	if err := l.Check("MPI_Test", uintptr(l.frame.Call())); err != nil || l.out[0] == 0 {
+	f, a := &l.watch, &l.watch.Arguments
+	f.Function, f.Retries = l.fn.test, uintptr(retries)
+	a[0], a[1], a[2] = uintptr(r.request(slot)), address(&l.out[0]), address(&r.statuses[0])
+	if err := l.Check(name, uintptr(first.Call())); err != nil || l.out[0] == 0 {
 		return label, false, err
 	}
 	return r.remove(slot), true, nil
-}
-
-// TakeIfBornComplete spares TestOne for a send that was over at once. Open MPI and MPICH
-// give all such sends one predefined request, which needs no freeing.
-func (r *Requests[T]) TakeIfBornComplete(slot int) bool {
-	const kindBits, predefinedKind = 30, 1 // in a handle of MPICH's
-	switch l := r.lib; {
-	case l.ABI == OpenMPI && *(*uintptr)(r.request(slot)) == l.emptyRequest:
-	case l.ABI == MPICH && *(*uint32)(r.request(slot))>>kindBits == predefinedKind:
-	default:
-		return false
-	}
-	r.setNull(slot)
-	r.remove(slot)
-	return true
 }
 
 // TestCancelled is TestOne after CancelOne, and tells whether that came in time.

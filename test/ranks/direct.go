@@ -24,7 +24,7 @@ func stats(c *runtime.Comm) engine.Stats { return (*engine.Comm)(c).Stats() }
 
 // directTransfers runs on two ranks that have a host each.
 func directTransfers(ctx context.Context, c *runtime.Comm) error {
-	for _, step := range []func(context.Context, *runtime.Comm) error{takesTheTunedPaths, cancelsReceives, cancelsSends, cancelsCollectives, advancesAlone} {
+	for _, step := range []func(context.Context, *runtime.Comm) error{takesTheTunedPaths, sendsUnasked, cancelsReceives, cancelsSends, cancelsCollectives, advancesAlone} {
 		if err := step(ctx, c); err != nil {
 			return err
 		}
@@ -45,6 +45,27 @@ func takesTheTunedPaths(ctx context.Context, c *runtime.Comm) error {
 	}
 	if stats(c).Repeated == 0 {
 		return errors.New("no short call took the fast path")
+	}
+	return nil
+}
+
+// sendsUnasked has messages of one chunk cross, and takes them in the other order.
+func sendsUnasked(ctx context.Context, c *runtime.Comm) error {
+	const messages, length = 3, 20_000
+	peer, got := 1-c.Rank(), make([]int64, length)
+	var ch churn
+	for range 4 {
+		err := ch.allreduce(ctx, c, 3*length)
+		for tag := range messages {
+			err = errors.Join(err, runtime.Send(ctx, c, peer, tag, input(integer, c.Rank()+2*tag, length)))
+		}
+		for tag := messages - 1; tag >= 0 && err == nil; tag-- {
+			_, err = runtime.Recv(ctx, c, peer, tag, got)
+			err = expect("a message of one chunk", err, got, input(integer, peer+2*tag, length))
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }

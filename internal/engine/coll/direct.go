@@ -6,6 +6,7 @@ import (
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/internal/engine/link"
+	"github.com/tutti/tutti/internal/engine/memory"
 )
 
 // goesDirectly reports whether a send should wait for its receiver, to spare two copies. One
@@ -40,6 +41,21 @@ func (sink *opSink) Place() (run []byte, unit int) {
 		run = o.run(s, s.To, o.got)
 	}
 	return run, o.widthOf(o.partial)
+}
+
+// Stage implements link.Stager. An operand that lies where its result will takes no room of
+// its own in the cache.
+func (sink *opSink) Stage() []byte {
+	o := (*Op)(sink)
+	s, k := &o.segment.steps[o.step], &o.program.Kernel
+	if s.Action == schedule.Recv || k.Widen != nil || k.Finish != nil || o.foreign || !o.cached() {
+		return nil
+	}
+	result, own := o.run(s, s.To, o.got), o.run(s, s.From, o.got)
+	if _, overlap := memory.Overlap(memory.Start(result), memory.Start(own), len(result), len(own)); overlap || own == nil {
+		return nil
+	}
+	return result
 }
 
 // Cancellable is so for an op that no call awaits, since any error of its epoch ends it.
@@ -84,7 +100,7 @@ func (o *Op) detach(s *step) bool {
 	x := o.channel.executor
 	d := x.detached.Get()
 	d.op, d.run, o.detached = o, o.run(s, s.From, 0), append(o.detached, d)
-	d.Message = link.Message{Header: o.headerOf(s), Source: d, Size: len(d.run), Unit: o.width(s.From.Buffer)}
+	d.Message = link.Message{Header: o.headerOf(s), Source: d, Size: len(d.run), Unit: o.width(s.From.Buffer), Committed: !(*opSink)(o).Cancellable()}
 	s.peer.Start(&d.Outgoing)
 	o.countSent(s, s.Count)
 	return true
@@ -102,4 +118,9 @@ func (o *Op) withdrawDetached() {
 // a message from another host could arrive meanwhile.
 func (o *Op) busyWithinHost() bool {
 	return o.step < len(o.segment.steps) && o.segment.steps[o.step].peer != nil && o.segment.steps[o.step].peer.Shared() != nil
+}
+
+// cached reports whether Dst is likely to be in the core's cache. Scratch memory always is.
+func (o *Op) cached() bool {
+	return !o.streaming && o.memory[schedule.Dst].Len*o.program.Kernel.ElemSize <= 2*o.channel.loop.Machine().CoreCache
 }

@@ -99,6 +99,9 @@ func (b *Bank) Open() (Sender, Receiver) {
 // Close takes back what an account has had beyond its first window.
 func (b *Bank) Close(r *Receiver) { b.spare += r.window - b.first }
 
+// Spare returns what is left for widening windows.
+func (b *Bank) Spare() int { return int(b.spare) }
+
 // Widen lets two messages of the given cost pass as short ones, if the bank can
 // afford that and the window is narrower. It reports whether Renew is due.
 func (b *Bank) Widen(r *Receiver, cost int) bool {

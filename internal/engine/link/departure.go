@@ -1,6 +1,10 @@
 package link
 
-import "time"
+import (
+	"time"
+
+	"github.com/tutti/tutti/internal/transport"
+)
 
 // lastChunksLimit bounds how long a sender that has given up stays for its last chunks,
 // once it has said so. A receiver that takes them later than that reads the news first.
@@ -21,6 +25,19 @@ func (p *Peer) depart(o *Outgoing, lane uint32, chunk int) {
 	o.stage, o.departure, n.departures = moving, d, append(n.departures, d)
 	n.tookOff = true
 	n.loop.Remind()
+	d.start()
+}
+
+func (d *departure) start() {
+	p := d.peer
+	for length := d.next(); length > 0 && p.network.loop.Failure() == nil; length = d.next() {
+		c := d.at(d.started)
+		if c.Bytes = d.run[d.started:][:length]; !p.direct.StartSend(c, d.lane) {
+			return
+		}
+		d.started += length
+		p.sent++
+	}
 }
 
 // withdraw starts no more chunks, and returns the bytes that the receiver must still take.
@@ -35,14 +52,7 @@ func (d *departure) withdraw() int {
 func (d *departure) advance() bool {
 	p, n := d.peer, d.peer.network
 	for d.finished < d.size {
-		for length := d.next(); length > 0 && n.loop.Failure() == nil; length = d.next() {
-			c := d.at(d.started)
-			if c.Bytes = d.run[d.started:][:length]; !p.direct.StartSend(c, d.lane) {
-				break
-			}
-			d.started += length
-			p.sent++
-		}
+		d.start()
 		c := d.at(d.finished)
 		if d.finished == d.started || !p.direct.Test(c) {
 			return d.forsaken()
@@ -50,6 +60,9 @@ func (d *departure) advance() bool {
 		d.finished += len(c.Bytes)
 		n.moves++
 		n.chunksMoved++
+	}
+	if d.lane&transport.Unasked != 0 && d.finished > 0 { // or else the peer may yet wait there
+		p.direct.CloseLane(d.lane &^ transport.Unasked)
 	}
 	if d.out != nil {
 		d.out.finish()

@@ -11,7 +11,9 @@ import (
 
 // Between hosts, a long message that lies in one run moves directly: the transport sends
 // from the program's memory, and receives into it or into scratch. Its announcement offers
-// that, and its grant names a lane and the size of the chunks.
+// that, and its grant names a lane and the size of the chunks. A message of one chunk goes
+// unasked if credit covers it and its program cannot cancel it: the announcement then names the
+// lane, and the receiver takes it whether or not it has a sink.
 //
 // A chunk that has met its other end cannot be stopped. So an owner that gives up only
 // recalls its transfer, and the call that it belongs to waits in Settle. A receiver would wait
@@ -63,6 +65,7 @@ type flights struct {
 	spareLanding   pool.Records[landing]
 	// offers counts the direct transfers that wait for their grants.
 	offers, recalls int
+	grantedLandings int
 	settled         []func()
 	pinned          transport.Pinned // nil unless the remote transport is so
 	advancing       bool
@@ -104,17 +107,22 @@ func (n *Network) Advance(effort progress.Effort) {
 func (n *Network) advance(effort progress.Effort) {
 	n.advancing = true
 	moves := n.moves
+	// Landings go first, since a transport may buffer a chunk that it finds without a receive.
+	for i, busy := 0, false; i < len(n.landings); i++ {
+		l := n.landings[i]
+		if l.waits(busy) {
+			continue
+		}
+		if busy = true; l.advance(effort) {
+			n.landings, i = slices.Delete(n.landings, i, i+1), i-1
+			l.close()
+		}
+	}
 	for i := 0; i < len(n.departures); i++ { // either list may grow meanwhile
 		if d := n.departures[i]; d.advance() {
 			n.departures, i = slices.Delete(n.departures, i, i+1), i-1
 			d.setRecalled(false)
 			n.spareDeparture.Put(d)
-		}
-	}
-	for i := 0; i < len(n.landings); i++ {
-		if l := n.landings[i]; l.advance(effort) {
-			n.landings, i = slices.Delete(n.landings, i, i+1), i-1
-			l.close()
 		}
 	}
 	n.advancePulls(effort)
@@ -181,6 +189,6 @@ func (n *Network) dropFlights() {
 	for _, l := range n.landings {
 		l.place, l.recalled = nil, false
 	}
-	n.departures, n.landings, n.recalls = nil, nil, 0
+	n.departures, n.landings, n.recalls, n.grantedLandings = nil, nil, 0, 0
 	n.tellSettled()
 }

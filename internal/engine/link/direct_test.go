@@ -31,7 +31,7 @@ type fabricPort struct {
 func (f *fabric) declines() bool     { return f.random.IntN(5) == 0 }
 func (f *fabric) Expose([]byte) bool { return true }
 func (f *fabric) CloseLane(lane uint32) {
-	require.Empty(f, slices.Concat(f.sends[lane], f.receives[lane]))
+	require.Empty(f, slices.Concat(f.sends[lane], f.receives[lane], f.sends[lane|transport.Unasked], f.receives[lane|transport.Unasked]))
 	f.closed++
 }
 
@@ -98,15 +98,19 @@ type rehearsal struct {
 	in       *Incoming
 }
 
-func rehearse(t *testing.T, seed uint64, size int) *rehearsal {
-	r := &rehearsal{fabric: &fabric{
+func newRehearsal(t *testing.T, seed uint64) (r *rehearsal, settle func()) {
+	r = &rehearsal{fabric: &fabric{
 		T: t, random: rand.New(rand.NewPCG(seed, 0)), sends: map[uint32][]*transport.Chunk{}, receives: map[uint32][]*transport.Chunk{},
 	}}
-	var settle func()
 	r.from, r.to, settle = connect(t)
 	for _, p := range []*Peer{r.from.other, r.to.other} {
 		p.direct = fabricPort{p.port, r.fabric}
 	}
+	return r, settle
+}
+
+func rehearse(t *testing.T, seed uint64, size int) *rehearsal {
+	r, settle := newRehearsal(t, seed)
 	r.source = send(r.from.other, 1, size)
 	r.want = slices.Clone(r.source.data)
 	settle()

@@ -92,6 +92,9 @@ func (p *Peer) onAnnouncement(f *transport.Frame) Outcome {
 	if err == nil && (p.incoming[a.Transfer] != nil || a.Prepaid && !p.self && a.Size > longestEager || kind < wire.Active && kind != wire.Message) {
 		err = errors.New("an announcement that is repeated, or of nothing that can be sent so")
 	}
+	if err == nil && a.Prepaid && a.Direct && (p.direct == nil || a.Size == 0 || a.Lane == 0) {
+		err = errors.New("a chunk that cannot have been sent")
+	}
 	if err != nil {
 		p.Malformed(err.Error())
 		return Taken
@@ -109,14 +112,30 @@ func (p *Peer) onAnnouncement(f *transport.Frame) Outcome {
 	if a.Prepaid {
 		in.credit = class.Cost(a.Size)
 		p.Hold(in.credit)
+		if a.Direct {
+			in.landing = p.expect(in, uint32(a.Lane))
+		}
 	} else {
 		n.placeless.Push(in, &in.link)
 		n.unexamined = true
-		if r := &p.earning[class]; a.Size <= longestEager && !a.Direct && a.Pull == nil && n.banks[class].Widen(r, class.Cost(a.Size)) {
+		if r := &p.earning[class]; p.wantsCredit(a) && n.banks[class].Widen(r, class.Cost(a.Size)) {
 			p.grant(class, r.Renew())
 		}
 	}
-	return n.receiver.OnAnnouncement(in)
+	outcome := n.receiver.OnAnnouncement(in)
+	if a.Prepaid && a.Direct && outcome == Taken { // a look for more would make the transport buffer the chunk
+		return Awaited
+	}
+	return outcome
+}
+
+// wantsCredit reports whether a message like this one could come without a grant, in a wider window.
+// Direct ones gain least by that, so they leave half of the spare to the others.
+func (p *Peer) wantsCredit(a wire.Announcement) bool {
+	if n := p.network; a.Direct {
+		return a.Size <= n.loop.Machine().Link.Chunk() && n.banks[wire.Received].Spare() > int(terms[wire.Received].Spare)/2+4*a.Size
+	}
+	return a.Size <= longestEager && a.Pull == nil
 }
 
 func (in *Incoming) grant() {
@@ -144,7 +163,9 @@ func (in *Incoming) grant() {
 func (in *Incoming) Accept(sink Sink) {
 	data, inUse := in.data, in.landing != nil
 	in.data, in.sink = nil, sink
-	in.letGo()
+	if !inUse || !in.landing.unasked() { // whose credit covers its scratch
+		in.letGo()
+	}
 	if !in.ended {
 		in.grant()
 	}
@@ -162,6 +183,7 @@ func (in *Incoming) Accept(sink Sink) {
 // close recycles a message that has ended and is not buffered, and tells its sink.
 func (in *Incoming) close() {
 	sink, whole := in.sink, !in.cut
+	in.letGo()
 	in.peer.network.records.Put(in)
 	if sink != nil {
 		sink.End(whole)
@@ -181,6 +203,8 @@ func (in *Incoming) Buffer() {
 	if !in.granted && !in.ended {
 		in.claim()
 		in.grant()
+	} else if in.landing != nil {
+		in.landing.parked = false
 	}
 }
 
@@ -193,6 +217,7 @@ func (in *Incoming) claim() {
 // Reclaim undoes Accept. It returns the memory into which the caller must put back the
 // bytes that its sink has had. The job fails if that takes the rank past its limit.
 func (in *Incoming) Reclaim(call string) []byte {
+	in.letGo()
 	in.claim()
 	in.peer.network.CheckLimit(call)
 	in.landing.leavePlace()

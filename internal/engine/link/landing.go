@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// landingsLimit bounds a rank's scratch memory. Further messages come in pieces.
+	// landingsLimit bounds the scratch memory of granted transfers. Further ones come in pieces.
 	landingsLimit = 8
 	// placedChunk is for bytes that need no work, and only bounds the wait for a recall.
 	placedChunk = transport.MaxChunk
@@ -19,6 +19,12 @@ const (
 	lateLooks = 1024
 )
 
+// Stager is a Sink that may have no Place, but memory that its Store will overwrite.
+type Stager interface {
+	// Stage returns that memory, or nil. Store can take each byte from its own offset there.
+	Stage() []byte
+}
+
 // landing is the receiver's end of a direct transfer.
 type landing struct {
 	flight
@@ -26,24 +32,32 @@ type landing struct {
 	// place, unless nil, is where the sink wants the bytes. Otherwise they go through scratch.
 	place []byte
 	// buffered says that place is the link's own memory, for a message that had no sink.
-	buffered   bool
+	buffered bool
+	// raw says that the sink has yet to work on what arrives in place.
+	raw        bool
 	scratch    [inFlight][]byte
 	cancelling bool
 	looks      int
-	granted    time.Duration
+	// parked says that it has come unasked, at a time, and would rather wait for its sink.
+	parked bool
+	since  time.Duration
+	// placed says that its place has been chosen since.
+	placed bool
 }
 
 // land prepares to take a message directly, if it can.
 func (p *Peer) land(in *Incoming) *landing {
 	n := p.network
-	if n.evacuated || len(n.landings) == landingsLimit || in.sink == nil && in.size > placedChunk {
+	if n.evacuated || n.grantedLandings == landingsLimit || in.sink == nil && in.size > placedChunk {
 		return nil
 	}
 	l := n.spareLanding.Get()
 	place, unit := l.placeFor(in)
 	l.peer, l.in, l.size, l.chunk = p, in, in.size, n.loop.Machine().Link.Chunk()
 	if p.Expose(place) {
-		l.place, l.chunk = place, placedChunk
+		if l.place = place; !l.raw {
+			l.chunk = placedChunk
+		}
 	}
 	l.chunk = max(min(l.chunk, in.size)/unit, 1) * unit
 	ok := l.chunk <= placedChunk && (l.place != nil || l.scratchFor(0) != nil)
@@ -54,8 +68,13 @@ func (p *Peer) land(in *Incoming) *landing {
 		l.recycle()
 		return nil
 	}
-	l.granted, n.landings = n.loop.Now(), append(n.landings, l)
-	n.tookOff = true
+	n.grantedLandings++
+	return l.list()
+}
+
+func (l *landing) list() *landing {
+	n := l.peer.network
+	n.landings, n.tookOff = append(n.landings, l), true
 	n.loop.Remind()
 	return l
 }
@@ -64,7 +83,10 @@ func (p *Peer) land(in *Incoming) *landing {
 func (l *landing) placeFor(in *Incoming) (place []byte, unit int) {
 	if in.sink != nil {
 		if place, unit = in.sink.Place(); in.sink.Cancellable() {
-			place = nil
+			return nil, unit
+		}
+		if stager, ok := in.sink.(Stager); ok && place == nil {
+			place, l.raw = stager.Stage(), true
 		}
 		return place, unit
 	}
@@ -84,7 +106,10 @@ func (l *landing) scratchFor(offset int) []byte {
 }
 
 func (l *landing) close() {
-	l.peer.direct.CloseLane(l.lane)
+	if !l.unasked() {
+		l.peer.direct.CloseLane(l.lane)
+		l.peer.network.grantedLandings--
+	}
 	l.setRecalled(false)
 	l.recycle()
 }
@@ -143,7 +168,7 @@ func (l *landing) advance(effort progress.Effort) bool {
 		n.moves++
 		n.chunksMoved++
 		if in := l.in; in != nil {
-			if l.place == nil || l.buffered && in.sink != nil {
+			if l.place == nil || l.raw || l.buffered && in.sink != nil {
 				in.store(c.Bytes)
 			}
 			in.count(len(c.Bytes))
@@ -151,11 +176,16 @@ func (l *landing) advance(effort progress.Effort) bool {
 	}
 }
 
-// heardAll is asked before the last chunk counts. If that is so late that the sender may have
-// given up and left, it reads the sender's frames, and reports whether none is left to say so.
+// heardAll is asked before the last chunk counts. If the sender may have given up and left since
+// its frames were last read to the end, it reads them, and reports whether none is left to say so.
 func (l *landing) heardAll(effort progress.Effort) bool {
 	p := l.peer
-	if p.network.loop.Now()-l.granted < lastChunksLimit/2 || l.looks > lateLooks || !p.port.Await(lateLooks) {
+	now := p.network.loop.Now()
+	if now-p.heard < lastChunksLimit/2 || l.looks > lateLooks {
+		return true
+	}
+	if !p.port.Await(lateLooks) {
+		p.heard = now
 		return true
 	}
 	before := p.network.moves + p.network.news
@@ -166,6 +196,9 @@ func (l *landing) heardAll(effort progress.Effort) bool {
 }
 
 func (l *landing) start() {
+	if l.unasked() && !l.placed {
+		l.choosePlace()
+	}
 	for length := l.next(); length > 0; length = l.next() {
 		c := l.at(l.started)
 		if l.place != nil {

@@ -37,6 +37,8 @@ type Message struct {
 	Detached bool
 	// Duplex says that its sender receives meanwhile. Neither end then idles, so frames can be longer.
 	Duplex bool
+	// Committed says that only a failure can make its sender withdraw it.
+	Committed bool
 }
 
 type stage uint8
@@ -135,11 +137,11 @@ func (p *Peer) Start(o *Outgoing) {
 	if p.pullable(o) && o.Source.Run() != nil {
 		o.pull = &wire.Pull{Offer: o.ticket.Offer(o.Source.Run()), Unit: o.Unit}
 	}
-	o.prepaid = o.run == nil && o.pull == nil && p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
+	o.prepaid = (o.run == nil || p.mayGoUnasked(o)) && o.pull == nil && p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
 	if o.prepaid {
 		p.spending[class].Spend(class.Cost(o.Size))
 	}
-	if !o.prepaid || o.Size > o.piece || o.Header.Kind&wire.Data != 0 {
+	if !o.prepaid || o.Size > o.piece || o.Header.Kind&wire.Data != 0 || o.run != nil {
 		n.transfers++
 		o.id = n.transfers
 	}
@@ -159,11 +161,21 @@ func (p *Peer) begin(o *Outgoing) bool {
 	if !ok {
 		return false
 	}
+	if a.Prepaid && a.Direct {
+		lane, ok := p.direct.OpenLane()
+		if a.Lane, a.Direct = uint16(lane), ok; !ok {
+			o.run = nil
+		}
+	}
 	n, h := p.network, o.Header
 	a.Encode(payload)
 	h.Kind |= wire.Announced
 	p.sent++
-	p.port.Send(h, o.prepaid)
+	p.port.Send(h, a.Prepaid && !a.Direct)
+	if a.Prepaid && a.Direct {
+		p.depart(o, uint32(a.Lane)|transport.Unasked, o.Size)
+		return true
+	}
 	if o.prepaid {
 		p.move(o, &p.prepaid)
 		return true
@@ -281,6 +293,7 @@ func (p *Peer) onVerdict(h *transport.Header) {
 		return
 	}
 	if h.Count > 0 {
+		p.lands = true
 		p.depart(o, h.Call, int(h.Count))
 		return
 	}

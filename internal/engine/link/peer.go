@@ -3,6 +3,7 @@ package link
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/tutti/tutti/internal/engine/credit"
 	"github.com/tutti/tutti/internal/engine/diagnose"
@@ -23,6 +24,10 @@ type Peer struct {
 	remote  bool
 	// refusesPulls says that it has failed to read a message from this rank's memory.
 	refusesPulls bool
+	// lands says that it has granted a direct transfer, and so is able to take them.
+	lands bool
+	// heard is when this rank last made sure that it had read all of the peer's frames.
+	heard time.Duration
 
 	// The frames that count, sent to the peer and taken from it, and likewise those of waves.
 	sent, arrived, wavesSent, wavesArrived uint64
@@ -88,7 +93,7 @@ func (n *Network) connect(p *Peer) {
 // disconnect starts afresh with a peer whose transport ends with the Run, and drops what
 // is under way. Only control frames are, unless the job has failed.
 func (p *Peer) disconnect() {
-	p.port, p.direct, p.queue, p.names = closedPort{}, nil, fifo.Queue[queued]{}, wire.Dictionary{}
+	p.port, p.direct, p.lands, p.queue, p.names = closedPort{}, nil, false, fifo.Queue[queued]{}, wire.Dictionary{}
 	for class := range p.earning {
 		p.network.banks[class].Close(&p.earning[class])
 	}

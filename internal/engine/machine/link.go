@@ -48,4 +48,4 @@ func (l Link) OneRound() int {
 
 // Chunk returns how much of a message is combined at a time: enough to hide a few latencies,
 // and little enough to stay cached.
-func (l Link) Chunk() int { return min(32*int(l), 512<<10) }
+func (Link) Chunk() int { return 512 << 10 }

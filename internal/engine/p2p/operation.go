@@ -217,6 +217,7 @@ func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 		out, h := &o.out, &o.out.Header
 		h.Kind, h.Stream, h.Shape, h.Count = wire.Message, m.comm.ID(), uint64(t.SendTag), t.Type.Hash()
 		out.Detached, out.Duplex = o.detached, !o.detached && !r.done
+		out.Committed = !r.Cancellable()
 		out.Source, out.Size, out.Unit = (*source)(o), t.Src.Len*o.width, o.width
 		network.Peer(members[t.To]).Start(out)
 	}

@@ -120,6 +120,8 @@ type Announcement struct {
 	Prepaid bool
 	// Direct offers to send them in chunks, on a lane that the Grant may name.
 	Direct bool
+	// Lane is that of a message that is both, and is already on its way as one chunk.
+	Lane uint16
 	// Pull, unless nil, offers to let the receiver read them from the sender's memory.
 	Pull *Pull
 }
@@ -133,6 +135,9 @@ type Pull struct {
 // AnnouncementSize is the length of an encoded Announcement, and pullSize what its Pull adds.
 const AnnouncementSize, pullSize = 16, 40
 
+// laneShift leaves room for a lane below transport.Unasked, above the size and two flags.
+const laneShift = 50
+
 // Length returns that of the encoding.
 func (a Announcement) Length() int {
 	if a.Pull == nil {
@@ -143,7 +148,7 @@ func (a Announcement) Length() int {
 
 // Encode fills a payload of that length.
 func (a Announcement) Encode(payload []byte) {
-	size := uint64(a.Size) << 2
+	size := uint64(a.Lane)<<laneShift | uint64(a.Size)<<2
 	if a.Direct {
 		size |= 2
 	}
@@ -162,10 +167,10 @@ func (a Announcement) Encode(payload []byte) {
 // DecodeAnnouncement is the inverse of Encode.
 func DecodeAnnouncement(payload []byte) (Announcement, error) {
 	word := func(i int) uint64 { return binary.LittleEndian.Uint64(payload[8*i:]) }
-	if len(payload) != AnnouncementSize && len(payload) != AnnouncementSize+pullSize || word(1)>>2 > MaxMessage {
+	if len(payload) != AnnouncementSize && len(payload) != AnnouncementSize+pullSize || word(1)%(1<<laneShift)>>2 > MaxMessage {
 		return Announcement{}, errors.New("a message of impossible length")
 	}
-	a := Announcement{Transfer: word(0), Size: int(word(1) >> 2), Prepaid: word(1)&1 != 0, Direct: word(1)&2 != 0}
+	a := Announcement{Transfer: word(0), Size: int(word(1) % (1 << laneShift) >> 2), Lane: uint16(word(1) >> laneShift), Prepaid: word(1)&1 != 0, Direct: word(1)&2 != 0}
 	if len(payload) == AnnouncementSize {
 		return a, nil
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 func FuzzAnnouncement(f *testing.F) {
-	for _, a := range []Announcement{{}, {1, 5, true, false, nil}, {math.MaxUint64, MaxMessage, false, true, nil}, {2, 9, false, false, &Pull{peermem.Offer{PID: 1, Address: 2, TicketAt: 3, Ticket: 4}, 8}}} {
+	for _, a := range []Announcement{{}, {1, 5, true, false, 0, nil}, {math.MaxUint64, MaxMessage, true, true, 1<<14 - 1, nil}, {2, 9, false, false, 0, &Pull{peermem.Offer{PID: 1, Address: 2, TicketAt: 3, Ticket: 4}, 8}}} {
 		payload := make([]byte, a.Length())
 		a.Encode(payload)
 		got, err := DecodeAnnouncement(payload)

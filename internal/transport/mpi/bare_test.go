@@ -34,7 +34,7 @@ func TestABareTagHoldsAWindowOfNumbersAndTheCost(t *testing.T) {
 		for _, size := range []int{0, 64, 65, smallPayload, smallPayload + 1, longestBare} {
 			tag := bareTag(oldest+ahead, 3, size)
 			number, pattern, bound := decodeBareTag(tag, oldest)
-			require.True(t, tag != wrapped && tag < tags && number == oldest+ahead && pattern == 3 && bound >= size)
+			require.True(t, tag != wrapped && tag < 1<<15 && number == oldest+ahead && pattern == 3 && bound >= size)
 			require.Equal(t, cost(envelopeSize+frameSize(size)), cost(bound))
 		}
 	}

@@ -9,10 +9,7 @@ import (
 // this transport in MPI.
 func (t *Transport) Close() error {
 	t.sealHeld()
-	var waste []byte // for the chunks that a failed Run has left on their way
-	if len(t.lanes) > 0 {
-		waste = mpi.Alloc(transport.MaxChunk)
-	}
+	waste := mpi.Alloc(transport.MaxChunk) // for the chunks that a failed Run has left on their way
 	// Messages match in order, so once a synchronous send has completed, all
 	// before it have found a receive. After the barrier that holds for everyone.
 	t.closeStep(func() {
@@ -23,10 +20,12 @@ func (t *Transport) Close() error {
 				_, err := t.requests.SendSynchronous(m.wire, rank, m.tag, m)
 				t.fail(err)
 			}
+			if p != nil && p.sentChunks {
+				_, err := t.chunks.SendSynchronous(nil, rank, lastWord, chunkSent)
+				t.fail(err)
+			}
 		}
-		for i := range t.lanes {
-			t.drain(&t.lanes[i], waste)
-		}
+		t.drain(waste)
 	}, true, waste)
 	t.closeStep(func() { t.fail(t.requests.Barrier(nil)) }, true, waste)
 	t.closeStep(func() {
@@ -37,16 +36,15 @@ func (t *Transport) Close() error {
 		t.requests.Close()
 		t.chunks.Close()
 		t.pool.close()
-		if waste != nil {
-			mpi.Free(waste)
-		}
+		mpi.Free(waste)
+		t.fail(t.chunkComm.Free())
 		t.fail(t.comm.Free())
 	}
 	return t.err
 }
 
-func (t *Transport) drain(l *lane, waste []byte) {
-	_, err := t.chunks.Receive(waste, l.peer, tagOf(l.number), chunk{drains: l})
+func (t *Transport) drain(waste []byte) {
+	_, err := t.chunks.Receive(waste, mpi.AnyRank, mpi.AnyTag, chunkDropped)
 	t.fail(err)
 }
 
@@ -66,8 +64,8 @@ func (t *Transport) closeStep(start func(), discard bool, waste []byte) {
 		chunks, err := t.chunks.Test()
 		t.fail(err)
 		for _, c := range chunks {
-			if c.drains != nil && discard {
-				t.drain(c.drains, waste)
+			if c == chunkDropped && discard {
+				t.drain(waste)
 			}
 		}
 		completed, err := t.requests.Test()
@@ -79,7 +77,7 @@ func (t *Transport) closeStep(start func(), discard bool, waste []byte) {
 				t.pool.put(m)
 			}
 		}
-		sending := t.requests.Len() > len(t.posted) || t.chunks.Any(func(c chunk) bool { return c.sent })
+		sending := t.requests.Len() > len(t.posted) || t.chunks.Any(func(c chunk) bool { return c == chunkSent })
 		if !sending && (discard || t.requests.Len()+t.chunks.Len() == 0) {
 			return
 		}

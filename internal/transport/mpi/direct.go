@@ -1,61 +1,37 @@
 package mpi
 
 import (
-	"slices"
-	"sync"
-
 	"github.com/tutti/tutti/internal/transport"
 )
 
-// A lane is one of the upper half of the tags.
-const lanes = tags / 2
-
-// spareLanes belong to the process. One that a Run leaves open is never used again, since
-// MPI may still hold a message for it.
-var spareLanes struct {
-	sync.Mutex
-	made   uint32
-	closed []uint32
-}
-
-// lane is one that is open for chunks from a peer.
-type lane struct {
-	peer   int
-	number uint32
-}
+// A lane is a tag on the chunks' communicator. This one is none, and Close uses it.
+const lastWord = 0
 
 // OpenLane implements [transport.DirectPort].
-func (p *peer) OpenLane() (number uint32, ok bool) {
-	s := &spareLanes
-	s.Lock()
-	defer s.Unlock()
-	switch last := len(s.closed) - 1; {
-	case last >= 0:
-		number, s.closed = s.closed[last], s.closed[:last]
-	case s.made < lanes:
-		number, s.made = s.made, s.made+1
-	default:
+func (p *peer) OpenLane() (lane uint32, ok bool) {
+	t := p.transport
+	if last := len(t.spareLanes) - 1; last >= 0 {
+		lane, t.spareLanes = t.spareLanes[last], t.spareLanes[:last]
+		return lane, true
+	}
+	if t.lanes+1 == transport.Unasked { // both kinds fit the 32,768 tags that MPI guarantees
 		return 0, false
 	}
-	p.transport.lanes = append(p.transport.lanes, lane{p.rank, number})
-	return number, true
+	t.lanes++
+	return t.lanes, true
 }
 
 // CloseLane implements [transport.DirectPort].
-func (p *peer) CloseLane(number uint32) {
-	p.transport.lanes = slices.DeleteFunc(p.transport.lanes, func(l lane) bool { return l.number == number })
-	spareLanes.Lock()
-	defer spareLanes.Unlock()
-	spareLanes.closed = append(spareLanes.closed, number)
-}
+func (p *peer) CloseLane(lane uint32) { p.transport.spareLanes = append(p.transport.spareLanes, lane) }
 
-// chunk labels a request. drains is set for a receive of Close's own.
-type chunk struct {
-	sent   bool
-	drains *lane
-}
+// chunk labels a request.
+type chunk uint8
 
-func tagOf(lane uint32) int { return tags - 1 - int(lane%lanes) }
+const (
+	chunkSent chunk = iota
+	chunkReceived
+	chunkDropped // by Close
+)
 
 // Expose implements [transport.DirectPort].
 func (p *peer) Expose(b []byte) bool { return p.transport.exposer.Expose(b) }
@@ -66,8 +42,13 @@ func (p *peer) StartSend(c *transport.Chunk, lane uint32) bool {
 	if !t.enter() {
 		return false
 	}
-	slot, err := t.chunks.Send(c.Bytes, p.rank, tagOf(lane), chunk{sent: true})
-	c.Request, c.State = slot, transport.Moving
+	var err error
+	c.State, p.sentChunks = transport.Moving, true
+	if lane&transport.Unasked != 0 {
+		c.Request, err = t.chunks.SendSynchronous(c.Bytes, p.rank, int(lane), chunkSent)
+	} else {
+		c.Request, err = t.chunks.Send(c.Bytes, p.rank, int(lane), chunkSent)
+	}
 	return t.leave(err)
 }
 
@@ -77,7 +58,7 @@ func (p *peer) StartReceive(c *transport.Chunk, lane uint32) bool {
 	if !t.enter() {
 		return false
 	}
-	slot, err := t.chunks.Receive(c.Bytes, p.rank, tagOf(lane), chunk{})
+	slot, err := t.chunks.Receive(c.Bytes, p.rank, int(lane), chunkReceived)
 	c.Request, c.State = slot, transport.Moving
 	return t.leave(err)
 }

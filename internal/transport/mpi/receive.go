@@ -53,8 +53,8 @@ func (t *Transport) unpost(m *message) {
 }
 
 // glance is a cheaper poll, of just the receive that the next message will match. It
-// reports whether one has come.
-func (t *Transport) glance() bool {
+// reports whether one has come, after that many more looks at most.
+func (t *Transport) glance(retries int) bool {
 	if !t.enter() {
 		return false
 	}
@@ -62,7 +62,10 @@ func (t *Transport) glance() bool {
 		t.startQueued()
 		t.postReceives()
 	}
-	m, done, err := t.requests.TestOne(t.posted[0].slot)
+	if len(t.posted) < receives {
+		retries = 0
+	}
+	m, done, err := t.requests.Watch(t.posted[0].slot, retries)
 	if !done && len(t.posted) < receives {
 		t.postReceive()
 	}
@@ -136,14 +139,21 @@ func (p *peer) insert(m *message) {
 
 func (p *peer) readable() bool { return p.inbox != nil && p.inbox.number == p.expected }
 
-// pollCost is how many looks at shared memory take as long as one call into MPI.
-const pollCost = 32
+const (
+	// pollCost is how many looks at shared memory take as long as one call into MPI.
+	pollCost = 32
+	// mostRetries bounds the polls for which a glance stays in C.
+	mostRetries = 15
+)
 
 // Await implements [transport.Port].
 func (p *peer) Await(polls int) bool {
 	for !p.readable() {
-		if !p.transport.glance() && polls < pollCost {
-			return false
+		retries := min(max(polls/pollCost, 0), mostRetries)
+		if !p.transport.glance(retries) {
+			if polls -= retries * pollCost; polls < pollCost {
+				return false
+			}
 		}
 		if polls -= pollCost; polls < -receives*pollCost { // others' messages keep coming
 			return p.readable()

@@ -114,10 +114,14 @@ func (t *Transport) send(m *message) {
 		return
 	}
 	t.startQueued()
-	slot, err := t.requests.Send(m.wire, m.to.rank, m.tag, m)
-	done := err == nil && t.requests.TakeIfBornComplete(slot)
-	if err == nil && !done && m.cost == 1 {
-		_, done, err = t.requests.TestOne(slot)
+	var done bool
+	var err error
+	if len(t.posted) < receives {
+		r := t.pool.get(largeMessage)
+		done, r.slot, err = t.requests.SendAndListen(m.wire, m.to.rank, m.tag, m, r.bytes, r)
+		t.posted = append(t.posted, r)
+	} else {
+		done, err = t.requests.SendAndTest(m.wire, m.to.rank, m.tag, m)
 	}
 	t.postReceives()
 	if t.leave(err) && done {

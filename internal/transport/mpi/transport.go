@@ -30,20 +30,21 @@ func cost(messageSize int) uint32 {
 	return largeCost
 }
 
-// tags is the least number of tags that MPI guarantees.
-const tags = 1 << 15
-
 // Transport is one rank's end of the channels to all ranks of a communicator.
 type Transport struct {
-	comm     *mpi.Comm // for frames, which take all its tags
+	// Frames and chunks each take all the tags of a communicator.
+	comm, chunkComm *mpi.Comm
+
 	access   mpi.Access
 	requests *mpi.Requests[*message]
 	chunks   *mpi.Requests[chunk]
-	lanes    []lane
 	exposer  *mpi.Exposer
 	peers    []*peer // nil until first used
 	pool     pool
 	err      error
+
+	lanes      uint32 // how many have been made
+	spareLanes []uint32
 
 	reserved int        // the payload size of the frame between Reserve and Send
 	held     []int      // peers that may have a message held back
@@ -69,6 +70,8 @@ type peer struct {
 	credited uint32   // the part of it that the peer has released
 	sending  uint32   // this peer's part of Transport.sending
 
+	sentChunks bool
+
 	told, heard predictor
 
 	inbox, last *message        // ordered by number, perhaps with gaps
@@ -82,7 +85,7 @@ type peer struct {
 	reported    uint32 // the part of it that the peer has been told of
 }
 
-// New returns a transport among the ranks of job, whose upper tags it uses. It is collective.
+// New returns a transport among the ranks of job. It is collective.
 // The calling goroutine has locked its thread, and later calls Close.
 func New(job *mpi.Comm) (*Transport, error) {
 	access, err := job.Library.Access()
@@ -93,13 +96,18 @@ func New(job *mpi.Comm) (*Transport, error) {
 	if err != nil {
 		return nil, err
 	}
+	chunkComm, err := job.Library.Dup(job.Handle)
+	if err != nil {
+		return nil, err
+	}
 	t := &Transport{
-		comm:     comm,
-		access:   access,
-		requests: mpi.NewRequests[*message](comm),
-		chunks:   mpi.NewRequests[chunk](job),
-		exposer:  comm.Library.Exposer(),
-		peers:    make([]*peer, comm.Size),
+		chunkComm: chunkComm,
+		comm:      comm,
+		access:    access,
+		requests:  mpi.NewRequests[*message](comm),
+		chunks:    mpi.NewRequests[chunk](chunkComm),
+		exposer:   comm.Library.Exposer(),
+		peers:     make([]*peer, comm.Size),
 	}
 	t.poll()
 	return t, t.err
@@ -138,7 +146,7 @@ func (t *Transport) Progress() ([]int, error) {
 	if t.glances++; t.sending > 0 || t.glances%glancesPerPoll == 0 || len(t.posted) > receives {
 		t.poll()
 	} else {
-		t.glance()
+		t.glance(0)
 	}
 	senders := t.senders[:0]
 	for _, rank := range t.senders {

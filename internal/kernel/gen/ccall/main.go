@@ -29,7 +29,11 @@ func main() {
 	// stack aligned as C expects.
 	build.TEXT("trampoline", attr.NOSPLIT, "func()")
 	seventh := build.AllocLocal(16)
+	frame := seventh.Offset(8)
 	word := func(i int) operand.Mem { return operand.Mem{Base: reg.RDI, Disp: 8 * i} }
+	const retries, until, then = 8, 9, 10
+	build.Label("call")
+	build.MOVQ(reg.RDI, frame)
 	build.MOVQ(word(7), reg.RAX)
 	build.MOVQ(reg.RAX, seventh)
 	for i, to := range []reg.Register{reg.R9, reg.R8, reg.RCX, reg.RDX, reg.RSI} {
@@ -38,6 +42,20 @@ func main() {
 	build.MOVQ(word(0), reg.RAX)
 	build.MOVQ(word(1), reg.RDI)
 	emit("CALL", reg.RAX)
+	build.TESTL(reg.EAX, reg.EAX)
+	build.JNZ(operand.LabelRef("done"))
+	build.MOVQ(frame, reg.RDI)
+	build.CMPQ(word(retries), operand.U8(0))
+	build.JEQ(operand.LabelRef("next"))
+	build.DECQ(word(retries))
+	build.MOVQ(word(until), reg.RCX)
+	build.CMPL(operand.Mem{Base: reg.RCX}, operand.U8(0))
+	build.JEQ(operand.LabelRef("call"))
+	build.Label("next")
+	build.MOVQ(word(then), reg.RDI)
+	build.TESTQ(reg.RDI, reg.RDI)
+	build.JNZ(operand.LabelRef("call"))
+	build.Label("done")
 	build.RET()
 
 	returning("trampolineAddress", "LEAQ", "·trampoline(SB)")
