@@ -57,19 +57,17 @@ func (f *flight) setRecalled(recalled bool) {
 }
 
 type flights struct {
-	departures     []*departure
-	landings       []*landing
-	pulls          []*Incoming
-	pulled         uint64
-	spareDeparture pool.Records[departure]
-	spareLanding   pool.Records[landing]
-	// offers counts the direct transfers that wait for their grants.
-	offers, recalls int
-	grantedLandings int
-	settled         []func()
-	pinned          transport.Pinned // nil unless the remote transport is so
-	advancing       bool
-	evacuated       bool // until the next Run
+	departures               []*departure
+	landings                 []*landing
+	pulls                    []*Incoming
+	pulled                   uint64
+	spareDeparture           pool.Records[departure]
+	spareLanding             pool.Records[landing]
+	recalls, grantedLandings int
+	settled                  []func()
+	pinned                   transport.Pinned // nil unless the remote transport is so
+	advancing                bool
+	evacuated                bool // until the next Run
 	// tookOff says that a transfer has begun since lastChunk.
 	tookOff     bool
 	lastChunk   time.Duration

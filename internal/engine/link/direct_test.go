@@ -145,7 +145,7 @@ func (r *rehearsal) finish() {
 	})
 	require.Equal(r, uint32(1), r.opened)
 	require.Equal(r, r.opened, r.closed)
-	require.True(r, r.from.Settled() && r.to.Settled() && r.from.offers == 0)
+	require.True(r, r.from.Settled() && r.to.Settled())
 }
 
 // takeBack waits as a failed call does, and then overwrites memory as its program may.

@@ -12,9 +12,6 @@ const (
 	landingsLimit = 8
 	// placedChunk is for bytes that need no work, and only bounds the wait for a recall.
 	placedChunk = transport.MaxChunk
-	// A transport may copy a whole chunk as soon as its receive starts. So that a rank does
-	// not do so while a peer waits for its own chunk, it first looks this often for its grants.
-	grantLooks = 32
 	// lateLooks is more than the messages that a transport holds for one peer.
 	lateLooks = 1024
 )
@@ -69,6 +66,7 @@ func (p *Peer) land(in *Incoming) *landing {
 		return nil
 	}
 	n.grantedLandings++
+	l.start() // before the grant, so that the transport need not buffer the first chunks
 	return l.list()
 }
 
@@ -149,10 +147,6 @@ func (l *landing) advance(effort progress.Effort) bool {
 				return true
 			}
 		}
-		if l.started == 0 && n.offers > 0 && l.looks < grantLooks {
-			l.looks++
-			return false
-		}
 		if !l.recalled {
 			l.start()
 		}
@@ -172,6 +166,10 @@ func (l *landing) advance(effort progress.Effort) bool {
 				in.store(c.Bytes)
 			}
 			in.count(len(c.Bytes))
+		}
+		// A transport may copy the next chunk as its receive starts, while a peer waits for this rank's.
+		if l.finished < l.size && len(n.departures) > 0 {
+			return false
 		}
 	}
 }

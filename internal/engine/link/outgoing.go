@@ -184,9 +184,6 @@ func (p *Peer) begin(o *Outgoing) bool {
 		n.announced = map[uint64]*Outgoing{}
 	}
 	o.stage, n.announced[o.id] = waitingForGrant, o
-	if o.run != nil {
-		n.offers++
-	}
 	n.loop.Remind()
 	return true
 }
@@ -271,13 +268,6 @@ func (o *Outgoing) reset() {
 	o.stage, o.Source, o.run, o.departure, o.pull = idle, nil, nil, nil, nil
 }
 
-func (n *Network) stopWaiting(o *Outgoing) {
-	delete(n.announced, o.id)
-	if o.run != nil {
-		n.offers--
-	}
-}
-
 func (p *Peer) onVerdict(h *transport.Header) {
 	o := p.network.announced[h.Stream]
 	if o == nil || o.peer != p { // it has been withdrawn
@@ -287,7 +277,7 @@ func (p *Peer) onVerdict(h *transport.Header) {
 		p.Malformed("a grant for chunks that were not offered")
 		return
 	}
-	p.network.stopWaiting(o)
+	delete(p.network.announced, o.id)
 	if h.Kind == wire.Discard {
 		o.finish()
 		return
@@ -322,7 +312,7 @@ func (o *Outgoing) Withdraw() {
 			p.spending[class].Spend(-class.Cost(o.Size))
 		}
 	case waitingForGrant:
-		p.network.stopWaiting(o)
+		delete(p.network.announced, o.id)
 	case moving:
 		if o.departure != nil {
 			started = o.departure.withdraw()
