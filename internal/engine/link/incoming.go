@@ -133,7 +133,7 @@ func (p *Peer) onAnnouncement(f *transport.Frame) Outcome {
 // Direct ones gain least by that, so they leave half of the spare to the others.
 func (p *Peer) wantsCredit(a wire.Announcement) bool {
 	if n := p.network; a.Direct {
-		return a.Size <= n.loop.Machine().Link.Chunk() && n.banks[wire.Received].Spare() > int(terms[wire.Received].Spare)/2+4*a.Size
+		return a.Size <= n.loop.Machine().Link.Chunk() && n.banks[wire.Received].Spare() > terms[wire.Received].Spare/2+4*a.Size
 	}
 	return a.Size <= longestEager && a.Pull == nil
 }

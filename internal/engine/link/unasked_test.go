@@ -119,5 +119,5 @@ func TestAChunkGoesUnaskedOnlyAfterAGrantAndUnderCredit(t *testing.T) {
 	for unasked < 100 && sendCommitted(r.from.other).rooms() == nil {
 		unasked++
 	}
-	require.Equal(t, int(terms[wire.Received].Widest)/wire.Received.Cost(oneChunk), unasked)
+	require.Equal(t, terms[wire.Received].Widest/wire.Received.Cost(oneChunk), unasked)
 }
