@@ -39,6 +39,8 @@ type Message struct {
 	Detached bool
 	// Duplex says that its sender receives meanwhile. Neither end then idles, so frames can be longer.
 	Duplex bool
+	// Committed says that only a failure can make its sender withdraw it.
+	Committed bool
 }
 
 type stage uint8
@@ -138,11 +140,11 @@ func (p *Peer) Start(o *Outgoing) {
 	if p.pullable(o) && o.Source.Run() != nil {
 		o.pull = &wire.Pull{Offer: o.ticket.Offer(o.Source.Run()), Unit: o.Unit}
 	}
-	o.prepaid = !o.Divertible && o.run == nil && o.pull == nil && p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
+	o.prepaid = !o.Divertible && (o.run == nil || p.mayGoUnasked(o)) && o.pull == nil && p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
 	if o.prepaid {
 		p.spending[class].Spend(class.Cost(o.Size))
 	}
-	if !o.prepaid || o.Size > o.piece || o.Header.Kind&wire.Data != 0 {
+	if !o.prepaid || o.Size > o.piece || o.Header.Kind&wire.Data != 0 || o.run != nil {
 		n.transfers++
 		o.id = n.transfers
 	}
@@ -162,11 +164,21 @@ func (p *Peer) begin(o *Outgoing) bool {
 	if !ok {
 		return false
 	}
+	if a.Prepaid && a.Direct {
+		lane, ok := p.direct.OpenLane()
+		if a.Lane, a.Direct = uint16(lane), ok; !ok {
+			o.run = nil
+		}
+	}
 	n, h := p.network, o.Header
 	a.Encode(payload)
 	h.Kind |= wire.Announced
 	p.sent++
-	p.port.Send(h, o.prepaid)
+	p.port.Send(h, a.Prepaid && !a.Direct)
+	if a.Prepaid && a.Direct {
+		p.depart(o, uint32(a.Lane)|transport.Unasked, o.Size)
+		return true
+	}
 	if o.prepaid {
 		p.move(o, &p.prepaid)
 		return true
@@ -175,9 +187,6 @@ func (p *Peer) begin(o *Outgoing) bool {
 		n.announced = map[uint64]*Outgoing{}
 	}
 	o.stage, n.announced[o.id] = waitingForGrant, o
-	if o.run != nil {
-		n.offers++
-	}
 	n.loop.Remind()
 	return true
 }
@@ -262,13 +271,6 @@ func (o *Outgoing) reset() {
 	o.stage, o.Source, o.run, o.departure, o.pull = idle, nil, nil, nil, nil
 }
 
-func (n *Network) stopWaiting(o *Outgoing) {
-	delete(n.announced, o.id)
-	if o.run != nil {
-		n.offers--
-	}
-}
-
 func (p *Peer) onVerdict(h *transport.Header) {
 	o := p.network.announced[h.Stream]
 	if o == nil || o.peer != p { // it has been withdrawn
@@ -278,13 +280,14 @@ func (p *Peer) onVerdict(h *transport.Header) {
 		p.Malformed("a grant for chunks that were not offered")
 		return
 	}
-	p.network.stopWaiting(o)
+	delete(p.network.announced, o.id)
 	if h.Kind == wire.Discard {
 		o.diverted = h.Call != 0
 		o.finish()
 		return
 	}
 	if h.Count > 0 {
+		p.lands = true
 		p.depart(o, h.Call, int(h.Count))
 		return
 	}
@@ -313,7 +316,7 @@ func (o *Outgoing) Withdraw() {
 			p.spending[class].Spend(-class.Cost(o.Size))
 		}
 	case waitingForGrant:
-		p.network.stopWaiting(o)
+		delete(p.network.announced, o.id)
 	case moving:
 		if o.departure != nil {
 			started = o.departure.withdraw()
