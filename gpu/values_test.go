@@ -96,9 +96,6 @@ func sixteenBits(r *rig) {
 }
 
 func longVectors(r *rig) {
-	if r.world.Size() == 2 {
-		compare[int8](r, r.world, trial{kind: schedule.Broadcast, count: r.large, root: 1, cutting: shifted})
-	}
 	compare[datahandler.BFloat16](r, r.world, trial{kind: schedule.Allreduce, op: kernel.Avg, count: r.large + 3, inPlace: true})
 	compare[int8](r, r.world, trial{kind: schedule.Allreduce, op: kernel.Avg, count: r.large / 4, cutting: uneven})
 }

@@ -91,23 +91,19 @@ func (c *call) prepare(how func(*steps.Program) error) (err error) {
 
 func (c *call) queueSteps() error {
 	for _, s := range c.program.Steps {
-		if err := c.queue(s); err != nil {
+		if err := c.Kernels.Launch(&s.Pass, c.stream, c.tableAt); err != nil {
+			return err
+		}
+		if len(s.Calls)+len(s.Messages) == 0 {
+			continue
+		}
+		ready, err := c.link.Queue(s.Calls, s.Messages, c.stream)
+		if err == nil && !ready {
+			err = c.awaitLink()
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (c *call) queue(s *steps.Step) error {
-	switch {
-	case s.Src.Bytes > 0:
-		return c.GPU.Copy(s.Dst.At, s.Src.At, s.Src.Bytes, c.stream)
-	case len(s.Calls)+len(s.Messages) == 0:
-		return c.Kernels.Launch(&s.Pass, c.stream, c.tableAt)
-	}
-	ready, err := c.link.Queue(s.Calls, s.Messages, c.stream)
-	if ready || err != nil {
-		return err
-	}
-	return c.awaitLink()
 }

@@ -28,7 +28,7 @@ func (p *Program) OnOneGPU() error {
 			}
 		}
 	case schedule.Broadcast:
-		p.broadcast(dsts[r.Root], without(dsts, r.Root))
+		p.copying().Add(dsts[r.Root:r.Root+1], without(dsts, r.Root)...)
 	case schedule.Allgather, schedule.Gather:
 		pass := p.copying()
 		if r.Collective == schedule.Gather {
@@ -46,19 +46,6 @@ func (p *Program) OnOneGPU() error {
 		return p.alltoall()
 	}
 	return nil
-}
-
-// longCopy is the length from which the driver's copy makes up for its slower start.
-const longCopy = 16 << 20
-
-// broadcast leaves a long run for one rank, as a send has, to the driver.
-func (p *Program) broadcast(src fused.Vector, dsts []fused.Vector) {
-	if len(src) == 1 && len(dsts) == 1 && len(dsts[0]) == 1 && src[0].Bytes >= longCopy {
-		s := p.step()
-		s.Dst, s.Src = dsts[0][0], src[0]
-		return
-	}
-	p.copying().Add([]fused.Vector{src}, dsts...)
 }
 
 func (p *Program) alltoall() error {

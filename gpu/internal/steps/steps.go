@@ -10,10 +10,9 @@ import (
 	"github.com/tutti/tutti/internal/accel"
 )
 
-// Step is a pass, a copy by the driver, or NCCL's calls or messages as one group.
+// Step is a pass, or NCCL's calls or messages as one group.
 type Step struct {
 	Pass     fused.Pass
-	Dst, Src fused.Span // of a copy
 	Calls    []accel.Call
 	Messages []accel.Message
 }
@@ -47,7 +46,7 @@ func (p *Program) step() *Step {
 	}
 	s := p.Steps[n]
 	s.Pass.Clear()
-	s.Src, s.Calls, s.Messages = fused.Span{}, s.Calls[:0], s.Messages[:0]
+	s.Calls, s.Messages = s.Calls[:0], s.Messages[:0]
 	return s
 }
 
