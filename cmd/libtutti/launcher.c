@@ -69,7 +69,8 @@ static bool signing, in_pmix;
 static char witness[sizeof at_once.key];
 
 EXPORT int PMIx_Put(uint8_t scope, const char *key, struct pmix_value *value) {
-	if (signing && !in_pmix && !*witness && key && (scope == PMIX_REMOTE || scope == PMIX_GLOBAL)) snprintf(witness, sizeof witness, "%s", key);
+	bool travels = key && strncmp(key, "pmix", 4) && (scope == PMIX_REMOTE || scope == PMIX_GLOBAL); // PMIx's own need not
+	if (signing && !in_pmix && !*witness && travels) snprintf(witness, sizeof witness, "%s", key);
 	return NEXT(PMIx_Put)(scope, key, value);
 }
 
@@ -112,8 +113,11 @@ static bool found_in_pmix(int rank) {
 	char *theirs = host_of(rank), *own = host_of(atoi(getenv("PMIX_RANK")));
 	bool fetched = theirs && own && !strcmp(theirs, own);
 	free(theirs), free(own);
-	for (; !fetched; fetched = *witness && has_key(rank, witness, &for_a_second))
+	for (unsigned long turn = 0; !fetched; turn++) {
 		if (has_key(rank, KEY, &for_a_second)) return true;
+		fetched = *witness && has_key(rank, witness, &for_a_second);
+		if (turn == 10) fprintf(stderr, "tutti: MPI_Init is still waiting to hear whether rank %d has libtutti.so; preload it on every rank\n", rank);
+	}
 	return has_key(rank, KEY, &at_once);
 }
 

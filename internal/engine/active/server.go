@@ -82,7 +82,7 @@ func (v *server) begin(ctx context.Context, s *Scheduler, c *comm.Comm, call str
 func (s *Scheduler) stopServing() {
 	s.loop.Unlist(&s.server.entry)
 	v := &s.server
-	v.standsIn, v.flushes = false, false
+	v.standsIn, v.flushes, v.ready = false, false, nil
 	v.method, v.comm, v.verdict, v.handles, v.until, v.polls, v.stride = nil, nil, nil, false, nil, 0, 0
 }
 

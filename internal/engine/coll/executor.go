@@ -34,7 +34,7 @@ type Executor struct {
 }
 
 // Paths counts the uses of each fast path, so that a test can tell that one ran.
-type Paths struct{ Fast, Repeated, Relayed, TurnedOver, Fanned, Lent, InMemory, Streamed, Announced, Overlapped uint64 }
+type Paths struct{ Fast, Repeated, Uneven, Relayed, TurnedOver, Fanned, Lent, InMemory, Streamed, Announced, Overlapped uint64 }
 
 // NewExecutor returns a rank's executor.
 func NewExecutor(loop *progress.Loop, network *link.Network, goroutines bool) *Executor {

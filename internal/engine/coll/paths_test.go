@@ -9,6 +9,7 @@ import (
 	"os"
 	"reflect"
 	goruntime "runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -129,6 +130,21 @@ func vector(c *runtime.Comm, n int, shared bool) ([]int64, error) {
 	return make([]int64, n), nil
 }
 
+// changingCounts has every rank both send and receive, with other counts each time.
+func changingCounts(ctx context.Context, c *runtime.Comm) error {
+	for call := range 50 {
+		var want []int64
+		for rank := range c.Size() {
+			want = append(want, fill(make([]int64, (call+rank)%7), rank, call)...)
+		}
+		got, _, err := collective.AllgatherV(ctx, c, nil, fill(make([]int64, (call+c.Rank())%7), c.Rank(), call))
+		if err != nil || !slices.Equal(want, got) {
+			return errors.Join(err, fmt.Errorf("call %d gave %v", call, got))
+		}
+	}
+	return nil
+}
+
 func TestEachFastPathRunsAndIsRight(t *testing.T) {
 	cramped, ring := roomy, collective.Using(schedule.Ring)
 	cramped.SharedCache = 64 << 10
@@ -142,6 +158,7 @@ func TestEachFastPathRunsAndIsRight(t *testing.T) {
 	}{
 		{"Fast", 3, roomy, allreduce(5, ring)},
 		{"Repeated", 3, roomy, allreduce(5)},
+		{"Uneven", 3, roomy, changingCounts},
 		{"Relayed", 3, roomy, allreduce(100_003, ring)},
 		{"TurnedOver", 2, roomy, allreduce(100_003, ring)},
 		{"Fanned", 4, roomy, broadcast(1001, false)},

@@ -69,6 +69,13 @@ type step struct {
 // introduced reports whether the peer of a send can explain the call's frames.
 func (s *step) introduced() bool { return s.edition != 0 && s.edition == s.peer.Names().Edition() }
 
+// introduce sees to that.
+func (s *step) introduce(p *Program) {
+	if !s.introduced() {
+		s.edition = s.peer.Introduce(p.Text)
+	}
+}
+
 // cost returns the credit that a frame with the given payload takes.
 func cost(kind uint8, bytes int) int {
 	if kind&wire.Wave != 0 {

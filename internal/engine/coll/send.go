@@ -8,15 +8,9 @@ import (
 	"github.com/tutti/tutti/internal/transport"
 )
 
-func (o *Op) introduce(s *step) {
-	if !s.introduced() {
-		s.edition = s.peer.Introduce(o.program.Text)
-	}
-}
-
 // mayPublish reports whether the next n elements of a send can go now, as a short message.
 func (o *Op) mayPublish(s *step, n int) bool {
-	o.introduce(s)
+	s.introduce(o.program)
 	width := o.width(s.From.Buffer)
 	return !o.out.Busy() && s.peer.MaySend(wire.Received, cost(o.header.Kind, n*width)) && s.peer.Short(wire.Received, s.Count*width)
 }
@@ -25,7 +19,7 @@ func (o *Op) mayPublish(s *step, n int) bool {
 func (o *Op) sendFrame(s *step) bool {
 	n, width := min(s.Count-o.sent, o.program.Frame), o.width(s.From.Buffer)
 	price := cost(o.header.Kind, n*width)
-	o.introduce(s)
+	s.introduce(o.program)
 	if o.goesDirectly(s) {
 		return o.detach(s)
 	}

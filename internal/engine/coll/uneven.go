@@ -146,6 +146,7 @@ func (ch *Channel) endUneven(ctx context.Context, p *pattern, u *Uneven, next in
 	if next < len(p.steps) {
 		return ch.resumeUneven(ctx, p, u, next, dst, src)
 	}
+	ch.executor.paths.Uneven++
 	ch.afterRepeat()
 	return nil
 }
@@ -177,6 +178,7 @@ func (p *pattern) placeSends(u *Uneven) {
 		if s.count != u.Counts.Send[s.step.Peer] && !p.resize(s, u.Counts.Send[s.step.Peer]) {
 			break
 		}
+		s.step.introduce(p.blocks)
 		s.fromAt = p.start(s, s.step.Peer)
 	}
 	p.blocks.fast.steps = p.blocks.fast.steps[:i]

@@ -22,8 +22,10 @@ type Request struct {
 	// transfer is nil for a background function, and for one that never began or has been recycled.
 	transfer *transfer
 	// first, unless nil, is the transfer that a background function continues.
-	first  *Request
-	status p2p.Status
+	first *Request
+	// continued marks such a transfer, whose error is that function's to report.
+	continued bool
+	status    p2p.Status
 	// function is a background function's context, and under that of the one which started it.
 	function, under *lifetime
 	// settled spares Done the lock once the request has ended.

@@ -18,6 +18,7 @@ func (s *Set) StartWith(ctx context.Context, c *comm.Comm, t *p2p.Transfer, sequ
 	s.loop.Lock()
 	defer s.loop.Unlock()
 	r := &Request{set: s, first: first}
+	first.continued = true
 	s.keep(r)
 	s.loop.Go(func() error {
 		err := first.Wait()

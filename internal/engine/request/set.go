@@ -255,7 +255,7 @@ func (s *Set) collect(r *Request) error {
 	err := r.Wait()
 	s.loop.Lock()
 	defer s.loop.Unlock()
-	if r.cancelled {
+	if r.cancelled || r.continued {
 		return nil
 	}
 	return err

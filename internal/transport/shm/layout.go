@@ -37,8 +37,8 @@ const (
 	firstMedium, firstLarge                 = smallBuffers, smallBuffers + mediumBuffers
 	buffersPerRank                          = firstLarge + largeBuffers
 
-	// largeWindow bounds the large buffers in flight to one peer.
-	largeWindow = 8
+	// These bound the buffers in flight to one peer.
+	mediumWindow, largeWindow = 16, 8
 )
 
 // Memory is what the ranks of one host share. All of it starts zeroed, and a

@@ -54,6 +54,9 @@ type Link struct {
 	// largeEnds holds the value of sent after each of the last large frames.
 	largeEnds [largeWindow]uint64
 	largeSent uint64
+	// These are the same for medium frames.
+	mediumEnds [mediumWindow]uint64
+	mediumSent uint64
 	// lastEnds is the same for the last frame in each size of buffer.
 	lastEnds [sizeClasses]uint64
 	// declined counts the latest calls of Reserve that have found no buffer.
@@ -65,6 +68,8 @@ func (l *Link) HasRoom(size int) bool {
 	due := max(l.sent+mostSlots, ringSlots) - ringSlots
 	if size > mediumSize {
 		due = max(due, l.largeEnds[l.largeSent%largeWindow])
+	} else if size > smallSize {
+		due = max(due, l.mediumEnds[l.mediumSent%mediumWindow])
 	}
 	return l.Taken(due)
 }
@@ -236,6 +241,9 @@ func (l *Link) noteBuffer() {
 	if l.lastEnds[class] = l.sent; class == large {
 		l.largeEnds[l.largeSent%largeWindow] = l.sent
 		l.largeSent++
+	} else if class == medium {
+		l.mediumEnds[l.mediumSent%mediumWindow] = l.sent
+		l.mediumSent++
 	}
 }
 
