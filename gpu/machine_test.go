@@ -5,6 +5,8 @@ package gpu
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -16,6 +18,7 @@ import (
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/datahandler"
 	"github.com/tutti/tutti/gpu/internal/link"
+	"github.com/tutti/tutti/gpu/internal/route"
 	"github.com/tutti/tutti/internal/accel"
 	"github.com/tutti/tutti/internal/gpufake"
 	"github.com/tutti/tutti/internal/kernel"
@@ -105,15 +108,104 @@ func TestLinksForMessagesAreLimited(t *testing.T) {
 	onMachine(t, ranks, []Option{Threshold(0)}, func(r *rig) {
 		b := upload(r, ramp(r.world.Rank(), 3, 0))
 		if r.world.Rank() > 0 {
-			r.ok(errorOf(runtime.RecvData(r.ctx, r.world, 0, 0, b)))
+			receive := runtime.StartRecvData(r.ctx, r.world, 0, 0, b)
+			r.ok(cmp.Or(collective.Barrier(r.ctx, r.world), receive.Wait()))
 			r.requireRamp(b, 0, 0)
 			return
 		}
-		for peer := 1; peer < ranks; peer++ {
-			r.ok(runtime.SendData(r.ctx, r.world, peer, 0, b))
+		r.ok(collective.Barrier(r.ctx, r.world))
+		r.ok(runtime.SendData(r.ctx, r.world, 1, 0, b)) // links that are made count, as do those under way
+		var sends []*runtime.Request
+		for peer := 2; peer < ranks; peer++ {
+			sends = append(sends, runtime.StartSendData(r.ctx, r.world, peer, 0, b))
 		}
+		r.ok(runtime.WaitAll(sends...))
 	})
 	require.Equal(t, link.MostPairs, m.Communicators())
+}
+
+// desert aborts this rank's link with rank 0, and holds its brake until that rank has got over it.
+func (r *rig) desert(brake *brake) {
+	var aborting sync.WaitGroup
+	l := r.runner.Links.Working(&route.Team{Link: fmt.Sprint([]int{0, r.world.Rank()})})
+	aborting.Go(func() { l.Abort(errors.New("a cable came loose")) })
+	r.ok(collective.Barrier(r.ctx, r.world))
+	brake.discard(r.runner.Stream)
+	aborting.Wait()
+	require.ErrorIs(r.T, r.Wait(r.ctx), runtime.ErrPeerFailed)
+}
+
+// TestLinksAreAbortedTogether would hang if one abort had to end before the next began.
+func TestLinksAreAbortedTogether(t *testing.T) {
+	installFake(t, 3, true).AbortWaits = true
+	onMachine(t, 3, []Option{StreamOrdered()}, func(r *rig) {
+		b, brake, rank := r.ramp(0), r.brake(), r.world.Rank()
+		if rank > 0 {
+			brake.apply(r.runner.Stream)
+		}
+		for peer := 1; peer <= 2; peer++ {
+			c, err := r.world.Split(r.ctx, map[int]int{0: 1, peer: 1}[rank], 0)
+			if r.ok(err); c.Size() == 2 {
+				r.ok(sum(r.ctx, c, b))
+			}
+		}
+		if r.ok(collective.Barrier(r.ctx, r.world)); rank > 0 {
+			r.desert(brake)
+			return
+		}
+		ranktest.RequireError(t, r.Wait(r.ctx), runtime.ErrPeerFailed, "an earlier stream-ordered call has failed")
+		r.ok(collective.Barrier(r.ctx, r.world))
+		brake.discard(r.runner.Stream)
+	})
+}
+
+// TestSendBehindACallThatFails would hang if the send waited for its stream with the rank's lock held.
+func TestSendBehindACallThatFails(t *testing.T) {
+	installFake(t, 2, true)
+	onMachine(t, 2, []Option{StreamOrdered()}, func(r *rig) {
+		b, brake := r.ramp(0), r.brake()
+		if r.world.Rank() == 1 {
+			brake.apply(r.runner.Stream)
+			r.ok(cmp.Or(sum(r.ctx, r.world, b), collective.Barrier(r.ctx, r.world)))
+			ctx, cancel := context.WithTimeout(r.ctx, 30*time.Millisecond)
+			defer cancel()
+			require.ErrorIs(t, errorOf(runtime.Recv(ctx, r.world, 0, 0, make([]int32, length))), context.DeadlineExceeded)
+			r.desert(brake)
+			return
+		}
+		r.ok(cmp.Or(sum(r.ctx, r.world, b), collective.Barrier(r.ctx, r.world)))
+		ranktest.RequireError(t, runtime.StartSendData(r.ctx, r.world, 1, 0, b).Wait(), runtime.ErrPeerFailed, "an earlier stream-ordered call has failed")
+		r.ok(collective.Barrier(r.ctx, r.world))
+		brake.discard(r.runner.Stream)
+	})
+}
+
+// TestReceiveBehindALongKernel has the stream overwrite the buffer a second after the message is sent.
+func TestReceiveBehindALongKernel(t *testing.T) {
+	for _, fromHost := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			m := installFake(t, 1, false)
+			onMachine(t, 2, nil, func(r *rig) {
+				b, brake := r.ramp(0), r.brake()
+				traffic := r.during(m, func() {
+					switch {
+					case r.world.Rank() == 1:
+						brake.apply(r.runner.Stream)
+						r.ok(r.runner.GPU.Zero(b.view.At, 4*length, r.runner.Stream))
+						time.AfterFunc(time.Second, brake.release)
+						r.ok(errorOf(runtime.RecvData(r.ctx, r.world, 0, 0, b)))
+					case fromHost:
+						r.ok(runtime.Send(r.ctx, r.world, 1, 0, ramp(0, length, 0)))
+					default:
+						r.ok(runtime.SendData(r.ctx, r.world, 1, 0, b))
+					}
+				})
+				require.Equal(t, fromHost, traffic.Host > 0)
+				brake.discard(r.runner.Stream)
+				r.requireRamp(b, 0, 0)
+			})
+		})
+	}
 }
 
 // TestNothingWaitsForTheDriverBetweenLaunches would hang if a rank allocated or compiled while

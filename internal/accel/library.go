@@ -7,8 +7,8 @@ import (
 	"github.com/tutti/tutti/internal/kernel"
 )
 
-// ErrUnsound is wrapped by the error of loading a library whose release is known to corrupt data.
-var ErrUnsound = errors.New("that release can corrupt data")
+// ErrUnsound is wrapped by the error of loading a library whose release is known to corrupt data or hang.
+var ErrUnsound = errors.New("that release can corrupt data or hang")
 
 // ID is how the ranks of a new communicator find each other.
 type ID [128]byte

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,8 @@ type Machine struct {
 	// OneDriver has the contexts share a process's driver. Allocating, freeing or compiling then
 	// waits for all NCCL kernels, and holds up the launch of others meanwhile.
 	OneDriver bool
+	// AbortWaits has an abort wait for all of its context's NCCL kernels.
+	AbortWaits bool
 	// Partitioned makes the GPUs instances of one card.
 	Partitioned bool
 	// Kernels holds the test's own, by name.
@@ -40,6 +43,7 @@ type Machine struct {
 	events   map[accel.Event]<-chan struct{}
 	kernels  map[accel.Function]string
 	current  map[int]*context // by thread
+	calling  map[int]*comm    // whose call each thread has left unfinished
 	networks map[accel.ID]*network
 	shared   map[accel.Handle]accel.Event
 	aliases  map[accel.Event]accel.Event // from an imported event to the original
@@ -55,6 +59,7 @@ func Install(t testing.TB, m *Machine) {
 	m.streams, m.events = map[accel.Stream]*stream{}, map[accel.Event]<-chan struct{}{}
 	m.kernels, m.current, m.networks = map[accel.Function]string{}, map[int]*context{}, map[accel.ID]*network{}
 	m.shared, m.aliases = map[accel.Handle]accel.Event{}, map[accel.Event]accel.Event{}
+	m.calling = map[int]*comm{}
 	driver, library := cuda.Load, nccl.Load
 	cuda.Load = func() (accel.Driver, error) { return m, nil }
 	nccl.Load = func() (accel.Library, error) { return fakeNCCL{m}, nil }
@@ -140,6 +145,8 @@ type context struct {
 	gpu int
 	// inNCCL lets one NCCL kernel run at a time, so that a wrong order hangs.
 	inNCCL sync.Mutex
+	// unended counts those that have been launched.
+	unended atomic.Int32
 }
 
 func (c *context) Do(f func() error) error {

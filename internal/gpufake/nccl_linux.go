@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -71,10 +73,25 @@ func (f fakeNCCL) Join(id accel.ID, rank, size int, blocking bool) (accel.Comm, 
 
 // returned ends a call.
 func (c *comm) returned() (err error) {
+	c.occupyThread()
 	for ready := !c.blocking; !ready && err == nil; {
 		ready, err = c.Ready()
 	}
 	return err
+}
+
+// occupyThread is as in older releases, which keep an unfinished call in the thread's own storage.
+func (c *comm) occupyThread() {
+	defer c.lock()()
+	if c.calling[unix.Gettid()] != nil {
+		c.t.Errorf("NCCL was called on a thread that has an unfinished call")
+	}
+	c.calling[unix.Gettid()] = c
+}
+
+func (c *comm) vacateThread() {
+	defer c.lock()()
+	maps.DeleteFunc(c.calling, func(_ int, other *comm) bool { return other == c })
 }
 
 // Ready is what finishes a call, and never at the first asking.
@@ -88,6 +105,7 @@ func (c *comm) Ready() (ready bool, err error) {
 	}
 	if ready, err = c.unfinished(); ready {
 		c.unfinished, c.asked = nil, false
+		c.vacateThread()
 	}
 	return ready, err
 }
@@ -151,8 +169,10 @@ func (c *comm) Group(f func() error) error {
 		c.driver.Lock()
 		defer c.driver.Unlock()
 		c.launched.Add(1)
+		c.unended.Add(1)
 		return true, c.queue(c.stream, func() {
 			defer c.launched.Done()
+			defer c.unended.Add(-1)
 			c.inNCCL.Lock()
 			defer c.inNCCL.Unlock()
 			for _, work := range works {
@@ -221,5 +241,9 @@ func (c *comm) Destroy() error { return c.Abort() }
 
 func (c *comm) Abort() error {
 	close(c.aborted)
+	for c.AbortWaits && c.unended.Load() > 0 {
+		time.Sleep(time.Millisecond)
+	}
+	c.vacateThread()
 	return nil
 }

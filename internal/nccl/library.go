@@ -22,8 +22,12 @@ const (
 	HostVariable = "NCCL_HOSTID"
 )
 
-// oldestVersion is the first after the releases that corrupt data on H100s.
-const oldestVersion = 21803
+const (
+	// oldestVersion is the first in which any thread may abort a communicator. Some before it
+	// also corrupt data on H100s.
+	oldestVersion = 21901
+	configVersion = 21803
+)
 
 // Load returns the library that TUTTI_NCCL_LIB names, or else the installed one.
 // Tests replace it.
@@ -55,7 +59,7 @@ type library struct {
 	joinByValue func(comm *uintptr, size int32, id struct{ Words [16]uint64 }, rank int32, c *config) int32
 }
 
-// config is ncclConfig_t as of oldestVersion. Later releases give their other fields defaults.
+// config is ncclConfig_t as of configVersion. Later releases give their other fields defaults.
 type config struct {
 	_                                       structs.HostLayout
 	size                                    uintptr
@@ -74,7 +78,7 @@ func load() (accel.Library, error) {
 	if err == nil {
 		l.getVersion.Call(uintptr(unsafe.Pointer(&l.version))) // it fails only for a nil pointer
 		if l.version < oldestVersion {
-			return nil, fmt.Errorf("NCCL is %s, and 2.18.3 or later is needed: %w", l.Version(), accel.ErrUnsound)
+			return nil, fmt.Errorf("NCCL is %s, and 2.19.1 or later is needed: %w", l.Version(), accel.ErrUnsound)
 		}
 		err = dynlib.Load(l.path, map[string]*dynlib.Function{
 			"ncclGetLastError": &l.lastError, "ncclGetUniqueId": &l.newID, "ncclCommInitRankConfig": &l.join,
@@ -85,7 +89,7 @@ func load() (accel.Library, error) {
 		})
 	}
 	if err != nil {
-		return nil, fmt.Errorf("NCCL does not load (install 2.18.3 or later, or name it in %s): %w", Variable, err)
+		return nil, fmt.Errorf("NCCL does not load (install 2.19.1 or later, or name it in %s): %w", Variable, err)
 	}
 	dynlib.Bind(&l.joinByValue, &l.join)
 	return l, nil
@@ -126,7 +130,7 @@ func (l *library) Join(id accel.ID, rank, size int, blocking bool) (accel.Comm, 
 	var words struct{ Words [16]uint64 }
 	*(*accel.ID)(unsafe.Pointer(&words)) = id
 	options := &config{
-		size: unsafe.Sizeof(config{}), magic: magic, version: oldestVersion,
+		size: unsafe.Sizeof(config{}), magic: magic, version: configVersion,
 		clusterSize: unset, minCTAs: unset, maxCTAs: unset, splitShare: unset,
 	}
 	// NCCL loads its network plugins while it joins, on a thread of its own.

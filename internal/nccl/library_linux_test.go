@@ -56,15 +56,15 @@ func requireGosHandlers(t *testing.T) {
 	require.Panics(t, func() { t.Log(*missing) })
 }
 
-func TestReleasesThatCorruptDataAreRefused(t *testing.T) {
-	_, err := loadStub(t, "21801")
+func TestUnsoundReleasesAreRefused(t *testing.T) {
+	_, err := loadStub(t, "21805")
 	require.ErrorIs(t, err, accel.ErrUnsound)
-	require.ErrorContains(t, err, "2.18.1")
+	require.ErrorContains(t, err, "2.18.5")
 	requireGosHandlers(t)
 }
 
 func TestCallsInProgressHaveNotFailed(t *testing.T) {
-	library, err := loadStub(t, "21803")
+	library, err := loadStub(t, "21901")
 	require.NoError(t, err)
 	comm, err := library.Join(accel.ID{127: 9}, 2, 3, false)
 	require.NoError(t, err)

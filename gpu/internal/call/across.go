@@ -2,6 +2,7 @@ package call
 
 import (
 	"cmp"
+	"runtime"
 
 	"github.com/tutti/tutti/gpu/internal/link"
 	"github.com/tutti/tutti/gpu/internal/route"
@@ -24,7 +25,12 @@ func (c *call) acrossGPUs() error {
 	if len(c.team.World) == 1 {
 		return c.inTurn()
 	}
-	tooMany := c.route.Label == transferLabel && !c.team.Sharing && !c.runner.Links.Affords(c.team)
+	var tooMany bool
+	if c.route.Label == transferLabel && !c.team.Sharing {
+		if tooMany = !c.runner.Links.Reserve(c.team); !tooMany {
+			defer c.runner.Links.Unreserve(c.team)
+		}
+	}
 	agreed, err := c.highest(layout, ^layout, flag(tooMany))
 	switch {
 	case err != nil:
@@ -68,6 +74,7 @@ func (c *call) inTurn() error {
 	if err != nil {
 		err = c.abort(err)
 	}
+	c.releaseThread()
 	if r.Links.Gate.Open(); err != nil || c.ordered {
 		return err
 	}
@@ -125,10 +132,27 @@ func (c *call) relink() error {
 	if err := gather(c, &ids, 1, id); err != nil || !c.leads() {
 		return err
 	}
+	c.holdThread()
 	if c.link, err = links.Join(c.Comm, c.team, ids[0]); err != nil {
 		return err
 	}
 	return c.awaitLink()
+}
+
+// holdThread precedes a call of NCCL, whose older releases keep an unfinished one in the thread's
+// own storage. No other goroutine may have the thread until the link is ready or aborted.
+func (c *call) holdThread() {
+	if !c.holdsThread {
+		c.holdsThread = true
+		runtime.LockOSThread()
+	}
+}
+
+func (c *call) releaseThread() {
+	if c.holdsThread {
+		c.holdsThread = false
+		runtime.UnlockOSThread()
+	}
 }
 
 // awaitLink waits until NCCL is done with the latest call on the host, for which it may have to

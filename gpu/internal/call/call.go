@@ -87,7 +87,8 @@ type call struct {
 	bounce  bounce
 	tableAt accel.Pointer
 	// link is NCCL's, in the call's turn.
-	link *link.Link
+	link        *link.Link
+	holdsThread bool
 	*spare
 }
 

@@ -97,6 +97,7 @@ func (c *call) queueSteps() error {
 		if len(s.Calls)+len(s.Messages) == 0 {
 			continue
 		}
+		c.holdThread()
 		ready, err := c.link.Queue(s.Calls, s.Messages, c.stream)
 		if err == nil && !ready {
 			err = c.awaitLink()

@@ -42,6 +42,14 @@ func (r *Runner) beginTransfer(ctx context.Context, comm *engine.Comm, x *engine
 	if err := t.Begin(ctx, comm); err != nil {
 		return nil, comm.DeviceError(x.Call, err)
 	}
+	// A passage waits for the marks with the rank's lock held, when no failure can be heard of.
+	// So they must not be behind work that depends on other ranks.
+	if t.Marked() {
+		if err := r.Tail.Wait(x.Call, func() error { return t.Attend(nil) }); err != nil {
+			t.End()
+			return nil, comm.DeviceError(x.Call, err)
+		}
+	}
 	*t.memory = engine.Memory{Len: t.memory.Len, Scattered: (*passage)(t)}
 	if x.Receives && comm.SameRank(r.Comm) {
 		t.message.Detour = &t.detour
@@ -108,8 +116,13 @@ func (r *Runner) Transfer(ctx context.Context, comm *engine.Comm, x engine.Trans
 	if t.direct && x.Sends {
 		t.message.Detour = &t.detour
 	}
+	// A direct receive is posted at once, or its message would be buffered on the host meanwhile.
+	// The detour and the passage both follow the marks.
+	if x.Sends || !t.direct {
+		err = t.AwaitMarks()
+	}
 	var pinned []byte
-	if err = t.AwaitMarks(); err == nil && !t.direct {
+	if err == nil && !t.direct {
 		if pinned, err = t.Lane.Pin(t.dst.Bytes()); err == nil {
 			standIn(t.memory, t.dst, pinned)
 		}

@@ -25,7 +25,8 @@ type Link struct {
 	// outlasts its own, which may be closed before anything goes wrong.
 	lifeline *engine.Comm
 	// cause is why it was aborted, or nil.
-	cause atomic.Pointer[fault.Error]
+	cause              atomic.Pointer[fault.Error]
+	condemned, aborted sync.Once
 
 	// mu keeps Abort from a communicator that another thread is inside.
 	mu   sync.Mutex
@@ -88,20 +89,29 @@ func (l *Link) Broken() error {
 	return fault.AsError(l.lifeline.Broken())
 }
 
-// Aborted reports whether this rank has aborted the link.
+// Aborted reports whether this rank has condemned the link.
 func (l *Link) Aborted() bool { return l.cause.Load() != nil }
 
-// Abort ends the link and its work. It tells the other leaders why first, since they will see
-// the connections close.
-func (l *Link) Abort(why error) {
-	rank := l.leaders[l.lifeline.Rank()]
-	cause := fault.New(fault.ErrPeerFailed, "gpu", []int{rank}, "rank %d aborted the NCCL communicator", rank).Because(why)
-	if l.cause.CompareAndSwap(nil, cause) {
+// Condemn takes the link out of use, and tells the other leaders why, since they will see the
+// connections close. Abort must follow.
+func (l *Link) Condemn(why error) {
+	l.condemned.Do(func() {
+		rank := l.leaders[l.lifeline.Rank()]
+		cause := fault.New(fault.ErrPeerFailed, "gpu", []int{rank}, "rank %d aborted the NCCL communicator", rank).Because(why)
+		l.cause.Store(cause)
 		_ = l.lifeline.Abandon(cause, true)
 		l.set.Comm.Log().Debug("aborted an NCCL communicator", slog.Any("ranks", l.leaders))
+	})
+}
+
+// Abort condemns the link, and returns once it has ended. That may wait for all of the GPU's
+// work, including the kernels of other links.
+func (l *Link) Abort(why error) {
+	l.Condemn(why)
+	l.aborted.Do(func() {
 		l.end(accel.Comm.Abort)
 		leaveParty(l)
-	}
+	})
 }
 
 // end does nothing the second time. Its failure is only logged: an abort follows one that says

@@ -14,7 +14,7 @@ import (
 )
 
 // MostPairs is how many links of two leaders a rank makes for its sends and receives. Each costs
-// memory on the GPU, and threads.
+// memory on the GPU, and threads, and serves one direction.
 const MostPairs = 32
 
 // Set holds one device's links. It is safe for concurrent use, once its exported fields are set.
@@ -30,6 +30,8 @@ type Set struct {
 
 	mu    sync.Mutex
 	links map[string]*Link // by route.Team.Link
+	// reserved counts the calls that may yet make each link.
+	reserved map[string]int
 }
 
 // Working returns a team's link, or nil if it has none or this rank has aborted that.
@@ -42,17 +44,39 @@ func (s *Set) Working(t *route.Team) *Link {
 	return nil
 }
 
-// Affords reports whether a team of two has a link, or may make one.
-func (s *Set) Affords(t *route.Team) bool {
+// Reserve reports whether a team of two has a link, or may make one. If so, its place is kept
+// until Unreserve.
+func (s *Set) Reserve(t *route.Team) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	pairs := 0
-	for _, l := range s.links {
-		if len(l.leaders) == 2 {
-			pairs++
+	if s.links[t.Link] == nil && s.reserved[t.Link] == 0 && s.pairs() >= MostPairs {
+		return false
+	}
+	if s.reserved == nil {
+		s.reserved = map[string]int{}
+	}
+	s.reserved[t.Link]++
+	return true
+}
+
+// pairs counts the links of two leaders, made or reserved.
+func (s *Set) pairs() int {
+	n := len(s.reserved)
+	for key, l := range s.links {
+		if len(l.leaders) == 2 && s.reserved[key] == 0 {
+			n++
 		}
 	}
-	return pairs < MostPairs || s.links[t.Link] != nil
+	return n
+}
+
+// Unreserve follows a Reserve that has succeeded, whether or not the link was made.
+func (s *Set) Unreserve(t *route.Team) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reserved[t.Link]--; s.reserved[t.Link] == 0 {
+		delete(s.reserved, t.Link)
+	}
 }
 
 // NewID returns what a team's leaders need to Join.

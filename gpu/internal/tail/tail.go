@@ -36,6 +36,8 @@ type Tail struct {
 	failure atomic.Pointer[error]
 	// stuck says that a stream waits for a process that has died.
 	stuck atomic.Bool
+	// aborting counts the links that have yet to end.
+	aborting atomic.Int32
 
 	mu     sync.Mutex
 	stream accel.Stream // of the latest work
@@ -143,7 +145,7 @@ func (t *Tail) Look() (over bool) {
 		}
 		if broken != nil {
 			t.fail(broken)
-			l.Abort(broken)
+			t.abort(l, broken)
 		}
 		return over || broken != nil
 	})
@@ -151,9 +153,20 @@ func (t *Tail) Look() (over bool) {
 		t.fail(t.station.Comm.JobFailure())
 		t.stuck.Store(true)
 	}
-	over = over || err != nil || t.stuck.Load()
+	over = (over || err != nil) && t.aborting.Load() == 0 || t.stuck.Load()
 	t.pending.Store(!over)
 	return over
+}
+
+// abort does not wait. NCCL waits for the whole GPU, where another link's kernel may spin until
+// this look or a later one aborts that too.
+func (t *Tail) abort(l *link.Link, why error) {
+	l.Condemn(why)
+	t.aborting.Add(1)
+	go func() {
+		defer t.aborting.Add(-1)
+		l.Abort(why)
+	}()
 }
 
 func (t *Tail) fail(cause error) {
