@@ -232,7 +232,7 @@ func (c *comm) collective(call accel.Call) {
 	if call.Collective == schedule.ReduceScatter {
 		result = result[c.rank*block:]
 	}
-	if dstBytes > 0 {
+	if dstBytes > 0 && (call.Collective != schedule.Broadcast || c.rank != call.Root) { // whose root only reads
 		copy(c.memory(call.Dst, dstBytes), result)
 	}
 }
