@@ -49,7 +49,7 @@ func (m *Matrix) Write(page *Page) error {
 			continue
 		}
 		all = append(all, results...)
-		fmt.Fprintf(&body, "\n### %s\n\n%s", s.title, rivals(results)+yardsticks(results))
+		fmt.Fprintf(&body, "\n### %s\n\n%s", s.title, strings.TrimPrefix(rivals(results)+yardsticks(results), "\n"))
 		if s.timed != "" {
 			body.WriteString(times(results, s.timed))
 		}
