@@ -3,6 +3,8 @@
 package nccl
 
 import (
+	"cmp"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -39,11 +41,12 @@ CALL(Broadcast) CALL(AllGather) CALL(Send) CALL(Recv) CALL(GroupStart) CALL(Grou
 `
 
 func loadStub(t *testing.T, version string) (accel.Library, error) {
-	if _, err := exec.LookPath("cc"); err != nil {
+	cc := cmp.Or(os.Getenv("CC"), "cc") // a cross compiler, under qemu
+	if _, err := exec.LookPath(cc); err != nil && os.Getenv("CI") != "true" {
 		t.Skip(err)
 	}
 	path := filepath.Join(t.TempDir(), "libnccl.so")
-	compile := exec.Command("cc", "-shared", "-fPIC", "-DVERSION="+version, "-o", path, "-x", "c", "-")
+	compile := exec.Command(cc, "-shared", "-fPIC", "-DVERSION="+version, "-o", path, "-x", "c", "-")
 	compile.Stdin = strings.NewReader(stubSource)
 	output, err := compile.CombinedOutput()
 	require.NoError(t, err, "%s", output)
