@@ -8,8 +8,6 @@ import (
 	"github.com/tutti/tutti/internal/engine/active"
 )
 
-const sendCall = "objgroup.Send"
-
 // Send has the object on a rank handle msg with h, under the epoch of ctx. It
 // does not wait for h, though it may wait for a receiver that is far behind.
 //
@@ -17,7 +15,7 @@ const sendCall = "objgroup.Send"
 // Messages from one sender to one object are handled in the order sent. A type
 // that would lose data on the way is refused.
 func Send[O, M any](ctx context.Context, p Proxy[O], rank int, h func(*O, context.Context, M) error, msg M) error {
-	return send(ctx, p, sendCall, recipients{ranks: []int{rank}}, h, msg)
+	return send(ctx, p, "objgroup.Send", recipients{ranks: []int{rank}}, h, msg)
 }
 
 // Broadcast is [Send] to every rank of the group, the sender included. In a large
@@ -55,7 +53,7 @@ func send[O, M any](ctx context.Context, p Proxy[O], call string, to recipients,
 	object := h.group.object
 	if size, raw := c.Raw(); raw {
 		message := unsafe.Slice((*byte)(unsafe.Pointer(&msg)), size)
-		if call == sendCall && object.TrySend(ctx, to.ranks[0], h.Index, message) {
+		if len(to.ranks) == 1 && object.TrySend(ctx, to.ranks[0], h.Index, message) {
 			return nil
 		}
 		return to.send(ctx, object, call, h.Index, size, func(frame []byte) { copy(frame, message) })

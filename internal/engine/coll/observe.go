@@ -23,9 +23,4 @@ func (ch *Channel) endObserved(ob *observe.Observer, c observe.Call, call *Call)
 }
 
 // repeatedBytes is Call.Bytes for the calls that Repeat runs.
-func (p *Program) repeatedBytes() int {
-	if p.srcLen == 0 {
-		return p.dstLen * p.Kernel.ElemSize
-	}
-	return p.srcLen * p.Kernel.ElemSize
-}
+func (p *Program) repeatedBytes() int { return cmp.Or(p.srcLen, p.dstLen) * p.Kernel.ElemSize }

@@ -86,12 +86,11 @@ func (p *Peer) Await(polls int) {
 
 // Watch reports whether a frame comes in the time that a fast path waits.
 func (p *Peer) Watch() bool {
-	switch loop := p.network.loop; {
-	case loop.Machine().Crowded():
+	loop := p.network.loop
+	if loop.Machine().Crowded() {
 		return loop.YieldFor(p.port, p.rank, loop.Glances())
-	default:
-		return p.port.Await(loop.Glances())
 	}
+	return p.port.Await(loop.Glances())
 }
 
 // Take deals with the frame that the port's Peek has returned, and releases it.
