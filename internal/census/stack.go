@@ -17,6 +17,7 @@ const (
 	waitLoop    = module + "internal/engine/progress.(*Loop).waitLong"
 	selfEnding  = module + "internal/engine/progress.(*Loop).Outlast"
 	joinRequest = module + "internal/engine/progress.(*Loop).Join"
+	holdBuffers = module + "internal/engine/held.linger"
 	runHandler  = module + "internal/engine/progress.runHandler"
 	runProgram  = module + "internal/fault.Guard"
 	runRanks    = module + "runtime.Run"
@@ -102,7 +103,7 @@ func (s stack) state(ofRank bool) State {
 		return Acting
 	case s.has(selfEnding):
 		return Acting
-	case s.has(waitLoop), s.has(joinRequest):
+	case s.has(waitLoop), s.has(joinRequest), s.has(holdBuffers):
 		return Waiting
 	case !ofRank && whole && !s.has(runProgram) && !s.has(runHandler) && (inLibrary(s[len(s)-2]) || s.has(runRanks) || s.has(runBubble) || blocked && s.has(runTest)):
 		return Waiting // the library's own, or one that waits for a Run to end

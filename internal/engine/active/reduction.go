@@ -98,7 +98,7 @@ func (o *Object) Reduce(ctx context.Context, spec *Reduction, renew Renewal) err
 	}
 	r := s.spareReductions.Get()
 	r.Reduction = *spec
-	r.held = ep.held.Hold(&r.Dst, &r.Src, r.Type)
+	r.held = ep.held.Hold(&s.claimants, &r.Dst, &r.Src, r.Type)
 	if r.enlist(o, ep, st, p, renew) {
 		r.op.Advance(0)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/tutti/tutti/internal/engine/coll"
 	"github.com/tutti/tutti/internal/engine/comm"
 	"github.com/tutti/tutti/internal/engine/diagnose"
+	"github.com/tutti/tutti/internal/engine/held"
 	"github.com/tutti/tutti/internal/engine/inbox"
 	"github.com/tutti/tutti/internal/engine/link"
 	"github.com/tutti/tutti/internal/engine/pool"
@@ -33,6 +34,7 @@ type Scheduler struct {
 	destroyed  fifo.Recent[*Object]
 
 	root         *Epoch
+	claimants    held.Claimants
 	epochs       map[uint64]*Epoch
 	lastEpoch    *Epoch
 	localEpochs  uint64
@@ -100,6 +102,7 @@ func (s *Scheduler) End() {
 	clear(s.objects)
 	clear(s.titles)
 	s.root.held.Wait()
+	s.claimants.End()
 	if !s.loop.Handling() { // on a goroutine that has outlived the Run
 		s.inbox.Clear()
 	}

@@ -16,8 +16,14 @@ type Set struct{}
 // Buffers is empty.
 type Buffers struct{}
 
+// Claimants is empty.
+type Claimants struct{}
+
+// End does nothing.
+func (*Claimants) End() {}
+
 // Hold does nothing.
-func (*Set) Hold(_, _ *memory.Memory, _ *element.Layout) Buffers { return Buffers{} }
+func (*Set) Hold(_ *Claimants, _, _ *memory.Memory, _ *element.Layout) Buffers { return Buffers{} }
 
 // Wait does nothing.
 func (*Set) Wait() {}

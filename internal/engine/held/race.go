@@ -29,7 +29,7 @@ type buffers struct {
 }
 
 // Hold begins to watch a call's buffers, and redirects dst. They are the same or disjoint.
-func (s *Set) Hold(dst, src *memory.Memory, t *element.Layout) Buffers {
+func (s *Set) Hold(c *Claimants, dst, src *memory.Memory, t *element.Layout) Buffers {
 	if dst.Scattered != nil || src.Scattered != nil || t.Err() != nil || (dst.Len+src.Len)*t.Size() == 0 {
 		return Buffers{}
 	}
@@ -43,7 +43,9 @@ func (s *Set) Hold(dst, src *memory.Memory, t *element.Layout) Buffers {
 		}
 		dst.Base = standIn.Base
 	}
-	s.goroutines.Go(func() {
+	s.goroutines.Add(1)
+	c.run(func() {
+		defer s.goroutines.Done()
 		libraryHoldsSrc(read)
 		libraryHoldsDst(written)
 		close(b.claimed)

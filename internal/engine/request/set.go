@@ -18,10 +18,11 @@ import (
 
 // Set holds the requests of one Run.
 type Set struct {
-	loop    *progress.Loop
-	network *link.Network
-	post    *p2p.Post
-	held    held.Set
+	loop      *progress.Loop
+	network   *link.Network
+	post      *p2p.Post
+	held      held.Set
+	claimants held.Claimants
 
 	// uncollected have not ended, or have an error that no Wait has returned.
 	uncollected fifo.List[Request]
@@ -97,7 +98,7 @@ func (s *Set) Start(ctx context.Context, c *comm.Comm, t *p2p.Transfer) *Request
 	if held.StandsIn { // Hold replaces its buffers
 		t = new(*t)
 	}
-	x, buffers := s.spare.Get(), s.held.Hold(&t.Dst, &t.Src, t.Type)
+	x, buffers := s.spare.Get(), s.held.Hold(&s.claimants, &t.Dst, &t.Src, t.Type)
 	if err := s.post.Start(ctx, c, t, &x.Operation); err != nil {
 		buffers.Return(0)
 		return s.refuse(err)
@@ -266,4 +267,5 @@ func (s *Set) End() {
 	s.loop.Outlast(progress.Condition(func() bool { return !s.watching }))
 	s.replaceFollower(nil)
 	s.held.Wait()
+	s.claimants.End()
 }
