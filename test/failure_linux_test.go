@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -182,6 +183,18 @@ func TestADeathIsReportedWithoutAWitness(t *testing.T) {
 	require.NoError(t, syscall.Kill(pids[0], syscall.SIGSTOP))
 	require.NoError(t, syscall.Kill(pids[1], syscall.SIGUSR2))
 	j.failsNaming(1)
+}
+
+// TestALoneRanksDeathIsReported has no need of mpirun's own report, which is missing when Open MPI
+// aborts a rank that has written to the dead one.
+func TestALoneRanksDeathIsReported(t *testing.T) {
+	suite.OnlyLong(t)
+	bringUp(t, "hosts.sh")
+	deaths := regexp.MustCompile(`tutti: rank \d+ exited or was killed`)
+	for _, how := range []string{"kill", "exit100"} {
+		out := play(t, onHosts("1,1,1"), 3, "fail", how, "2").fails()
+		assert.Equal(t, []string{"tutti: rank 2 exited or was killed"}, deaths.FindAllString(out, -1), "%s", out)
+	}
 }
 
 func TestLongStopIsNoFailure(t *testing.T) {

@@ -62,7 +62,7 @@ func (w *watch) doom(culprit int, err error, report bool) {
 	if report {
 		fmt.Fprintln(os.Stderr, "tutti:", err)
 		if w.guard == nil {
-			w.guard = startGuard(w.rank) // in case the program drops Run's error
+			w.guard = startHydraGuard(w.rank) // in case the program drops Run's error
 		}
 	}
 	w.blame(culprit)

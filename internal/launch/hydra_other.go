@@ -2,11 +2,6 @@
 
 package launch
 
-import (
-	"io"
-	"time"
-)
+import "time"
 
 func holdLifelines(time.Duration) bool { return false }
-
-func startGuard(int) io.Writer { return nil }

@@ -103,6 +103,7 @@ func (j *Job) meet(ctx context.Context, cfg Config, self member) error {
 	circles := number(j.Size, func(rank int) circle { return circle{members[rank].Machine, members[rank].Reach} })
 	j.Machines = number(j.Size, func(rank int) string { return members[rank].Machine })
 	j.watch.seesAll = slices.Max(circles) == 0
+	j.watch.alone = j.Size > 1 && isAlone(circles, j.Rank)
 
 	memories := &memories{byHost: map[string]*os.File{}}
 	if leader := slices.Index(circles, circles[j.Rank]); leader != j.Rank {
@@ -182,12 +183,16 @@ func (j *Job) settleHosts(ctx context.Context, circles []int, members []member) 
 		}
 		return host{circles[rank], members[rank].Card.Host}
 	})
-	own := j.Hosts[j.Rank]
-	if j.Memory != nil && !slices.Contains(j.Hosts[:j.Rank], own) && !slices.Contains(j.Hosts[j.Rank+1:], own) {
+	if j.Memory != nil && isAlone(j.Hosts, j.Rank) {
 		j.Memory.Close()
 		j.Memory = nil
 	}
 	return nil
+}
+
+// isAlone reports whether no other rank has the number of the given one.
+func isAlone(numbers []int, rank int) bool {
+	return !slices.Contains(numbers[:rank], numbers[rank]) && !slices.Contains(numbers[rank+1:], numbers[rank])
 }
 
 // number gives ranks with equal keys equal numbers, in order of first appearance.

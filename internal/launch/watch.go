@@ -29,6 +29,7 @@ type watch struct {
 	mu      sync.Mutex
 	links   map[int]*control.Link // by the rank at the other end
 	seesAll bool                  // every rank is in this one's circle
+	alone   bool                  // there are other ranks, and none of them is
 	roster  control.Roster
 	running chan struct{} // closed when the Run ends; nil between Runs
 	closed  bool
@@ -127,7 +128,11 @@ func (w *watch) begin(grace time.Duration) error {
 	if w.checkRoster(); w.failure != nil {
 		return fmt.Errorf("the job has failed: %w", w.failure)
 	}
-	w.guard = startGuard(w.rank)
+	if w.alone && origin.Launcher == OpenMPI {
+		w.guard = startLoneGuard(w.rank)
+	} else {
+		w.guard = startHydraGuard(w.rank)
+	}
 	w.tell(control.Message{Kind: control.Begun, Grace: grace})
 	w.running, w.saving = make(chan struct{}), true
 	if origin.Launcher != None && origin.Launcher != Tutti {

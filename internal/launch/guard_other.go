@@ -1,0 +1,9 @@
+//go:build !linux
+
+package launch
+
+import "io"
+
+func startHydraGuard(int) io.Writer { return nil }
+
+func startLoneGuard(int) io.Writer { return nil }
