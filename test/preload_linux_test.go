@@ -106,7 +106,15 @@ func assertServed(t *testing.T, output string, calls ...string) {
 
 var servedCalls = []string{
 	"MPI_Allreduce", "MPI_Reduce", "MPI_Reduce_scatter_block", "MPI_Reduce_scatter", "MPI_Scan", "MPI_Exscan",
-	"MPI_Bcast", "MPI_Allgather", "MPI_Gather", "MPI_Scatter", "MPI_Alltoall", "MPI_Barrier",
+	"MPI_Bcast", "MPI_Allgather", "MPI_Gather", "MPI_Scatter", "MPI_Alltoall",
+}
+
+// assertAllServed expects of barriers that only Open MPI keeps its own.
+func assertAllServed(t *testing.T, output string) {
+	t.Helper()
+	assertServed(t, output, servedCalls...)
+	_, served := profiled(t, output, "MPI_Barrier")
+	assert.Equal(t, strings.Contains(output, "on Open MPI"), served == 0, "%s", output)
 }
 
 func TestPreloadedCAgreesWithPlainLoops(t *testing.T) {
@@ -114,7 +122,7 @@ func TestPreloadedCAgreesWithPlainLoops(t *testing.T) {
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
 		command := inC(t, l, "collectives", "repeats", "subsets", "ops", "mixed", "unserved", "inter", "attributes", "pending", "threads", "churn")
 		out := start(t, l.with(fmt.Sprint("ROUNDS=", suite.Pick(2200, 200))), 2, preloaded(t, command...)...).succeeds()
-		assertServed(t, out, servedCalls...)
+		assertAllServed(t, out)
 	})
 }
 
@@ -134,7 +142,7 @@ func TestPreloadedFortranAgreesWithPlainLoops(t *testing.T) {
 		for _, binding := range suite.Pick([]string{"HEADER", "MODULE"}, []string{"MODULE"}) {
 			program := compiled(t, l, binding, "*.F90", "-D"+binding, "-fallow-argument-mismatch", "-w")
 			out := start(t, l, 2, preloaded(t, program)...).succeeds()
-			assertServed(t, out, servedCalls...)
+			assertAllServed(t, out)
 			calls, _ := profiled(t, out, "MPI_Scan")
 			assert.Equal(t, 2, calls, "%s", out)
 		}
@@ -165,6 +173,22 @@ func TestPreloadedMismatchReachesTheErrorHandler(t *testing.T) {
 		assertHandledMismatches(t, out, 2)
 		assert.Contains(t, out, "disagree on the op, on communicator MPI_COMM_WORLD")
 	})
+}
+
+func TestPreloadedRankIsNotLeftWaitingForOneInMPI(t *testing.T) {
+	aloneIfLong(t)
+	run := func(t *testing.T, l launcher, ranks int, parting, call string, wrap func(...string) []string) {
+		out := start(t, l.with("PARTING="+parting), ranks, wrap(preloaded(t, inC(t, l, "once", "parted")...)...)...).failsInMPI()
+		assert.Regexp(t, fmt.Sprintf(`MPI_COMM_WORLD.*: tutti served a call of rank \d where one of rank %d went to MPI.* and %s\n`, ranks-1, call), out)
+	}
+	oneHost := func(command ...string) []string { return command }
+	eachMPI(t, everyMPI, func(t *testing.T, l launcher) { run(t, l, 2, "op", "MPI_Allreduce", oneHost) })
+	if suite.Long() {
+		run(t, openMPI, 2, "reduce", "MPI_Reduce", oneHost)
+		run(t, openMPI, 2, "barrier", "MPI_Barrier", oneHost)
+		run(t, openMPI, 5, "datatype", "MPI_Allreduce", oneHost)
+		run(t, openMPI, 4, "op", "MPI_Allreduce", inPairs)
+	}
 }
 
 func assertHandledMismatches(t *testing.T, output string, ranks int) {
@@ -228,7 +252,7 @@ func TestPreloadedMPI4Py(t *testing.T) {
 	aloneIfLong(t)
 	need(t, "mpi4py, which scripts/install-mpi.sh installs", python, "-c", "import mpi4py, numpy")
 	out := start(t, openMPI, 2, preloaded(t, python, filepath.Join("testdata", "preload", "collectives.py"))...).succeeds()
-	assertServed(t, out, "MPI_Allreduce", "MPI_Alltoall", "MPI_Barrier")
+	assertServed(t, out, "MPI_Allreduce", "MPI_Alltoall")
 }
 
 func TestPreloadedHPCChallengePassesItsChecks(t *testing.T) {
@@ -241,7 +265,7 @@ func TestPreloadedHPCChallengePassesItsChecks(t *testing.T) {
 
 	j := start(t, openMPI, 2, append([]string{"env", "-C", folder}, preloaded(t, "hpcc")...)...)
 	require.Zero(t, j.wait(), "%s", j)
-	assertServed(t, j.String(), "MPI_Allreduce", "MPI_Alltoall", "MPI_Barrier")
+	assertServed(t, j.String(), "MPI_Allreduce", "MPI_Alltoall")
 	report, err := os.ReadFile(filepath.Join(folder, "hpccoutf.txt"))
 	require.NoError(t, err)
 	assert.Subset(t, strings.Fields(string(report)), []string{"Success=1", "PTRANS_residual=0", "MPIRandomAccess_Errors=0", "PASSED"})

@@ -107,6 +107,14 @@ static enum reason decide_movement(struct call *c, struct verdict *v, const stru
 	return by_size(c, comm, v->count);
 }
 
+static enum reason decide_on(struct call *c, struct verdict *v, const struct communicator *comm) {
+	if (c->root < 0 || c->root >= comm->size) return WHY_ARGUMENT;
+	if (c->function == BARRIER) return by_size(c, comm, 0);
+	enum reason why = c->function <= EXSCAN ? decide_reduction(c, v, comm) : decide_movement(c, v, comm);
+	if (!why && comm->gpu) v->gpu = on_gpu(c);
+	return why;
+}
+
 static enum reason decide(struct call *c, struct verdict *v) {
 	if (tables.refusal) return tables.refusal;
 	handle h = c->comm & tables.mask;
@@ -117,10 +125,8 @@ static enum reason decide(struct call *c, struct verdict *v) {
 	const struct communicator *comm = s ? &s->comm : (uncached = adopt(h), &uncached);
 	if (comm->refusal) return comm->refusal;
 	v->comm = comm->adopted;
-	if (c->root < 0 || c->root >= comm->size) return WHY_ARGUMENT;
-	if (c->function == BARRIER) return by_size(c, comm, 0);
-	enum reason why = c->function <= EXSCAN ? decide_reduction(c, v, comm) : decide_movement(c, v, comm);
-	if (!why && comm->gpu) v->gpu = on_gpu(c);
+	enum reason why = decide_on(c, v, comm);
+	count_call(comm, c->function, why != SERVED);
 	return why;
 }
 

@@ -67,6 +67,7 @@ func tuttiAdopt(comm C.handle, out *C.struct_communicator) {
 	if c := rank.Adopt(uintptr(comm)); c != nil {
 		out.adopted, out.rank, out.size, out.refusal = unsafe.Pointer(c), C.int(c.Rank), C.int(c.Size), C.uint8_t(c.Refusal)
 		out.sizes, out.unserved, out.gpu = (*C.uint64_t)(&c.Sizes[0]), C.WHY_SIZE, C.bool(c.Shape.GPU)
+		out.tally = (*C.uint64_t)(unsafe.Pointer(c.Tally))
 		if c.Shape.Hosts > 1 {
 			out.unserved = C.WHY_HOSTS
 		}

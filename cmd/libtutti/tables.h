@@ -41,6 +41,11 @@ static inline bool has_size(const struct communicator *comm, int function, uint6
 	return comm->sizes[function] >> (bytes ? 64 - __builtin_clzll(bytes) : 0) & 1;
 }
 
+static inline void count_call(const struct communicator *comm, int function, bool passed) {
+	uint64_t *count = &comm->tally[passed];
+	__atomic_store_n(count, (*count | 0xff) + 1 + function, __ATOMIC_RELEASE);
+}
+
 // passes is a short cut past serve, for a call that would go to MPI by its size or its communicator.
 // MPI takes so little time over a short one-way call that the full decision would show.
 static inline __attribute__((always_inline)) bool passes(struct call c) {
@@ -50,9 +55,11 @@ static inline __attribute__((always_inline)) bool passes(struct call c) {
 	if (!s || s->comm.refusal) return s;
 	// This buffer counts on every rank, unless it is in place.
 	struct buffer b = c.function == ALLGATHER || c.function == GATHER || c.function == ALLTOALL ? c.send : c.recv;
-	if (c.function == BARRIER || c.function == REDUCE_SCATTER || in_place(&b) || (uint64_t)b.count > INT32_MAX) return false;
-	int size = find_datatype(b.datatype & tables.mask)->size;
-	return size && !has_size(&s->comm, c.function, b.count * size);
+	if (c.function == REDUCE_SCATTER || in_place(&b) || (uint64_t)b.count > INT32_MAX) return false;
+	int size = c.function == BARRIER ?: find_datatype(b.datatype & tables.mask)->size;
+	if (!size || has_size(&s->comm, c.function, b.count * size)) return false;
+	count_call(&s->comm, c.function, true);
+	return true;
 }
 
 #pragma GCC visibility pop

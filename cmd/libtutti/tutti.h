@@ -43,6 +43,7 @@ struct verdict {
 
 struct communicator {
 	void *adopted;
+	uint64_t *tally;       // the calls that were served, and those that went to MPI, as package tally has them
 	const uint64_t *sizes; // for each function, as package rules has them
 	int rank, size;
 	uint8_t refusal, unserved; // why all calls go to MPI, and why those of other sizes do

@@ -11,6 +11,7 @@ import (
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/mpi"
 	"github.com/tutti/tutti/internal/preload/rules"
+	"github.com/tutti/tutti/internal/preload/tally"
 )
 
 // Comm is one of the program's communicators. It is pinned, so C may keep its address. MPI
@@ -22,6 +23,8 @@ type Comm struct {
 	Shape      rules.Shape
 	// Sizes has those at which each function is served.
 	Sizes [rules.Functions]rules.Sizes
+	// Tally is where C counts its calls, unless all of them go to MPI.
+	Tally *tally.Entry
 
 	owner  *Rank
 	handle uintptr
@@ -32,6 +35,9 @@ type Comm struct {
 	tag    int32
 	pin    runtime.Pinner
 	calls  uint
+	// account is that of Tally, and neighbours have those of its ranks on this host.
+	account    tally.Account
+	neighbours []neighbour
 	// blocks counts those in each collective's buffers, on another rank than the root and on the root.
 	blocks [rules.Functions][2]struct{ src, dst int }
 	// voting and unwanted are scratch memory.
@@ -51,6 +57,7 @@ func (r *Rank) Adopt(handle uintptr) *Comm {
 	c := &Comm{owner: r, handle: handle}
 	var err error
 	if c.Refusal, err = c.open(); err != nil || r.MPI.Mark(handle, r.freed) != nil {
+		c.release()
 		return nil
 	}
 	c.pin.Pin(c)
@@ -97,7 +104,10 @@ func (c *Comm) connect(l *layout, ranks []int32) (_ rules.Reason, err error) {
 		c.tag = r.tags.take()
 	}
 	// Threads adopt communicators in any order, so the members cannot just count them.
-	own := binary.LittleEndian.AppendUint64(nil, uint64(c.tag)<<32|uint64(r.adopted.Add(1)))
+	c.account.Place = r.engine.Rank()
+	c.account.ID, c.Tally = r.book.Open()
+	c.pin.Pin(c.Tally)
+	own := binary.LittleEndian.AppendUint64(nil, uint64(c.tag)<<32|uint64(c.account.ID))
 	all, err := g.Allgather(c.handle, c.Size, own)
 	if err != nil {
 		return 0, err
@@ -117,6 +127,7 @@ func (c *Comm) connect(l *layout, ranks []int32) (_ rules.Reason, err error) {
 	members := make([]int, len(here))
 	for i, rank := range here {
 		members[i] = r.peers[ranks[rank]].place
+		c.neighbours = append(c.neighbours, neighbour{rank, tally.Account{Place: members[i], ID: uint32(word(rank))}})
 	}
 	c.engine = r.host.Adopt(uint64(members[0])<<32|uint64(uint32(word(here[0]))), c.name+r.numbering, members)
 	if len(l.hosts) > 1 {
@@ -129,12 +140,19 @@ func (c *Comm) connect(l *layout, ranks []int32) (_ rules.Reason, err error) {
 func (r *Rank) Drop(handle uintptr) {
 	known, _ := r.comms.LoadAndDelete(handle)
 	if c, ok := known.(*Comm); ok {
-		if c.engine != nil {
-			c.engine.Close()
-		}
-		r.tags.give(c.tag)
-		c.pin.Unpin()
+		c.release()
 	}
+}
+
+func (c *Comm) release() {
+	if c.engine != nil {
+		c.engine.Close()
+	}
+	if c.Tally != nil {
+		c.owner.book.Close(c.Tally)
+	}
+	c.owner.tags.give(c.tag)
+	c.pin.Unpin()
 }
 
 // tags gives each communicator that spans hosts its own, under which this rank receives.

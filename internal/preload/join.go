@@ -18,6 +18,7 @@ import (
 	"github.com/tutti/tutti/internal/launch/control"
 	"github.com/tutti/tutti/internal/preload/procs"
 	"github.com/tutti/tutti/internal/preload/rules"
+	"github.com/tutti/tutti/internal/preload/tally"
 	"github.com/tutti/tutti/internal/transport/shm"
 )
 
@@ -64,18 +65,20 @@ func (r *Rank) join() (rules.Reason, error) {
 	if neighbours < len(members) {
 		r.numbering = fmt.Sprintf(" (counting only the ranks of host %s)", self.Card.Host)
 	}
-	memory, failed := mapMemory(members[own.host].Memory, neighbours), []byte{0}
-	if memory == nil {
+	memory, pages := mapMemory(members[own.host].Memory, neighbours)
+	failed := []byte{0}
+	if pages == nil {
 		failed[0] = 1
 	}
 	if failed, err = r.MPI.Allgather(r.MPI.Private.Handle, r.MPI.Private.Size, failed); err != nil || slices.Contains(failed, 1) {
 		return rules.NoMemory, err
 	}
 	place, hosts := own.place, make([]int, neighbours)
+	r.book = tally.NewBook(pages, place)
 	r.engine = engine.New(engine.Placement{Rank: place, World: team.World(hosts), Local: shm.NewEndpoint(memory, place, len(hosts))})
 	_, r.host, err = r.engine.Begin(context.Background(), engine.Settings{
 		Choice: choice, Machines: hosts, Log: slog.New(slog.DiscardHandler), WarnAfter: never,
-		Program: context.Background(), Fail: func(err *fault.Error) { r.engine.Announce(err) }, Meanwhile: r.MPI.Progress,
+		Program: context.Background(), Fail: func(err *fault.Error) { r.engine.Announce(err) }, Meanwhile: r.meanwhile,
 	})
 	return rules.Served, err
 }
@@ -125,17 +128,21 @@ func (r *Rank) exchange(self member) ([]member, error) {
 	return members, control.Agree(cards)
 }
 
-// mapMemory returns nil if the file cannot be had.
-func mapMemory(path string, ranks int) *shm.Mapped {
+// mapMemory returns the engine's part of a file and the tallies', or no pages if it cannot be had.
+func mapMemory(path string, ranks int) (*shm.Mapped, []tally.Page) {
 	const mostPerRank = 64 << 20 // of the file, at the most ranks
 	if target, _ := os.Readlink(path); !strings.HasPrefix(target, "/memfd:tutti") || procs.LimitsFiles(os.DirFS("/"), uint64(ranks)*mostPerRank) {
-		return nil
+		return nil, nil
 	}
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
-		return nil
+		return nil, nil
 	}
 	defer file.Close()
-	memory, _ := shm.Map(file, ranks)
-	return memory
+	memory, err := shm.Map(file, ranks)
+	if err != nil {
+		return nil, nil
+	}
+	pages, _ := tally.Map(file, memory.Len(), ranks)
+	return memory, pages
 }

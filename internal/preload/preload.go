@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tutti/tutti/internal/engine"
 	"github.com/tutti/tutti/internal/mpi"
@@ -17,6 +18,7 @@ import (
 	"github.com/tutti/tutti/internal/preload/profile"
 	"github.com/tutti/tutti/internal/preload/rollcall"
 	"github.com/tutti/tutti/internal/preload/rules"
+	"github.com/tutti/tutti/internal/preload/tally"
 )
 
 // Rank is the library's part in one process.
@@ -36,8 +38,12 @@ type Rank struct {
 	numbering string
 	tags      tags
 	freed     mpi.Keyval
-	adopted   atomic.Uint32
 	comms     sync.Map // handle to *Comm
+
+	book *tally.Book
+	// audited is when the book was last looked at, in steps of auditEvery since the rank began.
+	audited atomic.Int64
+	began   time.Time
 }
 
 // Hooks are what the layer of C symbols provides.
@@ -60,7 +66,7 @@ func Start(h Hooks) (r *Rank, code int32) {
 		}
 		return nil, 0
 	}
-	r = &Rank{MPI: g}
+	r = &Rank{MPI: g, began: time.Now()}
 	if err := r.start(h); err != nil {
 		return nil, r.raise(g.World(), fmt.Errorf("tutti: MPI_Init: %w", err))
 	}

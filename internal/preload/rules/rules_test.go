@@ -28,6 +28,9 @@ func TestSizes(t *testing.T) {
 func TestOnlyTheNamedLibraryKeepsItsSizes(t *testing.T) {
 	assert.False(t, SizesOf(Gather, "Intel MPI 2021.16", Shape{Ranks: 2, Hosts: 1}).Has(4*mib))
 	assert.True(t, SizesOf(Gather, "Open MPI 4.1.4", Shape{Ranks: 2, Hosts: 1}).Has(4*mib))
+	assert.Zero(t, SizesOf(Barrier, "Open MPI 5.0.8", Shape{Ranks: 2, Hosts: 1}))
+	assert.Equal(t, empty, SizesOf(Barrier, "Open MPI 5.0.8", Shape{Ranks: 4, Hosts: 2}))
+	assert.Equal(t, empty, SizesOf(Barrier, "MPICH 5.0.0", Shape{Ranks: 2, Hosts: 1, GPU: true}))
 	assert.True(t, SizesOf(Allreduce, "Intel MPI 2021.16", Shape{Ranks: 2, Hosts: 1}).Has(4*mib))
 }
 

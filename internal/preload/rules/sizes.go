@@ -10,6 +10,9 @@ import (
 // those from 2^(n-1) to below 2^n, and bit 0 for none.
 type Sizes uint64
 
+// empty has only the length of a barrier.
+const empty Sizes = 1
+
 // Has reports whether s includes a length.
 func (s Sizes) Has(bytes int) bool { return s>>bits.Len(uint(bytes))&1 != 0 }
 
@@ -28,8 +31,8 @@ var slower = []struct {
 	functions []Function
 	sizes     Sizes
 }{
-	{"Open MPI", []Function{Reduce, Scan, Exscan, Bcast, Gather, Scatter}, span(1, 512)},
-	{"Open MPI", []Function{Allgather, Alltoall}, span(32, 512)},
+	{"Open MPI", []Function{Reduce, Scan, Exscan, Bcast, Gather, Scatter, Allgather, Alltoall}, span(1, 512)},
+	{"Open MPI", []Function{Barrier}, empty},
 	{"MPICH 4", []Function{Bcast}, span(512, 16*kib)},
 	{"MPICH 4", []Function{Gather, Scatter}, span(1, 16*kib)},
 	{"MPICH 5", []Function{Bcast}, span(1, 128*kib)},
@@ -54,14 +57,14 @@ type Shape struct {
 func SizesOf(f Function, version string, s Shape) Sizes {
 	sizes := span(1, gib) // MPI packs a block of a derived datatype, and counts it in an int
 	if f == Barrier {
-		return 1
+		sizes = empty
 	} else if f.Collective().Reduces() {
 		sizes = from(1)
 	}
 	if s.Hosts > 1 {
 		return sizes & acrossHosts(f, s)
 	}
-	if s.GPU && f != Allreduce { // which carries its vote along
+	if s.GPU && f != Allreduce && f != Barrier { // which carry their vote along, or need none
 		sizes &= from(16 * kib)
 	}
 	for _, row := range slower {
@@ -76,8 +79,8 @@ func SizesOf(f Function, version string, s Shape) Sizes {
 // the round in which all ranks compare their calls.
 func acrossHosts(f Function, s Shape) Sizes {
 	switch {
-	case f == Allreduce:
-		return from(1)
+	case f == Allreduce, f == Barrier:
+		return from(0)
 	case f == Reduce:
 		return from(2 * mib)
 	case f == Bcast:

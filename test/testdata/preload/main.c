@@ -36,8 +36,8 @@ static int disagree(MPI_Comm comm, const char *what) {
   int odd = world_rank >= atoi(getenv("FIRST_ODD") ?: "1"), count = 4, code;
   if (odd && !strcmp(what, "count")) count = 3;
   if (odd && !strcmp(what, "length")) count = LENGTH(in);
-  if (odd && !strcmp(what, "collective"))
-    code = MPI_Barrier(comm);
+  if (odd && !strcmp(what, "collective")) // one that is served: Open MPI keeps its barrier within a host
+    code = getenv("TUTTI_HOST") ? MPI_Barrier(comm) : MPI_Reduce_scatter_block(in, out, 1, MPI_INT, MPI_SUM, comm);
   else
     code = MPI_Allreduce(in, out, count, MPI_INT, odd && !strcmp(what, "op") ? MPI_MAX : MPI_SUM, comm);
   if (code == MPI_SUCCESS) printf("rank %d got %d %d %d %d\n", world_rank, out[0], out[1], out[2], out[3]);
@@ -82,6 +82,18 @@ static void attributes(void) {
 
 static void fatal(void) { disagree(MPI_COMM_WORLD, "op"); }
 
+// parted has the last rank's call go to MPI where the others' is served, as $PARTING says. In a
+// reduce to that rank the others do not wait, and go on to MPI_Finalize.
+static void parted(void) {
+  static int in[256], out[LENGTH(in)];
+  const char *how = getenv("PARTING");
+  int last = world_size - 1, odd = world_rank == last;
+  if (!strcmp(how, "op")) MPI_Allreduce(in, out, 4, MPI_INT, odd ? MPI_LOR : MPI_SUM, MPI_COMM_WORLD);
+  if (!strcmp(how, "datatype")) MPI_Allreduce(in, out, 4, odd ? MPI_LONG_DOUBLE : MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  if (!strcmp(how, "reduce")) MPI_Reduce(in, out, LENGTH(in), MPI_INT, odd ? MPI_LOR : MPI_SUM, last, MPI_COMM_WORLD);
+  if (!strcmp(how, "barrier")) odd ? MPI_Barrier(MPI_COMM_WORLD) : MPI_Allreduce(in, out, 4, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+}
+
 static void exit7(void) { status = 7; }
 
 static const struct {
@@ -91,7 +103,7 @@ static const struct {
     {"collectives", collectives}, {"subsets", subsets}, {"once", once},   {"ops", ops},       {"mixed", mixed},
     {"unserved", unserved},       {"inter", inter},     {"state", state}, {"signals", signals}, {"threads", threads},
     {"pending", pending},         {"churn", churn},     {"errors", errors}, {"mismatch", mismatch}, {"fatal", fatal},
-    {"exit7", exit7},             {"attributes", attributes},
+    {"exit7", exit7},             {"attributes", attributes}, {"parted", parted},
     {"lengthy", lengthy},         {"repeats", repeats}, {"device", device},
 };
 

@@ -1,0 +1,108 @@
+// Package tally finds ranks of a host of which one has made a call that tutti serves where
+// another has made one that goes to MPI. Neither side would ever hear from the other.
+//
+// For each communicator a rank counts both kinds in shared memory. Ranks that make the same calls
+// pass through the same counts, so neither can lead in one kind while it trails in the other.
+package tally
+
+import (
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/tutti/tutti/internal/preload/rules"
+)
+
+// Entry is a rank's counts for one communicator, on a cache line of their own. The layer of C
+// symbols raises the first two words, which hold a Count each.
+type Entry struct {
+	served, passed atomic.Uint64
+	id             atomic.Uint32
+	_              [44]byte
+}
+
+// Count is a number of calls, above a byte with the function of the latest.
+type Count uint64
+
+// Calls returns the number.
+func (c Count) Calls() uint64 { return uint64(c >> 8) }
+
+// Latest returns the function of the latest call, if there was one.
+func (c Count) Latest() rules.Function { return rules.Function(c & 0xff) }
+
+// Counts are those of a rank at one moment.
+type Counts struct{ Served, Passed Count }
+
+// Outserves reports whether c has more served calls than other, but fewer that went to MPI.
+func (c Counts) Outserves(other Counts) bool {
+	return c.Served.Calls() > other.Served.Calls() && c.Passed.Calls() < other.Passed.Calls()
+}
+
+// Entries is how many of a rank's communicators can be compared at once.
+const Entries = 4096
+
+// Page holds a rank's entries.
+type Page [Entries]Entry
+
+// PageSize is the length of a Page in bytes.
+const PageSize = int(unsafe.Sizeof(Page{}))
+
+// Account names an Entry by its rank's place on the host, and by the id that Open gave it.
+type Account struct {
+	Place int
+	ID    uint32
+}
+
+// Book is a rank's view of the pages of its host.
+type Book struct {
+	pages []Page
+	own   *Page
+
+	mu     sync.Mutex
+	lastID uint32
+	taken  [Entries]bool
+	open   int
+}
+
+// NewBook returns the book of the rank at a place, on pages that start out as zeros.
+func NewBook(pages []Page, place int) *Book { return &Book{pages: pages, own: &pages[place]} }
+
+// Open returns a fresh entry, and a number that no other of this rank's has. If the page is
+// full, no rank can read the entry.
+func (b *Book) Open() (id uint32, e *Entry) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.lastID++; b.open == Entries {
+		return b.lastID, new(Entry)
+	}
+	for b.taken[b.lastID%Entries] {
+		b.lastID++
+	}
+	e = &b.own[b.lastID%Entries]
+	b.taken[b.lastID%Entries] = true
+	b.open++
+	e.id.Store(0)
+	e.served.Store(0)
+	e.passed.Store(0)
+	e.id.Store(b.lastID)
+	return b.lastID, e
+}
+
+// Close lets Open reuse an entry. Until then, the other ranks can still read it.
+func (b *Book) Close(e *Entry) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if slot := e.id.Load() % Entries; e == &b.own[slot] {
+		b.taken[slot] = false
+		b.open--
+	}
+}
+
+// Read returns an account's counts, unless they are changing or gone.
+func (b *Book) Read(a Account) (c Counts, ok bool) {
+	e := &b.pages[a.Place][a.ID%Entries]
+	id := e.id.Load()
+	c.Served = Count(e.served.Load())
+	c.Passed = Count(e.passed.Load())
+	return c, id == a.ID && Count(e.served.Load()) == c.Served && e.id.Load() == id
+}

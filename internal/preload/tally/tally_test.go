@@ -1,0 +1,94 @@
+package tally
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tutti/tutti/internal/preload/rules"
+)
+
+// count does what the layer of C symbols does for each call.
+func (e *Entry) count(f rules.Function, served ...bool) {
+	for _, s := range served {
+		word := &e.passed
+		if s {
+			word = &e.served
+		}
+		word.Store((word.Load() | 0xff) + 1 + uint64(f))
+	}
+}
+
+func after(t *testing.T, served []bool) Counts {
+	book := NewBook(make([]Page, 1), 0)
+	id, e := book.Open()
+	e.count(rules.Barrier, served...)
+	counts, ok := book.Read(Account{0, id})
+	require.True(t, ok)
+	return counts
+}
+
+func TestOnlyRanksThatDifferOutserveEachOther(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 100 {
+		calls := make([]bool, random.IntN(600))
+		for i := range calls {
+			calls[i] = random.IntN(2) == 0
+		}
+		ahead, behind := after(t, calls), after(t, calls[:random.IntN(len(calls)+1)])
+		require.False(t, ahead.Outserves(behind) || behind.Outserves(ahead))
+
+		serving, passing := after(t, append(calls, true)), after(t, append(calls, false))
+		require.True(t, serving.Outserves(passing))
+		require.False(t, passing.Outserves(serving))
+		require.Equal(t, rules.Barrier, passing.Passed.Latest())
+		require.EqualValues(t, len(calls)+1, passing.Served.Calls()+passing.Passed.Calls())
+	}
+}
+
+func TestAnEntryIsReadableUntilItIsReused(t *testing.T) {
+	pages := make([]Page, 2)
+	writer, reader := NewBook(pages, 1), NewBook(pages, 0)
+	kept, keptEntry := writer.Open()
+	keptEntry.count(rules.Scan, true)
+	closed, closedEntry := writer.Open()
+	closedEntry.count(rules.Scan, false)
+	writer.Close(closedEntry)
+	_, ok := reader.Read(Account{1, closed})
+	require.True(t, ok)
+
+	for range 2 * Entries {
+		id, e := writer.Open()
+		counts, ok := reader.Read(Account{1, id})
+		require.True(t, ok)
+		require.Zero(t, counts)
+		writer.Close(e)
+	}
+	_, ok = reader.Read(Account{1, closed})
+	require.False(t, ok)
+	counts, ok := reader.Read(Account{1, kept})
+	require.True(t, ok)
+	require.EqualValues(t, 1, counts.Served.Calls())
+}
+
+func TestAFullPageGivesEntriesThatNoRankReads(t *testing.T) {
+	book := NewBook(make([]Page, 1), 0)
+	first, firstEntry := book.Open()
+	for range Entries - 1 {
+		book.Open()
+	}
+	for range 2 {
+		id, e := book.Open()
+		_, ok := book.Read(Account{0, id})
+		require.False(t, ok)
+		book.Close(e)
+	}
+	_, ok := book.Read(Account{0, first})
+	require.True(t, ok)
+
+	book.Close(firstEntry)
+	id, _ := book.Open()
+	_, ok = book.Read(Account{0, id})
+	require.True(t, ok)
+}
