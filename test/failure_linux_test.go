@@ -193,7 +193,10 @@ func TestALoneRanksDeathIsReported(t *testing.T) {
 	deaths := regexp.MustCompile(`tutti: rank \d+ exited or was killed`)
 	for _, how := range []string{"kill", "exit100"} {
 		out := play(t, onHosts("1,1,1"), 3, "fail", how, "2").fails()
-		assert.Equal(t, []string{"tutti: rank 2 exited or was killed"}, deaths.FindAllString(out, -1), "%s", out)
+		assert.Contains(t, out, "tutti: rank 2 exited or was killed")
+		if !strings.Contains(out, "FATAL") { // those that mpirun kills go unnamed
+			assert.Len(t, deaths.FindAllString(out, -1), 1, "%s", out)
+		}
 	}
 }
 

@@ -179,7 +179,7 @@ func TestPreloadedRankIsNotLeftWaitingForOneInMPI(t *testing.T) {
 	aloneIfLong(t)
 	run := func(t *testing.T, l launcher, ranks int, parting, call string, wrap func(...string) []string) {
 		out := start(t, l.with("PARTING="+parting), ranks, wrap(preloaded(t, inC(t, l, "once", "parted")...)...)...).failsInMPI()
-		assert.Regexp(t, fmt.Sprintf(`MPI_COMM_WORLD.*: tutti served a call of rank \d where one of rank %d went to MPI.* and %s\n`, ranks-1, call), out)
+		assert.Regexp(t, fmt.Sprintf(`MPI_COMM_WORLD.*: tutti served a call of one .* rank %d had [^,]* go to MPI \(last %s\)`, ranks-1, call), out)
 	}
 	oneHost := func(command ...string) []string { return command }
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) { run(t, l, 2, "op", "MPI_Allreduce", oneHost) })
@@ -189,6 +189,15 @@ func TestPreloadedRankIsNotLeftWaitingForOneInMPI(t *testing.T) {
 		run(t, openMPI, 5, "datatype", "MPI_Allreduce", oneHost)
 		run(t, openMPI, 4, "op", "MPI_Allreduce", inPairs)
 	}
+}
+
+func TestPreloadedRanksThatAreAllInMPIStillSayWhy(t *testing.T) {
+	suite.OnlyLong(t)
+	l := openMPI.with("PARTING=reduce, then barrier")
+	j := start(t, l, 2, preloaded(t, inC(t, l, "parted")...)...)
+	j.await("tutti served a call of one where the other's went to MPI", 1)
+	require.NoError(t, j.cmd.Process.Signal(os.Interrupt))
+	j.failsInMPI()
 }
 
 func assertHandledMismatches(t *testing.T, output string, ranks int) {

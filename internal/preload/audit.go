@@ -1,14 +1,16 @@
 package preload
 
 import (
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/tutti/tutti/internal/fault"
 	"github.com/tutti/tutti/internal/preload/tally"
 )
 
-// auditEvery paces a waiting rank's looks at the tallies, which cost each of its neighbours a cache miss.
-const auditEvery = 250 * time.Millisecond
+// auditEvery paces the looks at the tallies, which cost each neighbour a cache miss.
+const auditEvery = time.Second
 
 // neighbour is a rank of a communicator on this host.
 type neighbour struct {
@@ -16,17 +18,28 @@ type neighbour struct {
 	account tally.Account
 }
 
-// meanwhile is what a rank does while it waits in a served call, or in MPI_Finalize.
-func (r *Rank) meanwhile() {
-	r.MPI.Progress()
-	turn := int64(time.Since(r.began) / auditEvery)
-	if r.audited.Load() == turn || r.audited.Swap(turn) == turn {
-		return
-	}
+// startAudits compares the tallies in the background, since the program's threads may all be inside MPI.
+func (r *Rank) startAudits() (stop func()) {
+	stopping := make(chan struct{})
+	go func() {
+		for ticks := time.Tick(auditEvery); ; {
+			select {
+			case <-stopping:
+				return
+			case <-ticks:
+				r.audit()
+			}
+		}
+	}()
+	return func() { stopping <- struct{}{} }
+}
+
+// audit fails all communicators, since a rank that is stuck in MPI may be awaited on any.
+func (r *Rank) audit() {
 	for _, known := range r.comms.Range {
 		c, _ := known.(*Comm)
-		// The rank that is stuck in MPI may be awaited on any communicator, so all fail.
 		if err := c.audit(); err != nil && r.engine.Abort(err) {
+			fmt.Fprintln(os.Stderr, err) // no call may be left to report it
 			r.engine.Announce(err)
 		}
 	}
@@ -39,21 +52,13 @@ func (c *Comm) audit() *fault.Error {
 	}
 	own, ok := c.owner.book.Read(c.account)
 	for _, n := range c.neighbours {
-		switch theirs, known := c.owner.book.Read(n.account); {
-		case !ok || !known:
-		case own.Outserves(theirs):
-			return c.parted(c.Rank, n.rank, own, theirs)
-		case theirs.Outserves(own):
-			return c.parted(n.rank, c.Rank, theirs, own)
+		if theirs, known := c.owner.book.Read(n.account); ok && known && own.Conflict(theirs) {
+			ranks := []int{c.Rank, n.rank}
+			return fault.New(fault.ErrMismatch, "the comparison of calls", ranks,
+				"%s disagree, on communicator %s: tutti served a call of one where the other's went to MPI, "+
+					"for its function, size, datatype or op; rank %d had %v, and rank %d had %v",
+				fault.Ranks(ranks), c.name, c.Rank, own, n.rank, theirs)
 		}
 	}
 	return nil
-}
-
-func (c *Comm) parted(server, passer int, serving, passing tally.Counts) *fault.Error {
-	ranks := []int{server, passer}
-	return fault.New(fault.ErrMismatch, "the comparison of calls", ranks,
-		"%s disagree, on communicator %s: tutti served a call of rank %d where one of rank %d went to MPI, "+
-			"for its function, size, datatype or op; their latest such calls are %v and %v",
-		fault.Ranks(ranks), c.name, server, passer, serving.Served.Latest(), passing.Passed.Latest())
 }

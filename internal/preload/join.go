@@ -80,7 +80,16 @@ func (r *Rank) join() (rules.Reason, error) {
 		Choice: choice, Machines: hosts, Log: slog.New(slog.DiscardHandler), WarnAfter: never,
 		Program: context.Background(), Fail: func(err *fault.Error) { r.engine.Announce(err) }, Meanwhile: r.meanwhile,
 	})
+	r.stopAudits = r.startAudits()
 	return rules.Served, err
+}
+
+// meanwhile advances MPI's transfers during a wait. Once the job has failed, the wait may be
+// that of a goroutine, which must not call MPI.
+func (r *Rank) meanwhile() {
+	if r.engine.Failure() == nil {
+		r.MPI.Progress()
+	}
 }
 
 // peer is what a rank keeps of a member.

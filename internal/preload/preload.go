@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tutti/tutti/internal/engine"
@@ -40,10 +39,8 @@ type Rank struct {
 	freed     mpi.Keyval
 	comms     sync.Map // handle to *Comm
 
-	book *tally.Book
-	// audited is when the book was last looked at, in steps of auditEvery since the rank began.
-	audited atomic.Int64
-	began   time.Time
+	book       *tally.Book
+	stopAudits func()
 }
 
 // Hooks are what the layer of C symbols provides.
@@ -66,7 +63,7 @@ func Start(h Hooks) (r *Rank, code int32) {
 		}
 		return nil, 0
 	}
-	r = &Rank{MPI: g, began: time.Now()}
+	r = &Rank{MPI: g}
 	if err := r.start(h); err != nil {
 		return nil, r.raise(g.World(), fmt.Errorf("tutti: MPI_Init: %w", err))
 	}
@@ -91,7 +88,7 @@ func (r *Rank) start(h Hooks) error {
 		return err
 	}
 	if r.Refusal == rules.Served {
-		if g.Private, err = g.Dup(g.World()); err != nil {
+		if err = r.meet(rank); err != nil {
 			return err
 		}
 		if r.Refusal, err = r.join(); err != nil {
@@ -131,10 +128,21 @@ func (r *Rank) attendance(h Hooks, rank, size int) (_ rules.Reason, err error) {
 	return rules.Served, err
 }
 
+// meet makes the library's first collective call. Ranks that could not learn that a host lacks the library wait here.
+func (r *Rank) meet(rank int) (err error) {
+	hint := time.AfterFunc(10*time.Second, func() {
+		fmt.Fprintf(os.Stderr, "tutti: MPI_Init on rank %d is still waiting for the others; preload libtutti.so on every rank\n", rank)
+	})
+	defer hint.Stop()
+	r.MPI.Private, err = r.MPI.Dup(r.MPI.World())
+	return err
+}
+
 // Finish waits for the host's other ranks, reports a disagreement that no call has, and prints the profile.
 func (r *Rank) Finish() {
 	if r.engine != nil {
 		err := r.engine.Finish()
+		r.stopAudits()
 		if err != nil {
 			r.raise(r.MPI.World(), err)
 		}

@@ -6,6 +6,8 @@
 package tally
 
 import (
+	"cmp"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -14,28 +16,39 @@ import (
 )
 
 // Entry is a rank's counts for one communicator, on a cache line of their own. The layer of C
-// symbols raises the first two words, which hold a Count each.
+// symbols raises the first two words, which hold a count each.
 type Entry struct {
 	served, passed atomic.Uint64
 	id             atomic.Uint32
 	_              [44]byte
 }
 
-// Count is a number of calls, above a byte with the function of the latest.
-type Count uint64
+// count is a number of calls, above two fields of four bits: the low bits of the number of served
+// calls before the latest, and then its function.
+type count uint64
 
-// Calls returns the number.
-func (c Count) Calls() uint64 { return uint64(c >> 8) }
+func (c count) calls() uint64 { return uint64(c >> 8) }
 
-// Latest returns the function of the latest call, if there was one.
-func (c Count) Latest() rules.Function { return rules.Function(c & 0xff) }
+func (c count) servedBefore() uint64 { return uint64(c >> 4 & 0xf) }
+
+func (c count) latest() string {
+	if c.calls() == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (last %v)", rules.Function(c&0xf))
+}
 
 // Counts are those of a rank at one moment.
-type Counts struct{ Served, Passed Count }
+type Counts struct{ served, passed count }
 
-// Outserves reports whether c has more served calls than other, but fewer that went to MPI.
-func (c Counts) Outserves(other Counts) bool {
-	return c.Served.Calls() > other.Served.Calls() && c.Passed.Calls() < other.Passed.Calls()
+func (c Counts) String() string {
+	return fmt.Sprintf("%d served%s and %d go to MPI%s", c.served.calls(), c.served.latest(), c.passed.calls(), c.passed.latest())
+}
+
+// Conflict reports whether no one sequence of calls leads through both counts.
+func (c Counts) Conflict(other Counts) bool {
+	byServed, byPassed := cmp.Compare(c.served.calls(), other.served.calls()), cmp.Compare(c.passed.calls(), other.passed.calls())
+	return byServed*byPassed < 0 || byPassed == 0 && c.passed.servedBefore() != other.passed.servedBefore()
 }
 
 // Entries is how many of a rank's communicators can be compared at once.
@@ -102,7 +115,7 @@ func (b *Book) Close(e *Entry) {
 func (b *Book) Read(a Account) (c Counts, ok bool) {
 	e := &b.pages[a.Place][a.ID%Entries]
 	id := e.id.Load()
-	c.Served = Count(e.served.Load())
-	c.Passed = Count(e.passed.Load())
-	return c, id == a.ID && Count(e.served.Load()) == c.Served && e.id.Load() == id
+	c.served = count(e.served.Load())
+	c.passed = count(e.passed.Load())
+	return c, id == a.ID && count(e.served.Load()) == c.served && e.id.Load() == id
 }

@@ -9,27 +9,27 @@ import (
 	"github.com/tutti/tutti/internal/preload/rules"
 )
 
-// count does what the layer of C symbols does for each call.
-func (e *Entry) count(f rules.Function, served ...bool) {
+// note does what the layer of C symbols does for each call.
+func (e *Entry) note(f rules.Function, served ...bool) {
 	for _, s := range served {
 		word := &e.passed
 		if s {
 			word = &e.served
 		}
-		word.Store((word.Load() | 0xff) + 1 + uint64(f))
+		word.Store((word.Load() | 0xff) + 1 + (e.served.Load() >> 4 & 0xf0) + uint64(f))
 	}
 }
 
 func after(t *testing.T, served []bool) Counts {
 	book := NewBook(make([]Page, 1), 0)
 	id, e := book.Open()
-	e.count(rules.Barrier, served...)
+	e.note(rules.Barrier, served...)
 	counts, ok := book.Read(Account{0, id})
 	require.True(t, ok)
 	return counts
 }
 
-func TestOnlyRanksThatDifferOutserveEachOther(t *testing.T) {
+func TestOnlyRanksThatDifferConflict(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 100 {
 		calls := make([]bool, random.IntN(600))
@@ -37,23 +37,26 @@ func TestOnlyRanksThatDifferOutserveEachOther(t *testing.T) {
 			calls[i] = random.IntN(2) == 0
 		}
 		ahead, behind := after(t, calls), after(t, calls[:random.IntN(len(calls)+1)])
-		require.False(t, ahead.Outserves(behind) || behind.Outserves(ahead))
+		require.False(t, ahead.Conflict(behind) || behind.Conflict(ahead))
 
 		serving, passing := after(t, append(calls, true)), after(t, append(calls, false))
-		require.True(t, serving.Outserves(passing))
-		require.False(t, passing.Outserves(serving))
-		require.Equal(t, rules.Barrier, passing.Passed.Latest())
-		require.EqualValues(t, len(calls)+1, passing.Served.Calls()+passing.Passed.Calls())
+		require.True(t, serving.Conflict(passing) && passing.Conflict(serving))
+		require.True(t, after(t, append(calls, true, false)).Conflict(passing), "both are inside MPI")
 	}
+}
+
+func TestCountsNameTheLatestCalls(t *testing.T) {
+	require.Equal(t, "2 served (last MPI_Barrier) and 0 go to MPI", after(t, []bool{true, true}).String())
+	require.LessOrEqual(t, int(rules.Functions), 16, "a count has four bits for one")
 }
 
 func TestAnEntryIsReadableUntilItIsReused(t *testing.T) {
 	pages := make([]Page, 2)
 	writer, reader := NewBook(pages, 1), NewBook(pages, 0)
 	kept, keptEntry := writer.Open()
-	keptEntry.count(rules.Scan, true)
+	keptEntry.note(rules.Scan, true)
 	closed, closedEntry := writer.Open()
-	closedEntry.count(rules.Scan, false)
+	closedEntry.note(rules.Scan, false)
 	writer.Close(closedEntry)
 	_, ok := reader.Read(Account{1, closed})
 	require.True(t, ok)
@@ -69,7 +72,7 @@ func TestAnEntryIsReadableUntilItIsReused(t *testing.T) {
 	require.False(t, ok)
 	counts, ok := reader.Read(Account{1, kept})
 	require.True(t, ok)
-	require.EqualValues(t, 1, counts.Served.Calls())
+	require.EqualValues(t, 1, counts.served.calls())
 }
 
 func TestAFullPageGivesEntriesThatNoRankReads(t *testing.T) {

@@ -90,7 +90,8 @@ static void parted(void) {
   int last = world_size - 1, odd = world_rank == last;
   if (!strcmp(how, "op")) MPI_Allreduce(in, out, 4, MPI_INT, odd ? MPI_LOR : MPI_SUM, MPI_COMM_WORLD);
   if (!strcmp(how, "datatype")) MPI_Allreduce(in, out, 4, odd ? MPI_LONG_DOUBLE : MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-  if (!strcmp(how, "reduce")) MPI_Reduce(in, out, LENGTH(in), MPI_INT, odd ? MPI_LOR : MPI_SUM, last, MPI_COMM_WORLD);
+  if (strstr(how, "reduce")) MPI_Reduce(in, out, LENGTH(in), MPI_INT, odd ? MPI_LOR : MPI_SUM, last, MPI_COMM_WORLD);
+  if (strstr(how, "then barrier")) MPI_Barrier(MPI_COMM_WORLD);
   if (!strcmp(how, "barrier")) odd ? MPI_Barrier(MPI_COMM_WORLD) : MPI_Allreduce(in, out, 4, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
 }
 
