@@ -27,16 +27,18 @@ EXPORT int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 FREE(MPI_Comm_free)
 FREE(MPI_Comm_disconnect)
 
-#define COLLECTIVE(name, parameters, forward, ...) \
-	EXPORT int name parameters { \
-		if (passes((struct call){.function = __VA_ARGS__, .comm = comm})) return forward; \
+// The full decision is a function of its own, so that the short cut need not make its frame.
+#define COLLECTIVE(name, parameters, arguments, forward, ...) \
+	EXPORT int name parameters; \
+	static __attribute__((noinline)) int decide_##name parameters { \
 		struct call c = {.function = __VA_ARGS__, .comm = comm}; \
 		struct verdict v = {0}; \
 		int code; \
 		if (!serve(&c, &v, &code)) code = forward; \
 		if (tables.profiling) note(&c, &v); \
 		return code; \
-	}
+	} \
+	int name parameters { return passes((struct call){.function = __VA_ARGS__, .comm = comm}) ? (forward) : decide_##name arguments; }
 
 // A program may take a large-count symbol of ours as a sign that its MPI has one. So where that
 // has none, counts that fit go to the plain form.
@@ -47,8 +49,8 @@ FREE(MPI_Comm_disconnect)
 	has > 0; })
 
 #define BOTH(name, parameters, arguments, counts, ...) \
-	COLLECTIVE(name, parameters(int), NEXT(name) arguments, __VA_ARGS__) \
-	COLLECTIVE(name##_c, parameters(int64_t), \
+	COLLECTIVE(name, parameters(int), arguments, NEXT(name) arguments, __VA_ARGS__) \
+	COLLECTIVE(name##_c, parameters(int64_t), arguments, \
 		HAS_NEXT(name##_c) || (counts) > INT_MAX ? NEXT(name##_c) arguments : NEXT(name) arguments, __VA_ARGS__)
 
 #define REDUCTION_PARAMETERS(N) (void *send, void *recv, N n, handle type, handle op, handle comm)
@@ -77,9 +79,9 @@ AMONG_ALL(MPI_Alltoall, ALLTOALL)
 ROOTED(MPI_Gather, GATHER)
 ROOTED(MPI_Scatter, SCATTER)
 
-COLLECTIVE(MPI_Barrier, (handle comm), NEXT(MPI_Barrier)(comm), BARRIER)
+COLLECTIVE(MPI_Barrier, (handle comm), (comm), NEXT(MPI_Barrier)(comm), BARRIER)
 
-COLLECTIVE(MPI_Reduce_scatter, REDUCTION_PARAMETERS(const int *), NEXT(MPI_Reduce_scatter)(send, recv, n, type, op, comm),
+COLLECTIVE(MPI_Reduce_scatter, REDUCTION_PARAMETERS(const int *), (send, recv, n, type, op, comm), NEXT(MPI_Reduce_scatter)(send, recv, n, type, op, comm),
 	REDUCE_SCATTER, 0, {send}, {recv, 0, type}, op, .counts = n)
-COLLECTIVE(MPI_Reduce_scatter_c, REDUCTION_PARAMETERS(const int64_t *), NEXT(MPI_Reduce_scatter_c)(send, recv, n, type, op, comm),
+COLLECTIVE(MPI_Reduce_scatter_c, REDUCTION_PARAMETERS(const int64_t *), (send, recv, n, type, op, comm), NEXT(MPI_Reduce_scatter_c)(send, recv, n, type, op, comm),
 	REDUCE_SCATTER, 0, {send}, {recv, 0, type}, op, .counts = n, .large = true)
