@@ -136,6 +136,9 @@ func (c *comm) send(to int, call string, data []byte) {
 
 // receive returns nil once the communicator is aborted.
 func (c *comm) receive(from int, call string) []byte {
+	if closed(c.aborted) { // what is on the wire may be for a call that has given up
+		return nil
+	}
 	select {
 	case m := <-c.wires[from][c.rank]:
 		if m.call == call {
