@@ -41,6 +41,7 @@ func (b *imb) scan(l line) *table {
 		b.settings[m[1]] = mpiType(m[2])
 	}
 	if m := match(imbTitle, "Benchmarking", l.text); m != nil {
+		b.passOver()
 		b.title, b.ranks, b.idle, b.open = strings.ToLower(m[1]), 0, 0, nil
 	}
 	if m := match(imbRanks, "process", l.text); m != nil {
@@ -48,6 +49,7 @@ func (b *imb) scan(l line) *table {
 		b.idle += integer(m[4]) + (integer(m[2])-1)*integer(m[3])
 	}
 	if strings.Contains(l.text, "All processes entering MPI_Finalize") {
+		b.passOver()
 		for _, t := range b.run {
 			t.finished = true
 		}
@@ -59,6 +61,14 @@ func (b *imb) scan(l line) *table {
 		}
 	}
 	return nil
+}
+
+// passOver gives up on a title whose table has not come.
+func (b *imb) passOver() {
+	if b.title != "" {
+		b.remark("left out IMB's %s: its column heads are missing or garbled", b.title)
+	}
+	b.title = ""
 }
 
 func (b *imb) begin(l line, offset int) *table {

@@ -110,6 +110,11 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 	eachLine := func(label string) func(string) string {
 		return func(text string) string { return regexp.MustCompile(`(?m)^`).ReplaceAllString(text, label) }
 	}
+	eachWrite := func(label string) func(string) string {
+		return func(text string) string {
+			return eachLine(label)(regexp.MustCompile(`#bytes|#repetitions|Size|\d\.\d\d `).ReplaceAllString(text, "${0}"+label))
+		}
+	}
 	anywhere := map[string]func(string) string{
 		"CRLF and BOM": func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") },
 		"blank lines":  strings.NewReplacer("\n", "\n\n").Replace,
@@ -124,6 +129,8 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 		"Open MPI's tags": eachLine("[1,0]<stdout>:"),
 		"time stamps":     eachLine("2025-03-01T10:00:01.250Z "),
 		"colours":         eachLine("\x1b[0m"),
+		"Hydra's labels":  eachWrite("[0] "),
+		"tagged writes":   eachWrite("[1,0]<stdout>:"),
 	}
 	for name, facts := range samples {
 		text := sample(t, name)
@@ -144,6 +151,13 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 	for _, saved := range []string{european, retyped} {
 		assert.Equal(t, read(t, text, Facts{}), read(t, saved, Facts{}))
 	}
+}
+
+func TestATableOfIMBWithoutHeadsIsNamed(t *testing.T) {
+	text := strings.NewReplacer("#repetitions      t[", "", " #repetitions  t_min[usec]  t_max[usec]  t_avg[usec]\n            5 ", "\n").Replace(sample(t, "imb.txt"))
+	assert.Subset(t, read(t, text, Facts{}).Remarks, []string{
+		"left out IMB's pingpong: its column heads are missing or garbled", "left out IMB's barrier: its column heads are missing or garbled",
+	})
 }
 
 func TestAllProgramsInOneLog(t *testing.T) {

@@ -65,7 +65,7 @@ func readLog(text string, facts Facts) (Reading, error) {
 	)
 	for text := range strings.Lines(text) {
 		number++
-		l, heads := line{number, strings.TrimRight(text, " \t\n"), !strings.HasSuffix(text, "\n")}, false
+		l, heads := line{number, strings.TrimRight(rejoined(text), " \t\n"), !strings.HasSuffix(text, "\n")}, false
 		for _, d := range dialects {
 			if t := d.scan(l); t != nil {
 				tables, reader, heads = append(tables, t), d, true
@@ -76,6 +76,23 @@ func readLog(text string, facts Facts) (Reading, error) {
 		}
 	}
 	return a.assemble(tables)
+}
+
+var writeLabel = regexp.MustCompile(`^\[\d+(?:\] |,\d+\]<stdout>:)`)
+
+// rejoined drops the repeats of a line's label. The launchers of Intel MPI, MPICH
+// and Open MPI 4 label each write, and a line may take several.
+func rejoined(text string) string {
+	label := writeLabel.FindString(text)
+	rest, debug := text[len(label):], ""
+	if label == "" || !strings.Contains(rest, label) {
+		return text
+	}
+	// NCCL's debug lines name a device as Intel MPI does a rank.
+	if at := ncclDebug.FindStringIndex(rest); at != nil {
+		rest, debug = rest[:at[0]], rest[at[0]:]
+	}
+	return label + strings.ReplaceAll(rest, label, "") + debug
 }
 
 var digits = regexp.MustCompile(`\s*\d+`)
