@@ -225,6 +225,13 @@ func TestOtherColumnsOfNCCLTests(t *testing.T) {
 	}
 }
 
+func TestOSUNamesTheDatatypeAboveOrUnderTheHeads(t *testing.T) {
+	const heads = "# Size  Latency (us)\n"
+	text := "# OSU MPI Latency Test v7.2\n" + heads + "# Datatype: MPI_INT.\n4  1.25\n# Datatype: MPI_FLOAT.\n" + heads + "4  1.50\n"
+	assert.Equal(t, []string{"2 on 1, pingpong int32, mpi, 4 B: 1.25, wrong -1", "2 on 1, pingpong float, mpi, 4 B: 1.5, wrong -1"},
+		figuresOf(read(t, text, Facts{})))
+}
+
 func TestErrorsNameTheCause(t *testing.T) {
 	nccl, osu, sheet := sample(t, "nccl.txt"), sample(t, "osu.txt"), sample(t, "tutti.csv")
 	gather := nccl[strings.LastIndex(nccl, "# Using devices"):]

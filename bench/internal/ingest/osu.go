@@ -45,7 +45,10 @@ func (o *osu) scan(l line) *table {
 		o.title, o.titled, o.datatype, o.ranks, o.launched, o.open = m, l.number, "", slices.Compact(o.launched), nil, nil
 	}
 	if m := match(osuDatatype, "Datatype", l.text); m != nil {
-		o.datatype = mpiType(m[1])
+		// Some releases name the datatype under the heads.
+		if o.datatype = mpiType(m[1]); o.open != nil && len(o.open.points) == 0 {
+			o.giveType(o.open)
+		}
 	}
 	if strings.Contains(l.text, "(us)") || strings.Contains(l.text, "MB/s") {
 		if at := osuHeads.FindStringIndex(l.text); at != nil {
@@ -60,22 +63,28 @@ func (o *osu) scan(l line) *table {
 }
 
 func (o *osu) begin(l line, offset int) *table {
-	t, datatype := newTable(l, offset, "OSU", "mpi"), o.datatype
+	t := newTable(l, offset, "OSU", "mpi")
 	t.finished, o.open, o.columns = true, t, osuColumn.FindAllString(l.text[offset:], -1)
-	t.typeOf = func(reduces bool) string {
-		return cmp.Or(datatype, map[bool]string{true: "float", false: "int8"}[reduces])
-	}
 	// Only another datatype has heads of its own under the same title.
-	if o.titled > 0 || datatype != "" && o.title != nil {
+	if o.titled > 0 || o.datatype != "" && o.title != nil {
 		o.name(t)
 	}
-	o.titled, o.datatype = 0, ""
+	o.titled = 0
+	o.giveType(t)
 	t.settle = func(a *assembly) error {
 		t.subject = cmp.Or(t.subject, a.facts.Subject)
 		t.perRank = !strings.HasPrefix(t.subject, "reduce")
 		return nil
 	}
 	return t
+}
+
+// giveType uses up the datatype that was last named, if any.
+func (o *osu) giveType(t *table) {
+	datatype := o.datatype
+	o.datatype, t.typeOf = "", func(reduces bool) string {
+		return cmp.Or(datatype, map[bool]string{true: "float", false: "int8"}[reduces])
+	}
 }
 
 func (o *osu) name(t *table) {
