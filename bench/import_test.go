@@ -52,6 +52,20 @@ func TestImportKeepsEveryNumberOfRanks(t *testing.T) {
 	}
 }
 
+func TestNoOutputReplacesAnInputOrAnotherOutput(t *testing.T) {
+	text := contents(t, logs+"tutti.csv")
+	measured, fresh := written(t, "measured.csv", text), filepath.Join(t.TempDir(), "fresh")
+	for _, flags := range [][2]string{{"--fit", "--csv"}, {"--against", "--json"}} {
+		_, err := tutti(t, "model allreduce --sizes 8", flags[0], measured, flags[1], measured)
+		assert.ErrorContains(t, err, "which is being read")
+	}
+	assert.Equal(t, text, contents(t, measured))
+	for _, command := range []string{"model", "bench"} {
+		_, err := tutti(t, command+" allreduce --sizes 8", "--json", fresh, "--csv", fresh)
+		assert.EqualError(t, err, "two outputs would be written to "+fresh)
+	}
+}
+
 func TestStoredFilesOpenWhole(t *testing.T) {
 	for _, path := range []string{sample, "testdata/result-v2.json"} {
 		text, again := contents(t, path), filepath.Join(t.TempDir(), "again.json")

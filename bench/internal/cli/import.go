@@ -110,8 +110,12 @@ func importCommand() *cobra.Command {
 	return cmd
 }
 
+// sameFile reports whether two paths name one regular file, or will once it is written.
 func sameFile(a, b string) bool {
 	first, err := os.Stat(a)
 	second, otherErr := os.Stat(b)
-	return err == nil && otherErr == nil && first.Mode().IsRegular() && os.SameFile(first, second)
+	if err != nil || otherErr != nil {
+		return a != "" && b != "" && filepath.Clean(a) == filepath.Clean(b)
+	}
+	return first.Mode().IsRegular() && os.SameFile(first, second)
 }

@@ -92,7 +92,7 @@ func (f *modelFlags) question(name string, known catalogue) (q forecast.Question
 	if len(f.ranks) == 0 {
 		return q, errors.New("--ranks needs a number")
 	}
-	err = errors.Join(f.outputs.validate(), within(bounded{"--ranks", slices.Min(f.ranks), 1, model.MaxRanks},
+	err = errors.Join(f.outputs.validate(slices.Concat(f.fit, f.against)...), within(bounded{"--ranks", slices.Min(f.ranks), 1, model.MaxRanks},
 		bounded{"--ranks", slices.Max(f.ranks), 1, model.MaxRanks}, bounded{"--ranks-per-host", f.ranksPerHost, 0, model.MaxRanks}))
 	if err != nil {
 		return q, err

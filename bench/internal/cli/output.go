@@ -39,7 +39,17 @@ func fileFlag(cmd *cobra.Command, path *string, name, letter, usage string) {
 	cobra.CheckErr(cmd.MarkFlagFilename(name))
 }
 
-func (o *outputs) validate() error {
+// validate also refuses to write over an input, or one output over another.
+func (o *outputs) validate(inputs ...string) error {
+	written := []string{o.json, o.csv, o.plot}
+	for i, path := range written {
+		same := func(other string) bool { return sameFile(path, other) }
+		if slices.ContainsFunc(inputs, same) {
+			return fmt.Errorf("an output would replace %s, which is being read", path)
+		} else if slices.ContainsFunc(written[:i], same) {
+			return fmt.Errorf("two outputs would be written to %s", path)
+		}
+	}
 	if o.plot == "" {
 		if o.chart.Title != "" || o.chart.Width+o.chart.Height != 0 || o.chart.ByRanks {
 			return errors.New("--title, --width, --height and --x shape a plot: give --plot too")
