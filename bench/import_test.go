@@ -98,6 +98,13 @@ func TestAModelOfSeveralRanksIsOneCSV(t *testing.T) {
 	assert.Equal(t, []any{2, 16, result.Modelled}, []any{got[0].Ranks, got[1].Ranks, got[1].Start})
 }
 
+func TestAModelRefusesTimesThatNoResultCanHold(t *testing.T) {
+	for _, flag := range []string{"--skew 1e308", "--latency 1e13", "--bandwidth 1e-300"} {
+		_, err := tutti(t, "model allreduce --sizes 8 "+flag, "--plot", filepath.Join(t.TempDir(), "model.svg"))
+		assert.ErrorContains(t, err, "which no result can hold", flag)
+	}
+}
+
 func TestCompareFailsOnAnUnfinishedRun(t *testing.T) {
 	interrupted := written(t, "interrupted.json", strings.Replace(contents(t, sample), `"complete": true`, `"complete": false`, 1))
 	log, _, _ := strings.Cut(contents(t, logs+"nccl.txt"), "# Out of")

@@ -55,6 +55,9 @@ func (q Question) Answer(machine model.Machine) (*result.File, error) {
 		} else {
 			p.Speedup = map[string]float64{first.Contender: result.Round(first.Micros / p.Micros)}
 		}
+		if p.Validate() != nil {
+			return nil, fmt.Errorf("%s would take %.3g µs for %s, which no result can hold: check the parameters", p.Contender, p.Micros, result.Size(p.Bytes))
+		}
 		f.Points = append(f.Points, p)
 		if note := p.Contender + " is predicted by its closed form"; predictions[i].ClosedForm && !slices.Contains(f.Notes, note) {
 			f.Notes = append(f.Notes, note)
