@@ -105,6 +105,11 @@ func TestAModelRefusesTimesThatNoResultCanHold(t *testing.T) {
 	}
 }
 
+func TestAModelTakesRepeatedRanksAndFilesOnce(t *testing.T) {
+	const line = "model allreduce --sizes 8 --fit " + logs + "tutti.csv --ranks 4"
+	assert.Equal(t, succeed(t, line), succeed(t, line+",4 --against "+logs+"tutti.csv"))
+}
+
 func TestCompareFailsOnAnUnfinishedRun(t *testing.T) {
 	interrupted := written(t, "interrupted.json", strings.Replace(contents(t, sample), `"complete": true`, `"complete": false`, 1))
 	log, _, _ := strings.Cut(contents(t, logs+"nccl.txt"), "# Out of")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -61,7 +62,7 @@ func (f *modelFlags) run(cmd *cobra.Command, args []string, known catalogue) err
 	if err != nil {
 		return err
 	}
-	measured, err := loadSources(slices.Concat(f.fit, f.against), nil, cmd.ErrOrStderr())
+	measured, err := loadSources(distinct(slices.Concat(f.fit, f.against), func(path string) string { return path }), nil, cmd.ErrOrStderr())
 	if err != nil {
 		return err
 	}
@@ -75,7 +76,7 @@ func (f *modelFlags) run(cmd *cobra.Command, args []string, known catalogue) err
 		fmt.Fprintln(out, note)
 	}
 	var predicted []*result.File
-	for _, question.Ranks = range f.ranks {
+	for _, question.Ranks = range distinct(f.ranks, strconv.Itoa) {
 		file, err := question.Answer(machine)
 		if err != nil {
 			return err
