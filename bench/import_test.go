@@ -66,6 +66,19 @@ func TestNoOutputReplacesAnInputOrAnotherOutput(t *testing.T) {
 	}
 }
 
+func TestImportRefusesFlagsThatCannotApply(t *testing.T) {
+	for args, want := range map[string]string{
+		logs + "tutti.csv --name ours":       "is tutti's own",
+		logs + "tutti.txt --algo star":       "is tutti's own",
+		sample + " --name ours":              "is tutti's own",
+		logs + "osu.txt --ranks 4 --hosts 9": "--hosts is 9, above the 4 of --ranks",
+	} {
+		_, err := tutti(t, "import "+args)
+		assert.ErrorContains(t, err, want, args)
+	}
+	assert.Contains(t, succeed(t, "import "+logs+"nccl.txt --name ours --algo tree"), "ours")
+}
+
 func TestStoredFilesOpenWhole(t *testing.T) {
 	for _, path := range []string{sample, "testdata/result-v2.json"} {
 		text, again := contents(t, path), filepath.Join(t.TempDir(), "again.json")

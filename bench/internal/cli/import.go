@@ -35,6 +35,9 @@ func loadSources(paths []string, facts *ingest.Facts, remarks io.Writer) (source
 	if err := within(bounded{"--ranks", given.Ranks, 0, most}, bounded{"--hosts", given.Hosts, 0, most}); err != nil {
 		return nil, err
 	}
+	if 0 < given.Ranks && given.Ranks < given.Hosts {
+		return nil, fmt.Errorf("--hosts is %d, above the %d of --ranks", given.Hosts, given.Ranks)
+	}
 	if _, err := subject.Find(given.Subject); given.Subject != "" && err != nil {
 		return nil, err
 	}
@@ -93,6 +96,9 @@ func importCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := unusedNames(facts, sources); err != nil {
+				return err
+			}
 			report.Contents(cmd.OutOrStdout(), launches(sources))
 			switch {
 			case out == "":
@@ -108,6 +114,17 @@ func importCommand() *cobra.Command {
 	cmd.Flags().StringVar(&facts.Name, "name", "", "the contender's name (default: nccl, rccl or mpi)")
 	cmd.Flags().StringVar(&facts.Algorithm, "algo", "", "the algorithm that the library was made to run, for model --fit")
 	return cmd
+}
+
+// unusedNames refuses a --name or an --algo that no point took.
+func unusedNames(facts ingest.Facts, sources []chart.Source) error {
+	took := func(p result.Point) bool {
+		return strings.HasPrefix(p.Contender, facts.Name) && cmp.Or(facts.Algorithm, p.Algorithm) == p.Algorithm
+	}
+	if facts.Name+facts.Algorithm == "" || slices.ContainsFunc(sources, func(s chart.Source) bool { return slices.ContainsFunc(s.File.Points, took) }) {
+		return nil
+	}
+	return fmt.Errorf("--name and --algo apply to other benchmarks' text, and %s is tutti's own", sources[0].Path)
 }
 
 // sameFile reports whether two paths name one regular file, or will once it is written.
