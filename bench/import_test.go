@@ -135,6 +135,12 @@ func TestCompareFailsOnAnUnfinishedRun(t *testing.T) {
 	}
 }
 
+func TestCompareFailsOnAWrongPointThatTheOldRunLacks(t *testing.T) {
+	fewer := written(t, "fewer.txt", strings.Replace(contents(t, logs+"rccl.txt"), "     1048576 ", "# ", 1))
+	_, err := tutti(t, "compare", fewer, logs+"rccl.txt")
+	assert.EqualError(t, err, logs+"rccl.txt holds wrong results")
+}
+
 type alias struct {
 	schedule.Algorithm
 	name string

@@ -43,8 +43,12 @@ func compareCommand() *cobra.Command {
 					unfinished = errors.Join(unfinished, fmt.Errorf("%s is of an unfinished run, so points may be missing", path))
 				}
 			}
+			var wrong error
+			if slices.ContainsFunc(sides[1], func(f *result.File) bool { return f.Wrong() > 0 }) {
+				wrong = fmt.Errorf("%s holds wrong results", paths[1])
+			}
 			result.MatchTypes(slices.Concat(sides[0], sides[1])...)
-			return errors.Join(compare(cmd.OutOrStdout(), paths, sides[0], sides[1], percent/100), unfinished)
+			return errors.Join(compare(cmd.OutOrStdout(), paths, sides[0], sides[1], percent/100), wrong, unfinished)
 		},
 	}
 	cmd.Flags().Float64Var(&percent, "tolerance", 10, "the slowdown, in percent, that is not yet a regression")
