@@ -94,6 +94,8 @@ func TestCommandsTakeLogs(t *testing.T) {
 	succeed(t, "plot "+logs+"imb.txt -x ranks --only allreduce --sizes 8,32 --title Scaling --width 5in --height 3in -o", picture)
 	assert.Subset(t, words(t, picture), []string{"Scaling", "ranks", "allreduce float sum, 32 B", "mpi"})
 	assert.Contains(t, contents(t, picture), `width="360pt" height="216pt"`)
+	_, err := tutti(t, "plot "+logs+"imb.txt -x ranks --sizes 8,777 -o", picture)
+	assert.EqualError(t, err, "the results hold no point of 777 B")
 
 	// IMB gathers bytes, and tutti floats.
 	succeed(t, "bench allgather --sizes 16,32 --place out"+once, "--json", ours)

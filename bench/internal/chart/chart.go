@@ -105,6 +105,11 @@ func panels(m *Metric, sources []Source, o Options) ([]*panel, error) {
 		if !slices.ContainsFunc(sources, func(s Source) bool { return s.File.Ranks != sources[0].File.Ranks }) {
 			return nil, fmt.Errorf("all results are of %d ranks: a plot against ranks needs several numbers", sources[0].File.Ranks)
 		}
+		for _, size := range o.Sizes {
+			if !slices.ContainsFunc(all, func(s series) bool { _, ok := atSize(s.Series, size); return ok }) {
+				return nil, fmt.Errorf("the results hold no point of %s", result.Size(size))
+			}
+		}
 		sizes = panelSizes(all, o.Sizes)
 	}
 	b := builder{Options: o, metric: m}
@@ -178,8 +183,6 @@ func nothingToDraw(m *Metric, o Options) error {
 		return fmt.Errorf("the results hold no speed-ups over %q", o.Over)
 	case m == Speedup:
 		return errors.New("the results hold no speed-ups: measure with --vs, or with several algorithms")
-	case len(o.Sizes) > 0:
-		return errors.New("the results hold no point of the sizes given")
 	}
 	return errors.New("the results hold no points")
 }
