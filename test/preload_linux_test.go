@@ -166,6 +166,14 @@ func TestPreloadLeavesTheProcessAsItWas(t *testing.T) {
 	})
 }
 
+func TestPreloadTakesNoBlockedSignal(t *testing.T) {
+	aloneIfLong(t)
+	const sigchld, sigprof, sigrtmin = 17, 27, 34
+	for _, signal := range suite.Pick([]int{sigchld, sigprof, sigrtmin}, []int{sigchld}) {
+		start(t, openMPI.with(fmt.Sprint("BLOCKED=", signal)), 2, preloaded(t, inC(t, openMPI, "blocked")...)...).succeeds()
+	}
+}
+
 func TestPreloadedMismatchReachesTheErrorHandler(t *testing.T) {
 	aloneIfLong(t)
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {

@@ -109,6 +109,9 @@ unsigned enter_go(void) {
 // every 20 µs for a while after each call, and take the core from a program that computes.
 static const unsigned long GO_SLACK = 20000000;
 
+// Go's threads unblock these, whatever mask they inherit, and otherwise only the signals of faults.
+static bool reaches_go(int s) { return s == SIGCHLD || s == SIGPROF || s == SIGRTMIN; }
+
 static void start_go(void) {
 	static struct sigaction actions[NSIG];
 	struct rlimit files;
@@ -120,10 +123,10 @@ static void start_go(void) {
 	prctl(PR_SET_TIMERSLACK, GO_SLACK); // Go's threads inherit that too
 	for (int i = 0; i < MOST_CONSTRUCTORS && postponed[i]; i++) postponed[i](1, argv, argv + 2);
 	prctl(PR_SET_TIMERSLACK, (unsigned long)slack);
-	// Go's threads unblock these two, so a handler keeps the SA_ONSTACK that Go has given it.
+	// A handler that may run on Go's threads keeps the SA_ONSTACK that Go has given it.
 	for (int s = 1; s < NSIG; s++) {
 		struct sigaction current;
-		if (s == SIGPROF || s == SIGCHLD || sigaction(s, NULL, &current)) continue;
+		if (reaches_go(s) || sigaction(s, NULL, &current)) continue;
 		if (current.sa_handler != actions[s].sa_handler || current.sa_flags != actions[s].sa_flags) sigaction(s, &actions[s], NULL);
 	}
 	introduce_thread(); // which waits until Go has started
@@ -137,9 +140,20 @@ static bool has_address_space(void) {
 	return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur >= (rlim_t)16 << 30;
 }
 
+// A program blocks a signal to take it later, as with sigwait. Go's threads must not take it first.
+static bool would_take_signal(void) {
+	sigset_t blocked;
+	pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+	for (int s = 1; s < NSIG; s++)
+		if (reaches_go(s) && sigismember(&blocked, s)) return true;
+	return false;
+}
+
+static bool may_start;
+
 // prepare precedes MPI_Init, in any binding.
 void prepare(void) {
-	if (has_address_space()) sign_in();
+	if ((may_start = has_address_space() && !would_take_signal())) sign_in();
 }
 
 // start follows a successful MPI_Init, in any binding, and returns an MPI error code.
@@ -150,7 +164,7 @@ int start(void) {
 	started = true;
 	void *mpi = find_mpi(&found);
 	int code = 0;
-	if (found && has_address_space()) { // a serial stand-in for MPI is not found
+	if (found && may_start) { // a serial stand-in for MPI is not found
 		unsigned entered = mask_traps();
 		if (was_postponed) start_go();
 		enter_go();

@@ -34,6 +34,7 @@ void collectives(void), subsets(void), once(void), lengthy(void), repeats(void),
 void ops(void), mixed(void), unserved(void), inter(void);
 // process.c
 void before_init(void), state(void), signals(void), threads(void), pending(void), churn(void), errors(void);
+void block(void), blocked(void);
 // main.c
 void record_errors(MPI_Comm comm);
 extern int errors_handled;

@@ -105,7 +105,7 @@ static const struct {
     {"unserved", unserved},       {"inter", inter},     {"state", state}, {"signals", signals}, {"threads", threads},
     {"pending", pending},         {"churn", churn},     {"errors", errors}, {"mismatch", mismatch}, {"fatal", fatal},
     {"exit7", exit7},             {"attributes", attributes}, {"parted", parted},
-    {"lengthy", lengthy},         {"repeats", repeats}, {"device", device},
+    {"lengthy", lengthy},         {"repeats", repeats}, {"device", device}, {"blocked", blocked},
 };
 
 int main(int argc, char **argv) {
@@ -113,6 +113,7 @@ int main(int argc, char **argv) {
   for (int a = 1; a < argc; a++) {
     if (!strcmp(argv[a], "threads")) level = MPI_THREAD_MULTIPLE;
     if (!strcmp(argv[a], "signals")) before_init();
+    if (!strcmp(argv[a], "blocked")) block();
   }
   if (level < 0)
     MPI_Init(&argc, &argv);

@@ -88,6 +88,22 @@ void signals(void) {
   sigaction(SIGSEGV, &before, NULL);
 }
 
+// block precedes MPI_Init, and blocks the signal numbered $BLOCKED.
+void block(void) {
+  sigemptyset(&awaited);
+  sigaddset(&awaited, atoi(getenv("BLOCKED")));
+  pthread_sigmask(SIG_BLOCK, &awaited, NULL);
+}
+
+// blocked leaves any other thread the time to take that signal.
+void blocked(void) {
+  int sent = atoi(getenv("BLOCKED"));
+  kill(getpid(), sent);
+  usleep(50000);
+  once();
+  CHECK(sigtimedwait(&awaited, NULL, &(struct timespec){0}) == sent, "signal %d is lost", sent);
+}
+
 static void *work(void *comm) {
   for (int round = 0; round < 2; round++) every_collective(*(MPI_Comm *)comm, round ? 3000 : 5, round, 0);
   return NULL;
