@@ -174,6 +174,15 @@ func TestPreloadTakesNoBlockedSignal(t *testing.T) {
 	}
 }
 
+func TestPreloadStaysOutUnderTightLimits(t *testing.T) {
+	aloneIfLong(t)
+	limits := []string{"ulimit -d 100000", "ulimit -v 1000000", "ulimit -v 17000000 && ulimit -s 2000000", "ulimit -n 64"}
+	for _, limit := range suite.Pick(limits, limits[:1]) {
+		command := preloaded(t, byRank("[ $rank = 0 ] || { "+limit+"; }", inC(t, openMPI, "once")...)...)
+		assert.Contains(t, start(t, openMPI, 2, command...).succeeds(), "some ranks lack the library", limit)
+	}
+}
+
 func TestPreloadedMismatchReachesTheErrorHandler(t *testing.T) {
 	aloneIfLong(t)
 	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -134,10 +135,16 @@ static void start_go(void) {
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
-// Go reserves over a gigabyte of addresses, and ends the process if it cannot.
-static bool has_address_space(void) {
+static rlim_t limit_of(int resource) {
 	struct rlimit limit;
-	return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur >= (rlim_t)16 << 30;
+	return getrlimit(resource, &limit) ? RLIM_INFINITY : limit.rlim_cur;
+}
+
+// Go ends the process if it cannot have over a gigabyte of addresses, its heap, two files, or
+// a stack for each of its threads. Those are as long as the limit on stacks, if there is one.
+static bool has_room(void) {
+	rlim_t memory = MIN(limit_of(RLIMIT_AS), limit_of(RLIMIT_DATA)), stack = limit_of(RLIMIT_STACK);
+	return memory >= (rlim_t)16 << 30 && (stack == RLIM_INFINITY || memory / 32 >= stack) && limit_of(RLIMIT_NOFILE) >= 256;
 }
 
 // A program blocks a signal to take it later, as with sigwait. Go's threads must not take it first.
@@ -153,7 +160,7 @@ static bool may_start;
 
 // prepare precedes MPI_Init, in any binding.
 void prepare(void) {
-	if ((may_start = has_address_space() && !would_take_signal())) sign_in();
+	if ((may_start = has_room() && !would_take_signal())) sign_in();
 }
 
 // start follows a successful MPI_Init, in any binding, and returns an MPI error code.
