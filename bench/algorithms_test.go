@@ -144,6 +144,11 @@ func TestModelFlagsDescribeTheNetwork(t *testing.T) {
 		assert.Equal(t, want, f.Points[0].Micros, flags)
 		assert.NotContains(t, out, "no effect")
 	}
+	const withSwitch = "model allreduce --sizes 8 --ranks 8 --ranks-per-host 2 --switch-bandwidth 50"
+	assert.Contains(t, succeed(t, withSwitch), "no effect of --switch-bandwidth")
+	for _, algorithm := range []string{"switch", "all"} {
+		assert.NotContains(t, succeed(t, withSwitch+" --algo "+algorithm), "no effect")
+	}
 	assert.Contains(t, succeed(t, "model allreduce --sizes 8 --net-latency 5"), "no effect of --net-latency: all ranks are on one host")
 	for flags, want := range map[string]string{
 		"--torus 4x4":              "64 hosts do not fit in a torus of 16",

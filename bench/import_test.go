@@ -77,6 +77,10 @@ func TestImportRefusesFlagsThatCannotApply(t *testing.T) {
 		assert.ErrorContains(t, err, want, args)
 	}
 	assert.Contains(t, succeed(t, "import "+logs+"nccl.txt --name ours --algo tree"), "ours")
+	for _, name := range []string{" ", "two\nlines"} {
+		_, err := tutti(t, "import "+logs+"nccl.txt --name", name)
+		assert.ErrorContains(t, err, "must be one line")
+	}
 }
 
 func TestStoredFilesOpenWhole(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -37,6 +38,9 @@ func loadSources(paths []string, facts *ingest.Facts, remarks io.Writer) (source
 	}
 	if 0 < given.Ranks && given.Ranks < given.Hosts {
 		return nil, fmt.Errorf("--hosts is %d, above the %d of --ranks", given.Hosts, given.Ranks)
+	}
+	if name := given.Name; name != strings.TrimSpace(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return nil, fmt.Errorf("--name %q must be one line, with no spaces around it", name)
 	}
 	if _, err := subject.Find(given.Subject); given.Subject != "" && err != nil {
 		return nil, err

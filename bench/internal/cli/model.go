@@ -72,6 +72,9 @@ func (f *modelFlags) run(cmd *cobra.Command, args []string, known catalogue) err
 	}
 	out := cmd.OutOrStdout()
 	notes = append(notes, f.machine.idle(slices.Max(f.ranks), question.RanksPerHost)...)
+	if most := slices.Max(f.ranks); f.set.Changed("switch-bandwidth") && !slices.ContainsFunc(question.Algorithms(most, most), model.UsesSwitch) {
+		notes = append(notes, "no effect of --switch-bandwidth: no algorithm reduces in the switch; --algo names one")
+	}
 	for _, note := range notes {
 		fmt.Fprintln(out, note)
 	}
