@@ -179,7 +179,9 @@ func TestPreloadStaysOutUnderTightLimits(t *testing.T) {
 	limits := []string{"ulimit -d 100000", "ulimit -v 1000000", "ulimit -v 17000000 && ulimit -s 2000000", "ulimit -n 64"}
 	for _, limit := range suite.Pick(limits, limits[:1]) {
 		command := preloaded(t, byRank("[ $rank = 0 ] || { "+limit+"; }", inC(t, openMPI, "once")...)...)
-		assert.Contains(t, start(t, openMPI, 2, command...).succeeds(), "some ranks lack the library", limit)
+		out := start(t, openMPI, 2, command...).succeeds()
+		assert.Contains(t, out, "some ranks lack the library", limit)
+		assert.Contains(t, out, "tight ulimit", limit)
 	}
 }
 

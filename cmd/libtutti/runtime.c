@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -171,6 +172,8 @@ int start(void) {
 	started = true;
 	void *mpi = find_mpi(&found);
 	int code = 0;
+	if (found && !may_start && getenv("TUTTI_PROFILE"))
+		fputs("tutti: all calls go to MPI: this rank has a tight ulimit, or blocks SIGCHLD, SIGPROF or SIGRTMIN\n", stderr);
 	if (found && may_start) { // a serial stand-in for MPI is not found
 		unsigned entered = mask_traps();
 		if (was_postponed) start_go();

@@ -1,6 +1,7 @@
 package preload
 
 import (
+	"math/bits"
 	"slices"
 	"unsafe"
 
@@ -114,7 +115,7 @@ func (c *Comm) serve(call *Call) error {
 	if kind == schedule.ExclusiveScan && c.Rank == 0 { // whose buffer MPI leaves alone
 		dst = unsafe.Pointer(&c.unwanted)
 		if dstLen*size > len(c.unwanted) {
-			unwanted := mpi.Alloc(dstLen * size)
+			unwanted := scratch(dstLen * size)
 			defer mpi.Free(unwanted)
 			dst = memory.Start(unwanted)
 		}
@@ -125,6 +126,9 @@ func (c *Comm) serve(call *Call) error {
 	}
 	return err
 }
+
+// scratch returns memory for mpi.Free. That keeps every capacity for good, so only powers of two are asked for.
+func scratch(size int) []byte { return mpi.Alloc(1 << bits.Len(uint(max(size, 1)-1)))[:size] }
 
 // worthAsking is the length from which a copy costs more than asking MPI how a datatype was made.
 const worthAsking = 8 << 10
@@ -139,7 +143,7 @@ func (c *Comm) servePacked(call Call) error {
 		}
 	}
 	if call.Send.Datatype != 0 {
-		packed := mpi.Alloc(srcLen)
+		packed := scratch(srcLen)
 		defer mpi.Free(packed)
 		if err := c.convert(g.Pack, packed, call.Send, call.Count, 0, srcLen); err != nil {
 			return err
@@ -149,7 +153,7 @@ func (c *Comm) servePacked(call Call) error {
 	if call.Recv.Datatype == 0 {
 		return c.serve(&call)
 	}
-	packed := mpi.Alloc(dstLen)
+	packed := scratch(dstLen)
 	defer mpi.Free(packed)
 	call.Recv.At = memory.Start(packed)
 	// The input may lie in the receive buffer.

@@ -190,9 +190,9 @@ func (s *span) agent() int {
 func (s *span) reduce(dst, src unsafe.Pointer, count int) error {
 	agent, partial := s.agent(), dst
 	if s.place == agent && dst == nil {
-		scratch := mpi.Alloc(segmentBytes)
-		defer mpi.Free(scratch)
-		partial = memory.Start(scratch)
+		segment := mpi.Alloc(segmentBytes)
+		defer mpi.Free(segment)
+		partial = memory.Start(segment)
 	}
 	if err := s.reduceWithin(agent, partial, src, count); err != nil || s.place != agent {
 		return err
