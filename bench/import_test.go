@@ -155,7 +155,7 @@ type alias struct {
 func (a alias) Name() string { return a.name }
 
 func TestNamesSurviveFilesAndPlots(t *testing.T) {
-	names, dir := []string{"swing/bw", "mine(k=4,s=2)", `=a "b" <c>`}, t.TempDir()
+	names, dir := []string{"swing/bw", "mine(k=4,s=2)", `=a "b" <c>`, "'=d", "'e"}, t.TempDir()
 	var algorithms []schedule.Algorithm
 	for _, name := range names {
 		algorithms = append(algorithms, alias{schedule.Tree, name})

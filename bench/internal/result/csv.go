@@ -74,8 +74,9 @@ func blankUnless(known bool, cell string) string {
 }
 
 // text keeps a spreadsheet from reading a user's name for an algorithm as a formula.
+// A name that already looks so guarded gets another apostrophe, or CellText would take its own.
 func text(name string) string {
-	if strings.IndexAny(name, "=+-@\t\r") == 0 {
+	if strings.IndexAny(strings.TrimLeft(name, "'"), "=+-@\t\r") == 0 {
 		return "'" + name
 	}
 	return name
