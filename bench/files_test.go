@@ -109,3 +109,14 @@ func TestTuneReplacesOnlyWhatItMeasured(t *testing.T) {
 	assert.Contains(t, table.Entries(), other)
 	assert.NotContains(t, table.Entries(), stale)
 }
+
+func TestTuneFillsAnEmptyFileAndKeepsAForeignOne(t *testing.T) {
+	const line = "tune allreduce --ranks 2 --sizes 24" + once
+	empty, foreign := written(t, "empty.json", ""), written(t, "notes.json", "my notes")
+	succeed(t, line, "-o", empty)
+	_, err := tuning.Load(empty)
+	require.NoError(t, err)
+	_, err = tutti(t, line, "-o", foreign)
+	assert.ErrorContains(t, err, "not UTF-8 JSON")
+	assert.Equal(t, "my notes", contents(t, foreign))
+}

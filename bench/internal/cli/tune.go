@@ -150,10 +150,11 @@ type tuneWatcher struct {
 
 func (w *tuneWatcher) Begin(_ *result.File, rows int) error {
 	w.begin(rows)
-	table, err := tuning.Load(w.path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if info, err := os.Stat(w.path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode().IsRegular() && info.Size() == 0 {
 		return new(tuning.Table).Save(w.path)
-	} else if err == nil {
+	}
+	table, err := tuning.Load(w.path)
+	if err == nil {
 		w.earlier = table.Entries()
 	}
 	return err
