@@ -57,6 +57,7 @@ func (r *Reading) remark(format string, args ...any) {
 }
 
 func (a *assembly) assemble(tables []*table) (Reading, error) {
+	separateCounted(tables)
 	complete := true
 	for _, t := range tables {
 		if len(t.points) > 0 {
@@ -85,6 +86,21 @@ func (a *assembly) assemble(tables []*table) (Reading, error) {
 		f.Complete, f.Notes = complete, a.Remarks
 	}
 	return a.Reading, a.contradiction()
+}
+
+// separateCounted keeps MPI_Reduce_scatter apart from MPI_Reduce_scatter_block where a
+// program timed both, as IMB does by default. Either one alone is tutti's reduce-scatter.
+func separateCounted(tables []*table) {
+	timedBlocks := map[string]bool{}
+	for _, t := range tables {
+		timedBlocks[t.program] = timedBlocks[t.program] || t.subject == "reduce-scatter"
+	}
+	for _, t := range tables {
+		if t.subject == "reduce_scatter" && timedBlocks[t.program] {
+			t.alias = "reduce-scatterv"
+			t.remark("%s's Reduce_scatter_block is named reduce-scatter, and its Reduce_scatter %s", t.program, t.alias)
+		}
+	}
 }
 
 func lines(numbers []int) string {
@@ -201,7 +217,7 @@ func (a *assembly) describe(t *table) (points []result.Point) {
 		if known, err := subject.FindType(p.Type); err == nil {
 			p.Type, p.Count = known.Names[0], p.Bytes/known.Size/blocks
 		}
-		if p.Subject, p.Contender = t.subject, cmp.Or(p.Contender, t.contender); foreign {
+		if p.Subject, p.Contender = cmp.Or(t.alias, t.subject), cmp.Or(p.Contender, t.contender); foreign {
 			p.Contender, p.Algorithm = cmp.Or(a.facts.Name, p.Contender), cmp.Or(a.facts.Algorithm, p.Algorithm)
 		}
 		factor := spec.BusFactor(t.ranks)

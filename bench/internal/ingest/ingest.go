@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -39,7 +40,7 @@ func (e *MissingError) Error() string {
 type Reading struct {
 	// Launches has an entry for each layout of ranks.
 	Launches []*result.File
-	// Remarks say what was assumed, converted or left out. The launches' notes hold them too.
+	// Remarks say what was assumed, converted or left out. A log's launches hold them too, as notes.
 	Remarks []string
 }
 
@@ -66,11 +67,29 @@ func decode(data []byte, facts Facts) (Reading, error) {
 		return Reading{}, errors.New("the file is empty")
 	case jsonStart.Match(data):
 		launches, err := result.Decode(data)
-		return Reading{Launches: launches}, err
+		return Reading{Launches: launches}.overruling(facts), err
 	}
 	text := colours.ReplaceAllString(plain.Replace(string(data)), "")
 	if s, ok := findSheet(text); ok {
-		return s.read()
+		r, err := s.read()
+		return r.overruling(facts), err
 	}
 	return readLog(text, facts)
+}
+
+// overruling remarks on the facts that a stored file denies. That is no error,
+// since they may be meant for a log that is read beside it.
+func (r Reading) overruling(facts Facts) Reading {
+	denied := func(flag string, given bool, agrees func(*result.File) bool) {
+		if given && !slices.ContainsFunc(r.Launches, agrees) {
+			r.remark("%s does not apply, since the file says otherwise", flag)
+		}
+	}
+	name := canonical(facts.Subject)
+	denied("--ranks", facts.Ranks > 0, func(f *result.File) bool { return f.Ranks == facts.Ranks })
+	denied("--hosts", facts.Hosts > 0, func(f *result.File) bool { return f.Hosts == facts.Hosts })
+	denied("--subject", name != "", func(f *result.File) bool {
+		return slices.ContainsFunc(f.Points, func(p result.Point) bool { return p.Subject == name })
+	})
+	return r
 }

@@ -115,6 +115,16 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 			return eachLine(label)(regexp.MustCompile(`#bytes|#repetitions|Size|\d\.\d\d `).ReplaceAllString(text, "${0}"+label))
 		}
 	}
+	// overnight gives each write's stamp the other of two days.
+	overnight := func(save func(string) string) func(string) string {
+		return func(text string) string {
+			days := [2]string{"Sun Jan 31 23:59:59 2027", "Mon Feb  1 00:00:00 2027"}
+			return regexp.MustCompile("DATE").ReplaceAllStringFunc(save(text), func(string) string {
+				days[0], days[1] = days[1], days[0]
+				return days[0]
+			})
+		}
+	}
 	anywhere := map[string]func(string) string{
 		"CRLF and BOM": func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") },
 		"blank lines":  strings.NewReplacer("\n", "\n\n").Replace,
@@ -125,12 +135,15 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 		},
 	}
 	inLogs := map[string]func(string) string{
-		"srun -l":         eachLine("  0: "),
-		"Open MPI's tags": eachLine("[1,0]<stdout>:"),
-		"time stamps":     eachLine("2025-03-01T10:00:01.250Z "),
-		"colours":         eachLine("\x1b[0m"),
-		"Hydra's labels":  eachWrite("[0] "),
-		"tagged writes":   eachWrite("[1,0]<stdout>:"),
+		"srun -l":             eachLine("  0: "),
+		"Open MPI's tags":     eachLine("[1,0]<stdout>:"),
+		"time stamps":         eachLine("2025-03-01T10:00:01.250Z "),
+		"colours":             eachLine("\x1b[0m"),
+		"Hydra's labels":      eachWrite("[0] "),
+		"tagged writes":       eachWrite("[1,0]<stdout>:"),
+		"stamped writes":      overnight(eachWrite("DATE<stdout>:")),
+		"stamps and tags":     overnight(eachWrite("DATE[1,0]<stdout>:")),
+		"Open MPI 5's stamps": overnight(eachLine("[DATE]<stdout>: ")),
 	}
 	for name, facts := range samples {
 		text := sample(t, name)
@@ -177,6 +190,33 @@ func TestAllProgramsInOneLog(t *testing.T) {
 func TestARepeatedRunIsAnotherContender(t *testing.T) {
 	text := sample(t, "nccl.txt")
 	assert.Equal(t, []string{"nccl", "nccl #2"}, result.Contenders(read(t, text+text, Facts{}).Launches[0].Points))
+}
+
+func TestBothFormsOfReduceScatterAreOneContenders(t *testing.T) {
+	imb := sample(t, "imb.txt")
+	const osu = "# OSU MPI Reduce_scatter Latency Test v7.2\n# Size  Avg Latency(us)\n64  15.80\n"
+	counted := imb[strings.Index(imb, "# Benchmarking Reduce_scatter"):strings.Index(imb, "# Benchmarking Allgather")]
+	for _, text := range []string{counted, osu} {
+		block := strings.NewReplacer("Reduce_scatter", "Reduce_scatter_block", "15.80", "12.25").Replace(text)
+		r := read(t, text+block, Facts{Ranks: 4})
+		assert.Subset(t, figuresOf(r), []string{
+			"4 on 1, reduce-scatterv float sum, mpi, 64 B: 15.8, wrong -1", "4 on 1, reduce-scatter float sum, mpi, 64 B: 12.25, wrong -1",
+		})
+		assert.Equal(t, []string{"mpi"}, result.Contenders(r.Launches[0].Points))
+	}
+}
+
+func TestFactsThatAStoredFileDeniesAreNamed(t *testing.T) {
+	sheet, path := sample(t, "tutti.csv"), filepath.Join(t.TempDir(), "result.json")
+	require.NoError(t, result.SaveJSON(path, read(t, sheet, Facts{}).Launches...))
+	stored, err := os.ReadFile(path)
+	require.NoError(t, err)
+	for _, text := range []string{sheet, string(stored)} {
+		assert.Empty(t, read(t, text, Facts{Ranks: 2, Hosts: 1, Subject: "allreduce"}).Remarks)
+		const denied = " does not apply, since the file says otherwise"
+		assert.Equal(t, []string{"--ranks" + denied, "--hosts" + denied, "--subject" + denied},
+			read(t, text, Facts{Ranks: 8, Hosts: 2, Subject: "scan"}).Remarks)
+	}
 }
 
 func TestAFileCutShortGivesNoFalseFigure(t *testing.T) {

@@ -23,7 +23,9 @@ type table struct {
 	// program printed it, and contender is what that measured.
 	program, contender string
 	subject            string
-	ranks, hosts       int // zero if not said
+	// alias, if set, is the name under which the subject is stored.
+	alias        string
+	ranks, hosts int // zero if not said
 	// jobRanks also counts the ranks that stood by.
 	jobRanks int
 	// perRank says that the sizes are those of one rank's block.
@@ -78,11 +80,18 @@ func readLog(text string, facts Facts) (Reading, error) {
 	return a.assemble(tables)
 }
 
-var writeLabel = regexp.MustCompile(`^\[\d+(?:\] |,\d+\]<stdout>:)`)
+var (
+	writeLabel = regexp.MustCompile(`^(?:\[\d+\] |(?:\[\d+,\d+\])?<stdout>:)`)
+	// writeStamp matches the date that Open MPI's --timestamp-output puts before its label.
+	writeStamp = regexp.MustCompile(`\[?[A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d \d{4}\]?((?:\[\d+,\d+\])?<stdout>:)`)
+)
 
 // rejoined drops the repeats of a line's label. The launchers of Intel MPI, MPICH
 // and Open MPI 4 label each write, and a line may take several.
 func rejoined(text string) string {
+	if strings.Contains(text, "<stdout>:") {
+		text = writeStamp.ReplaceAllString(text, "$1")
+	}
 	label := writeLabel.FindString(text)
 	rest, debug := text[len(label):], ""
 	if label == "" || !strings.Contains(rest, label) {
