@@ -93,11 +93,21 @@ func SiblingLacks(root fs.FS, address uintptr) bool {
 
 // MayUseGPU reports whether this process could come by a pointer to a GPU's memory.
 func MayUseGPU(root fs.FS) bool {
-	return gpuLibrary.MatchString(read(root, "self", "maps")) ||
+	return gpuLibrary.MatchString(read(root, "self", "maps")) || hasIntelGPU(root) ||
 		slices.ContainsFunc([]string{"dev/nvidiactl", "dev/kfd", "dev/dxg"}, func(device string) bool {
 			_, err := fs.Stat(root, device)
 			return err == nil
 		})
+}
+
+// hasIntelGPU looks at the render nodes, which the GPUs of all makers have. One of no known maker may be Intel's.
+func hasIntelGPU(root fs.FS) bool {
+	const intel = "0x8086"
+	nodes, _ := fs.Glob(root, "dev/dri/renderD*")
+	return slices.ContainsFunc(nodes, func(node string) bool {
+		vendor, err := fs.ReadFile(root, path.Join("sys/class/drm", path.Base(node), "device/vendor"))
+		return err != nil || strings.TrimSpace(string(vendor)) == intel
+	})
 }
 
 // Reach is the same for processes that can open each other's files through /proc.

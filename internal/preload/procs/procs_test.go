@@ -53,6 +53,11 @@ func TestMayUseGPU(t *testing.T) {
 	assert.False(t, MayUseGPU(machine(process{pid: "self", maps: preloaded})))
 	assert.True(t, MayUseGPU(machine(process{pid: "self", maps: "1-2 r-xp 0 0 1 /lib/libcuda.so.550.1\n"})))
 	assert.True(t, MayUseGPU(fstest.MapFS{"dev/kfd": {}}))
+	assert.True(t, MayUseGPU(fstest.MapFS{"dev/dri/renderD128": {}}), "without /sys")
+	for vendor, want := range map[string]bool{"0x8086\n": true, "0x1af4\n": false} {
+		root := fstest.MapFS{"dev/dri/renderD129": {}, "sys/class/drm/renderD129/device/vendor": {Data: []byte(vendor)}}
+		assert.Equal(t, want, MayUseGPU(root), vendor)
+	}
 }
 
 func TestLimitsFiles(t *testing.T) {
