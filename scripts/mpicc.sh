@@ -11,7 +11,7 @@ shift || true
 compiler=${CC:-cc} wrapper=mpicc bindings=()
 if [[ $* == *.F90* ]]; then
   compiler=${FC:-gfortran} wrapper=mpifort bindings=(-lmpifort)
-  [[ $library != openmpi5 ]] || bindings=(-lmpi_usempi_ignore_tkr -lmpi_mpifh)
+  [[ $library != openmpi5 ]] || bindings=(-lmpi_usempif08 -lmpi_usempi_ignore_tkr -lmpi_mpifh)
 fi
 
 # The wrappers from conda-forge want its own compilers, so its libraries are named here.

@@ -80,6 +80,13 @@ func inC(t *testing.T, l launcher, scenarios ...string) []string {
 	return append([]string{compiled(t, l, "c", "*.c", "-pthread")}, scenarios...)
 }
 
+// inFortran returns the Fortran program, with the binding HEADER, MODULE or F08.
+func inFortran(t *testing.T, l launcher, binding string) string {
+	t.Helper()
+	need(t, "gfortran, which scripts/install-mpi.sh installs", "gfortran", "--version")
+	return compiled(t, l, binding, "*.F90", "-D"+binding, "-fallow-argument-mismatch", "-w")
+}
+
 // eachMPI runs a subtest for each library in turn, or in the quick set for one. Open MPI
 // can yield a core that it shares, so it stays quick on a busy machine.
 func eachMPI(t *testing.T, libraries []launcher, test func(*testing.T, launcher)) {
@@ -135,13 +142,11 @@ func TestPreloadedOnMoreRanks(t *testing.T) {
 
 func TestPreloadedFortranAgreesWithPlainLoops(t *testing.T) {
 	aloneIfLong(t)
-	need(t, "gfortran, which scripts/install-mpi.sh installs", "gfortran", "--version")
 	// The standard ABI has no Fortran bindings.
 	libraries := slices.DeleteFunc(slices.Clone(everyMPI), func(l launcher) bool { return l.library == "abi" })
 	eachMPI(t, libraries, func(t *testing.T, l launcher) {
 		for _, binding := range suite.Pick([]string{"HEADER", "MODULE"}, []string{"MODULE"}) {
-			program := compiled(t, l, binding, "*.F90", "-D"+binding, "-fallow-argument-mismatch", "-w")
-			out := start(t, l, 2, preloaded(t, program)...).succeeds()
+			out := start(t, l, 2, preloaded(t, inFortran(t, l, binding))...).succeeds()
 			assertAllServed(t, out)
 			calls, _ := profiled(t, out, "MPI_Scan")
 			assert.Equal(t, 2, calls, "%s", out)
@@ -170,7 +175,8 @@ func TestPreloadTakesNoBlockedSignal(t *testing.T) {
 	aloneIfLong(t)
 	const sigchld, sigprof, sigrtmin = 17, 27, 34
 	for _, signal := range suite.Pick([]int{sigchld, sigprof, sigrtmin}, []int{sigchld}) {
-		start(t, openMPI.with(fmt.Sprint("BLOCKED=", signal)), 2, preloaded(t, inC(t, openMPI, "blocked")...)...).succeeds()
+		out := start(t, openMPI.with(fmt.Sprint("BLOCKED=", signal)), 2, preloaded(t, inC(t, openMPI, "blocked")...)...).succeeds()
+		assertServed(t, out, "MPI_Allreduce")
 	}
 }
 

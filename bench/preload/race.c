@@ -5,6 +5,8 @@
 // A size is that of the longest buffer, up to $RACE_LONGEST bytes or 64 MiB.
 // The two take turns for ROUNDS rounds, and a ratio is the median of the
 // rounds' ratios. A round's time is the slowest rank's. Every round's result is checked against a plain loop.
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
@@ -30,7 +32,13 @@ static void add(void *from, void *to, int *n, MPI_Datatype *type) {
   for (int i = 0; i < *n; i++) ((float *)to)[i] += ((float *)from)[i];
 }
 
-#define CALL(name, ...) (ours ? MPI_##name(__VA_ARGS__) : PMPI_##name(__VA_ARGS__))
+// libtutti.so has the PMPI_ names too, which would add a little to MPI's times. PLAIN is MPI's own function.
+static void *mpi;
+#define PLAIN(name) ({ \
+  static __typeof__(&PMPI_##name) plain; \
+  plain ?: (plain = dlsym(mpi, "PMPI_" #name)); })
+
+#define CALL(name, ...) (ours ? MPI_##name(__VA_ARGS__) : PLAIN(name)(__VA_ARGS__))
 
 static int call(enum collective c, int ours, int n) {
   MPI_Comm world = MPI_COMM_WORLD;
@@ -80,11 +88,11 @@ static void check(enum collective c, int ours, int n) {
 // timed returns the seconds that one of so many calls takes.
 static double timed(enum collective c, int ours, int n, int calls) {
   memset(out, 0, n * sizeof *out);
-  PMPI_Barrier(MPI_COMM_WORLD);
+  PLAIN(Barrier)(MPI_COMM_WORLD);
   double seconds = -MPI_Wtime();
   for (int i = 0; i < calls; i++) call(c, ours, n);
   seconds += MPI_Wtime();
-  PMPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+  PLAIN(Allreduce)(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   check(c, ours, n);
   return seconds / calls;
 }
@@ -134,6 +142,8 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
+  Dl_info library;
+  if (!dladdr(dlsym(RTLD_NEXT, "PMPI_Initialized"), &library) || !(mpi = dlopen(library.dli_fname, RTLD_LAZY))) MPI_Abort(MPI_COMM_WORLD, 2);
   MPI_Op_create(add, 1, &own_op);
   in = malloc(LONGEST), out = malloc(LONGEST);
   for (size_t i = 0; i < LONGEST / sizeof *in; i++) in[i] = given(rank, i);

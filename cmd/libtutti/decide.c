@@ -115,6 +115,20 @@ static enum reason decide_on(struct call *c, struct verdict *v, const struct com
 	return why;
 }
 
+static bool wants_other_path(const struct verdict *v, const struct communicator *comm) { return (v->caller && asks_for_mpi(v->caller)) != comm->tally->direct; }
+
+// turn counts a call, and has Go see whether all ranks want the other path. See package tally.
+static __attribute__((noinline)) void turn(const struct call *c, const struct verdict *v, const struct communicator *comm) {
+	find_bindings(); // which the program may have loaded late
+	bool wishes = wants_other_path(v, comm);
+	if (wishes) __atomic_store_n(&comm->tally->wish, (comm->tally->counts[0] >> 8) + 1, __ATOMIC_RELEASE);
+	count_call(comm, c->function, false);
+	if (!wishes) return;
+	unsigned entered = enter_go();
+	tuttiTurn(comm->adopted);
+	leave_go(entered);
+}
+
 static enum reason decide(struct call *c, struct verdict *v) {
 	if (tables.refusal) return tables.refusal;
 	handle h = c->comm & tables.mask;
@@ -126,8 +140,9 @@ static enum reason decide(struct call *c, struct verdict *v) {
 	if (comm->refusal) return comm->refusal;
 	v->comm = comm->adopted;
 	enum reason why = decide_on(c, v, comm);
-	count_call(comm, c->function, why != SERVED);
-	return why;
+	if (!why && wants_other_path(v, comm) && comm->one_host) turn(c, v, comm);
+	else count_call(comm, c->function, why != SERVED);
+	return why ?: comm->tally->direct ? WHY_PMPI : SERVED;
 }
 
 static int64_t now(void) {
@@ -148,6 +163,7 @@ bool serve(struct call *c, struct verdict *v, int *code) {
 }
 
 void note(const struct call *c, const struct verdict *v) {
+	if (asks_for_mpi(v->caller)) return;
 	int64_t took = now() - v->began;
 	unsigned entered = enter_go();
 	tuttiNote(c->function, v->reason, took);

@@ -13,25 +13,28 @@ import (
 	"github.com/tutti/tutti/internal/mpi"
 	"github.com/tutti/tutti/internal/preload"
 	"github.com/tutti/tutti/internal/preload/rules"
+	"github.com/tutti/tutti/internal/preload/tally"
 )
 
-// These fail to compile if C's enums are not those of package rules.
+// These fail to compile if C's enums and layouts are not Go's.
 var (
 	_ [rules.Functions]bool    = [C.FUNCTIONS]bool{}
 	_ [rules.Communicator]bool = [C.WHY_COMMUNICATOR]bool{}
 	_ [len(rules.Ops)]bool     = [C.OPS]bool{}
 	_ [-preload.Declined]bool  = [-C.DECLINED]bool{}
+
+	_ [unsafe.Offsetof(tally.Entry{}.Direct)]bool = [unsafe.Offsetof(C.struct_tally{}.direct)]bool{}
 )
 
 // rank is set within MPI_Init.
 var rank *preload.Rank
 
 //export tuttiStart
-func tuttiStart(object C.uintptr_t) C.int {
+func tuttiStart(object C.uintptr_t, profiling C.bool) C.int {
 	var code int32
 	rank, code = preload.Start(preload.Hooks{
-		Object: uintptr(object),
-		Copy:   uintptr(C.on_copy), Freed: uintptr(C.on_free), Finalizing: uintptr(C.on_finalize),
+		Object: uintptr(object), Profiling: bool(profiling),
+		Copy: uintptr(C.on_copy), Freed: uintptr(C.on_free), Finalizing: uintptr(C.on_finalize),
 		SignedIn: func(rank int) bool { return bool(C.signed_in(C.int(rank))) },
 	})
 	if rank != nil {
@@ -59,7 +62,7 @@ func fillTables(t *C.struct_tables, g *mpi.Guest) {
 		}
 		C.add_datatype(C.handle(d.Handle), C.int(d.Size), C.uint8_t(preload.ElementOf(d)), ops)
 	}
-	t.refusal, t.profiling, t.open_mpi, t.on = C.uint8_t(rank.Refusal), rank.Profile != nil, g.ABI == mpi.OpenMPI, true
+	t.refusal, t.profiling, t.on = C.uint8_t(rank.Refusal), rank.Profile != nil, true
 }
 
 //export tuttiAdopt
@@ -67,7 +70,8 @@ func tuttiAdopt(comm C.handle, out *C.struct_communicator) {
 	if c := rank.Adopt(uintptr(comm)); c != nil {
 		out.adopted, out.rank, out.size, out.refusal = unsafe.Pointer(c), C.int(c.Rank), C.int(c.Size), C.uint8_t(c.Refusal)
 		out.sizes, out.unserved, out.gpu = (*C.uint64_t)(&c.Sizes[0]), C.WHY_SIZE, C.bool(c.Shape.GPU)
-		out.tally = (*C.uint64_t)(unsafe.Pointer(c.Tally))
+		out.tally = (*C.struct_tally)(unsafe.Pointer(c.Tally))
+		out.one_host = c.Shape.Hosts == 1
 		if c.Shape.Hosts > 1 {
 			out.unserved = C.WHY_HOSTS
 		}
@@ -76,6 +80,9 @@ func tuttiAdopt(comm C.handle, out *C.struct_communicator) {
 
 //export tuttiDrop
 func tuttiDrop(comm C.handle) { rank.Drop(uintptr(comm)) }
+
+//export tuttiTurn
+func tuttiTurn(comm unsafe.Pointer) { (*preload.Comm)(comm).Turn() }
 
 //export tuttiServe
 func tuttiServe(c *C.struct_call, v *C.struct_verdict) C.int {

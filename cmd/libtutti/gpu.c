@@ -3,7 +3,6 @@
 // Asks the GPU drivers that the program has loaded whose memory a pointer is. It loads none itself.
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <link.h>
 #include <stddef.h>
 
 #include "tutti.h"
@@ -15,19 +14,11 @@ static PER_THREAD struct {
 	void *intel;
 } drivers;
 
-static int count_loads(struct dl_phdr_info *object, size_t size, void *loads) {
-	*(unsigned long long *)loads = object->dlpi_adds;
-	return 1;
-}
-
 // loaded keeps a library that it has found from being unloaded.
 static void *loaded(const char *library) { return dlopen(library, RTLD_LAZY | RTLD_NOLOAD); }
 
 static void find_drivers(void) {
-	unsigned long long loads;
-	dl_iterate_phdr(count_loads, &loads);
-	if (loads == drivers.loads) return;
-	drivers.loads = loads;
+	if (!has_loaded(&drivers.loads)) return;
 	void *object;
 	if (!drivers.nvidia && (object = loaded("libcuda.so.1"))) drivers.nvidia = dlsym(object, "cuPointerGetAttributes");
 	if (!drivers.amd && (object = loaded("libhsa-runtime64.so.1"))) drivers.amd = dlsym(object, "hsa_amd_pointer_info");

@@ -1,6 +1,6 @@
 //go:build cgo && linux && (amd64 || arm64)
 
-// Finds MPI, which the program may link, or open late and privately as Python does.
+// Looks among the loaded objects, above all for MPI, which the program may link, or open late and privately as Python does.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
@@ -43,7 +43,7 @@ static void *open_provider(const char *symbol) {
 // find_mpi prefers the global scope, where a program has its own copies of Open MPI's variables.
 void *find_mpi(bool *found) {
 	void *object = RTLD_DEFAULT;
-	*found = dlsym(object, "PMPI_Init") || (object = open_provider("PMPI_Init"));
+	*found = dlsym(object, "PMPI_Initialized") || (object = open_provider("PMPI_Initialized"));
 	return object;
 }
 
@@ -61,4 +61,32 @@ void *need_next(const char *name) {
 		_exit(127);
 	}
 	return next;
+}
+
+static int count_loads(struct dl_phdr_info *object, size_t size, void *count) {
+	*(unsigned long long *)count = object->dlpi_adds;
+	return 1;
+}
+
+// has_loaded reports whether the process has loaded an object since the last call with the same count.
+bool has_loaded(unsigned long long *count) {
+	unsigned long long before = *count;
+	dl_iterate_phdr(count_loads, count);
+	return *count != before;
+}
+
+static int widen_to_segment(struct dl_phdr_info *object, size_t size, void *data) {
+	struct span *span = data;
+	for (const ElfW(Phdr) *s = object->dlpi_phdr; s < object->dlpi_phdr + object->dlpi_phnum; s++) {
+		struct span segment = {object->dlpi_addr + s->p_vaddr, object->dlpi_addr + s->p_vaddr + s->p_memsz};
+		if (s->p_type == PT_LOAD && within(segment, (void *)span->from)) return *span = segment, 1;
+	}
+	return 0;
+}
+
+// span_of returns the segment of a loaded object that holds an address, or an empty span.
+struct span span_of(const void *address) {
+	struct span span = {(uintptr_t)address, 0};
+	dl_iterate_phdr(widen_to_segment, &span);
+	return span;
 }

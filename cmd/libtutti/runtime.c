@@ -89,7 +89,7 @@ static sigset_t block_signals(void) {
 
 static PER_THREAD bool introduced;
 
-// A thread's first call into Go unblocks some signals, and sets a stack for them.
+// A thread's first call into Go changes its mask of signals, and sets a stack for them.
 static __attribute__((noinline)) void introduce_thread(void) {
 	stack_t stack;
 	sigset_t mask = block_signals();
@@ -111,26 +111,15 @@ unsigned enter_go(void) {
 // every 20 µs for a while after each call, and take the core from a program that computes.
 static const unsigned long GO_SLACK = 20000000;
 
-// Go's threads unblock these, whatever mask they inherit, and otherwise only the signals of faults.
-static bool reaches_go(int s) { return s == SIGCHLD || s == SIGPROF || s == SIGRTMIN; }
-
 static void start_go(void) {
-	static struct sigaction actions[NSIG];
 	struct rlimit files;
 	sigset_t mask = block_signals(); // Go's threads inherit that
 	getrlimit(RLIMIT_NOFILE, &files);
-	for (int s = 1; s < NSIG; s++) sigaction(s, NULL, &actions[s]);
 	char **argv = go_arguments();
 	int slack = prctl(PR_GET_TIMERSLACK);
 	prctl(PR_SET_TIMERSLACK, GO_SLACK); // Go's threads inherit that too
 	for (int i = 0; i < MOST_CONSTRUCTORS && postponed[i]; i++) postponed[i](1, argv, argv + 2);
 	prctl(PR_SET_TIMERSLACK, (unsigned long)slack);
-	// A handler that may run on Go's threads keeps the SA_ONSTACK that Go has given it.
-	for (int s = 1; s < NSIG; s++) {
-		struct sigaction current;
-		if (reaches_go(s) || sigaction(s, NULL, &current)) continue;
-		if (current.sa_handler != actions[s].sa_handler || current.sa_flags != actions[s].sa_flags) sigaction(s, &actions[s], NULL);
-	}
 	introduce_thread(); // which waits until Go has started
 	setrlimit(RLIMIT_NOFILE, &files);
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);
@@ -148,39 +137,35 @@ static bool has_room(void) {
 	return memory >= (rlim_t)16 << 30 && (stack == RLIM_INFINITY || memory / 32 >= stack) && limit_of(RLIMIT_NOFILE) >= 256;
 }
 
-// A program blocks a signal to take it later, as with sigwait. Go's threads must not take it first.
-static bool would_take_signal(void) {
-	sigset_t blocked;
-	pthread_sigmask(SIG_BLOCK, NULL, &blocked);
-	for (int s = 1; s < NSIG; s++)
-		if (reaches_go(s) && sigismember(&blocked, s)) return true;
-	return false;
+// A rank that leaves Go unstarted must read TUTTI_PROFILE too.
+static bool wants_profile(void) {
+	char word[8];
+	if (sscanf(getenv("TUTTI_PROFILE") ?: "", "%7s", word) != 1) return false;
+	return strcmp(word, "0") && strcasecmp(word, "false") && strcasecmp(word, "off") && strcasecmp(word, "no");
 }
 
-static bool may_start;
+// obstacle is why Go must not start, if so.
+static const char *obstacle;
 
-// prepare precedes MPI_Init, in any binding.
+// prepare precedes MPI_Init.
 void prepare(void) {
-	if ((may_start = has_room() && !would_take_signal())) sign_in();
+	obstacle = !has_room() ? "this rank has a tight ulimit" : !spare_signals() ? "the library was built by a version of Go that it does not know" : NULL;
+	if (!obstacle) sign_in();
 }
 
-// start follows a successful MPI_Init, in any binding, and returns an MPI error code.
+// start follows a successful MPI_Init, and returns an MPI error code.
 int start(void) {
-	static bool started;
 	bool found;
-	if (started) return 0;
-	started = true;
-	void *mpi = find_mpi(&found);
+	void *mpi = find_mpi(&found); // a serial stand-in for MPI is not found
 	int code = 0;
-	if (found && !may_start && getenv("TUTTI_PROFILE"))
-		fputs("tutti: all calls go to MPI: this rank has a tight ulimit, or blocks SIGCHLD, SIGPROF or SIGRTMIN\n", stderr);
-	if (found && may_start) { // a serial stand-in for MPI is not found
+	if (found && obstacle && wants_profile()) fprintf(stderr, "tutti: all calls go to MPI: %s\n", obstacle);
+	if (found && !obstacle) {
+		find_callers();
 		unsigned entered = mask_traps();
 		if (was_postponed) start_go();
 		enter_go();
-		code = tuttiStart((uintptr_t)mpi);
+		code = tuttiStart((uintptr_t)mpi, wants_profile());
 		leave_go(entered);
-		if (tables.open_mpi) bind_fortran(mpi);
 	}
 	dlerror();
 	return code;

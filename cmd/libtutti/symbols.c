@@ -1,20 +1,22 @@
 //go:build cgo && linux && (amd64 || arm64)
 
-// MPI's C symbols.
+// MPI's C symbols, which its Fortran bindings call too. Each has its PMPI_ twin, since
+// the ranks of one call may differ in the name that they use.
 #include <limits.h>
 #include <stddef.h>
 
 #include "tables.h"
 
-EXPORT int MPI_Init(int *argc, char ***argv) {
-	prepare();
-	return NEXT(MPI_Init)(argc, argv) ?: start();
-}
+// Only the first and outermost counts, as a profiling tool's MPI_Init calls PMPI_Init.
+static bool initialising;
 
-EXPORT int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
-	prepare();
-	return NEXT(MPI_Init_thread)(argc, argv, required, provided) ?: start();
-}
+#define INIT(name, parameters, arguments) \
+	EXPORT int name parameters { \
+		if (initialising) return NEXT(name) arguments; \
+		initialising = true; \
+		prepare(); \
+		return NEXT(name) arguments ?: start(); \
+	}
 
 #define FREE(name) \
 	EXPORT int name(void *comm) { \
@@ -24,34 +26,66 @@ EXPORT int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 		being_freed = outer; \
 		return code; \
 	}
-FREE(MPI_Comm_free)
-FREE(MPI_Comm_disconnect)
+
+#define LIFE_CYCLE(prefix) \
+	INIT(prefix##Init, (int *argc, char ***argv), (argc, argv)) \
+	INIT(prefix##Init_thread, (int *argc, char ***argv, int required, int *provided), (argc, argv, required, provided)) \
+	FREE(prefix##Comm_free) \
+	FREE(prefix##Comm_disconnect)
+LIFE_CYCLE(MPI_)
+LIFE_CYCLE(PMPI_)
+
+// ONCE is a condition that is evaluated at its first use.
+#define ONCE(condition) ({ \
+	static int cached; \
+	int holds = __atomic_load_n(&cached, __ATOMIC_RELAXED); \
+	if (__builtin_expect(!holds, 0)) __atomic_store_n(&cached, holds = (condition) ? 1 : -1, __ATOMIC_RELAXED); \
+	holds > 0; })
+
+// FORWARD calls the function beneath. A program may take a large-count symbol of ours as a sign that
+// its MPI has one. So where that has none, counts that fit go to the plain form.
+#define FORWARD(name, plain, counts, arguments) \
+	(sizeof #name == sizeof #plain || ONCE(find_next(#name)) || (counts) > INT_MAX ? NEXT(name) arguments : NEXT(plain) arguments)
+
+// WRAPPED says that a profiling tool lies between this library's MPI_ name and MPI.
+#define WRAPPED(name) (find_next(#name) != find_next("P" #name))
+
+#define UNPACK(...) __VA_ARGS__
 
 // The full decision is a function of its own, so that the short cut need not make its frame.
-#define COLLECTIVE(name, parameters, arguments, forward, ...) \
+#define DECISION(name, plain, counts, parameters, arguments, ...) \
 	EXPORT int name parameters; \
-	static __attribute__((noinline)) int decide_##name parameters { \
+	static __attribute__((noinline)) int decide_##name(UNPACK parameters, const void *caller) { \
 		struct call c = {.function = __VA_ARGS__, .comm = comm}; \
-		struct verdict v = {0}; \
+		struct verdict v = {caller}; \
 		int code; \
-		if (!serve(&c, &v, &code)) code = forward; \
-		if (tables.profiling) note(&c, &v); \
+		if (!tables.on || !serve(&c, &v, &code)) { \
+			bool outer = forwarding; \
+			forwarding = outer || !caller; \
+			code = FORWARD(name, plain, counts, arguments); \
+			forwarding = outer; \
+		} \
+		if (tables.on && tables.profiling) note(&c, &v); \
 		return code; \
-	} \
-	int name parameters { return passes((struct call){.function = __VA_ARGS__, .comm = comm}) ? (forward) : decide_##name arguments; }
+	}
 
-// A program may take a large-count symbol of ours as a sign that its MPI has one. So where that
-// has none, counts that fit go to the plain form.
-#define HAS_NEXT(name) ({ \
-	static int cached; \
-	int has = __atomic_load_n(&cached, __ATOMIC_RELAXED); \
-	if (!has) __atomic_store_n(&cached, has = find_next(#name) ? 1 : -1, __ATOMIC_RELAXED); \
-	has > 0; })
+// What MPI calls for itself, or a tool on behalf of a call that we have seen, is none of the program's.
+#define COLLECTIVE(name, plain, counts, parameters, arguments, ...) \
+	DECISION(name, plain, counts, parameters, arguments, __VA_ARGS__) \
+	DECISION(P##name, P##plain, counts, parameters, arguments, __VA_ARGS__) \
+	int name parameters { \
+		if (!ONCE(WRAPPED(name) || WRAPPED(plain)) && passes((struct call){.function = __VA_ARGS__, .comm = comm})) return FORWARD(name, plain, counts, arguments); \
+		return decide_##name(UNPACK arguments, NULL); \
+	} \
+	int P##name parameters { \
+		const void *caller = __builtin_return_address(0); \
+		if (forwarding || within(mpi_code, caller) || passes((struct call){.function = __VA_ARGS__, .comm = comm})) return FORWARD(P##name, P##plain, counts, arguments); \
+		return decide_P##name(UNPACK arguments, caller); \
+	}
 
 #define BOTH(name, parameters, arguments, counts, ...) \
-	COLLECTIVE(name, parameters(int), arguments, NEXT(name) arguments, __VA_ARGS__) \
-	COLLECTIVE(name##_c, parameters(int64_t), arguments, \
-		HAS_NEXT(name##_c) || (counts) > INT_MAX ? NEXT(name##_c) arguments : NEXT(name) arguments, __VA_ARGS__)
+	COLLECTIVE(name, name, 0, parameters(int), arguments, __VA_ARGS__) \
+	COLLECTIVE(name##_c, name, counts, parameters(int64_t), arguments, __VA_ARGS__)
 
 #define REDUCTION_PARAMETERS(N) (void *send, void *recv, N n, handle type, handle op, handle comm)
 #define REDUCTION(name, function) \
@@ -79,9 +113,10 @@ AMONG_ALL(MPI_Alltoall, ALLTOALL)
 ROOTED(MPI_Gather, GATHER)
 ROOTED(MPI_Scatter, SCATTER)
 
-COLLECTIVE(MPI_Barrier, (handle comm), (comm), NEXT(MPI_Barrier)(comm), BARRIER)
+COLLECTIVE(MPI_Barrier, MPI_Barrier, 0, (handle comm), (comm), BARRIER)
 
-COLLECTIVE(MPI_Reduce_scatter, REDUCTION_PARAMETERS(const int *), (send, recv, n, type, op, comm), NEXT(MPI_Reduce_scatter)(send, recv, n, type, op, comm),
-	REDUCE_SCATTER, 0, {send}, {recv, 0, type}, op, .counts = n)
-COLLECTIVE(MPI_Reduce_scatter_c, REDUCTION_PARAMETERS(const int64_t *), (send, recv, n, type, op, comm), NEXT(MPI_Reduce_scatter_c)(send, recv, n, type, op, comm),
-	REDUCE_SCATTER, 0, {send}, {recv, 0, type}, op, .counts = n, .large = true)
+// Its array of large counts is of no use to the plain form.
+#define REDUCE_SCATTER_OF(name, N, ...) \
+	COLLECTIVE(name, name, 0, REDUCTION_PARAMETERS(const N *), (send, recv, n, type, op, comm), REDUCE_SCATTER, 0, {send}, {recv, 0, type}, op, .counts = n, __VA_ARGS__)
+REDUCE_SCATTER_OF(MPI_Reduce_scatter, int, .large = false)
+REDUCE_SCATTER_OF(MPI_Reduce_scatter_c, int64_t, .large = true)

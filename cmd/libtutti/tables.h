@@ -42,8 +42,8 @@ static inline bool has_size(const struct communicator *comm, int function, uint6
 }
 
 static inline void count_call(const struct communicator *comm, int function, bool passed) {
-	uint64_t *count = &comm->tally[passed];
-	__atomic_store_n(count, (*count | 0xff) + 1 + (comm->tally[0] >> 4 & 0xf0) + function, __ATOMIC_RELEASE);
+	uint64_t *count = &comm->tally->counts[passed];
+	__atomic_store_n(count, (*count | 0xff) + 1 + (comm->tally->counts[0] >> 4 & 0xf0) + function, __ATOMIC_RELEASE);
 }
 
 // passes is a short cut past serve, for a call that would go to MPI by its size or its communicator.

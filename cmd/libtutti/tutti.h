@@ -12,7 +12,7 @@ typedef uintptr_t handle;
 
 // These follow package rules. The functions up to EXSCAN reduce.
 enum function { ALLREDUCE, REDUCE, REDUCE_SCATTER_BLOCK, REDUCE_SCATTER, SCAN, EXSCAN, BCAST, ALLGATHER, GATHER, SCATTER, ALLTOALL, BARRIER, FUNCTIONS };
-enum reason { SERVED, WHY_DATATYPE, WHY_OP, WHY_SIZE, WHY_UNEVEN, WHY_ARGUMENT, WHY_HOSTS, WHY_GPU, WHY_COMMUNICATOR };
+enum reason { SERVED, WHY_DATATYPE, WHY_OP, WHY_SIZE, WHY_UNEVEN, WHY_ARGUMENT, WHY_HOSTS, WHY_GPU, WHY_PMPI, WHY_COMMUNICATOR };
 enum { OPS = 7, DECLINED = -1 };
 
 struct buffer {
@@ -34,6 +34,7 @@ struct call {
 
 // A verdict holds what has been found out about a call.
 struct verdict {
+	const void *caller; // where a call of a PMPI_ name returns to
 	void *comm;
 	int64_t count;
 	int64_t began; // only for the profile
@@ -41,23 +42,44 @@ struct verdict {
 	bool in_place, gpu;
 };
 
+// This is the start of a tally.Entry.
+struct tally {
+	uint64_t counts[2]; // the calls that the rules serve, and the others
+	uint64_t wish;
+	bool direct;
+};
+
 struct communicator {
 	void *adopted;
-	uint64_t *tally;       // the calls that were served, and those that went to MPI, as package tally has them
+	struct tally *tally;
 	const uint64_t *sizes; // for each function, as package rules has them
 	int rank, size;
 	uint8_t refusal, unserved; // why all calls go to MPI, and why those of other sizes do
 	bool gpu;                  // some rank could give a GPU's memory
+	bool one_host;
 };
 
 // Go fills the tables once, within MPI_Init.
 struct tables {
-	bool on, profiling, open_mpi;
+	bool on, profiling;
 	uint8_t refusal;
 	handle mask, in_place, null_comm, null_datatype, ops[OPS];
 	uintptr_t type_size; // PMPI_Type_size_x
 };
 extern struct tables tables;
+
+struct span {
+	uintptr_t from, to;
+};
+
+static inline bool within(struct span s, const void *address) { return s.from <= (uintptr_t)address && (uintptr_t)address < s.to; }
+
+// callers.c
+extern struct span mpi_code;
+extern PER_THREAD bool forwarding; // a call that we have left to MPI may be passing through a profiling tool
+void find_callers(void);
+void find_bindings(void);
+bool asks_for_mpi(const void *caller);
 
 // decide.c
 void add_datatype(handle datatype, int size, uint8_t element, uint8_t ops);
@@ -79,6 +101,8 @@ bool signed_in(int rank);
 void *find_mpi(bool *found);
 void *find_next(const char *name);
 void *need_next(const char *name);
+bool has_loaded(unsigned long long *count);
+struct span span_of(const void *address);
 
 // NEXT is the function that the program would have called without this library.
 #define NEXT(name) ({ \
@@ -93,7 +117,7 @@ int start(void);
 unsigned enter_go(void);
 void leave_go(unsigned entered);
 
-// fortran.c
-void bind_fortran(void *mpi);
+// signals.c
+bool spare_signals(void);
 
 #pragma GCC visibility pop

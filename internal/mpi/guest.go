@@ -26,7 +26,7 @@ type Guest struct {
 }
 
 var guestCalls = []string{
-	"Comm_test_inter", "Comm_group", "Comm_rank", "Comm_size", "Group_translate_ranks", "Group_free", "Allgather", "Isend", "Recv", "Wait",
+	"Comm_test_inter", "Comm_group", "Comm_rank", "Comm_size", "Group_translate_ranks", "Group_free", "Iallgather", "Isend", "Recv", "Wait",
 	"Comm_create_keyval", "Comm_set_attr", "Comm_call_errhandler", "Add_error_class", "Add_error_code", "Add_error_string",
 	"Type_size", "Type_size_x", "Type_get_extent", "Type_get_envelope", "Type_get_contents", "Type_free", "Sendrecv", "Iprobe",
 }
@@ -98,12 +98,18 @@ func (g *Guest) WorldRanks(comm uintptr, size int) ([]int32, error) {
 		g.do("Group_free", address(&groups[0])), g.do("Group_free", address(&groups[1])))
 }
 
-// Allgather returns the blocks of comm's ranks, in order. It is collective.
+// Allgather returns the blocks of comm's ranks, in order. It is collective. It avoids
+// PMPI_Allgather, which is among the preloaded library's own symbols.
 func (g *Guest) Allgather(comm uintptr, size int, block []byte) ([]byte, error) {
 	all, length := Alloc((size+1)*len(block)), uintptr(len(block))
 	defer Free(all)
 	copy(all, block)
-	err := g.do("Allgather", address(&all[0]), length, g.byteType, address(&all[length]), length, g.byteType, comm)
+	request := new(uintptr)
+	defer runtime.KeepAlive(request)
+	err := g.do("Iallgather", address(&all[0]), length, g.byteType, address(&all[length]), length, g.byteType, comm, address(request))
+	if err == nil {
+		err = g.do("Wait", address(request), g.ignoreStatus)
+	}
 	return slices.Clone(all[length:]), err
 }
 

@@ -7,7 +7,6 @@ package preload
 import (
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -47,6 +46,8 @@ type Rank struct {
 type Hooks struct {
 	// Object is a handle from dlopen that reaches MPI.
 	Object uintptr
+	// Profiling says that TUTTI_PROFILE is on.
+	Profiling bool
 	// These are attribute callbacks. Copy copies nothing, Freed leads to Rank.Drop, and Finalizing to Rank.Finish.
 	Copy, Freed, Finalizing uintptr
 	// SignedIn asks the launcher whether a rank has the library. If that cannot tell, none has.
@@ -58,7 +59,7 @@ type Hooks struct {
 func Start(h Hooks) (r *Rank, code int32) {
 	g, err := mpi.Visit(h.Object)
 	if err != nil {
-		if profiling() {
+		if h.Profiling {
 			fmt.Fprintf(os.Stderr, "tutti: all calls go to MPI: %v\n", err)
 		}
 		return nil, 0
@@ -70,18 +71,13 @@ func Start(h Hooks) (r *Rank, code int32) {
 	return r, 0
 }
 
-func profiling() bool {
-	value := strings.ToLower(strings.TrimSpace(os.Getenv("TUTTI_PROFILE")))
-	return value != "" && value != "0" && value != "false" && value != "off" && value != "no"
-}
-
 func (r *Rank) start(h Hooks) error {
 	g := r.MPI
 	rank, size, err := g.Place(g.World())
 	if err != nil {
 		return err
 	}
-	if rank == 0 && profiling() {
+	if rank == 0 && h.Profiling {
 		r.Profile = new(profile.Profile)
 	}
 	if r.Refusal, err = r.attendance(h, rank, size); err != nil {

@@ -58,6 +58,7 @@ const (
 	Argument
 	Hosts
 	GPU
+	PMPI
 	Communicator
 	Inter
 	OneRank
@@ -69,7 +70,7 @@ const (
 
 func (r Reason) String() string {
 	return [Reasons]string{
-		"served", "datatype", "op", "size", "uneven counts", "invalid argument", "several hosts", "GPU pointer",
+		"served", "datatype", "op", "size", "uneven counts", "invalid argument", "several hosts", "GPU pointer", "PMPI_ name",
 		"communicator null or being freed", "inter-communicator", "one rank", "several worlds", "some ranks lack the library", "no shared memory",
 	}[r]
 }

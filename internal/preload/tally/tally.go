@@ -3,6 +3,10 @@
 //
 // For each communicator a rank counts both kinds in shared memory. Ranks that make the same calls
 // pass through the same counts, so neither can lead in one kind while it trails in the other.
+//
+// The entries also let ranks settle the path of calls that the rules serve, but that a program makes by
+// PMPI_ names in order to reach MPI. A communicator keeps to one path, tutti or MPI, until all of its
+// ranks wish for the other in the same call. A rank without that wish only counts its call, as ever.
 package tally
 
 import (
@@ -16,11 +20,17 @@ import (
 )
 
 // Entry is a rank's counts for one communicator, on a cache line of their own. The layer of C
-// symbols raises the first two words, which hold a count each.
+// symbols writes the first three words.
 type Entry struct {
+	// These hold a count each.
 	served, passed atomic.Uint64
-	id             atomic.Uint32
-	_              [44]byte
+	// wish is the number of the latest served call in which the rank wanted the other path.
+	// It is written before that call is counted.
+	wish atomic.Uint64
+	// Direct says that the path is MPI. No other rank reads it.
+	Direct bool
+	id     atomic.Uint32
+	_      [32]byte
 }
 
 // count is a number of calls, above two fields of four bits: the low bits of the number of served
@@ -97,6 +107,8 @@ func (b *Book) Open() (id uint32, e *Entry) {
 	e.id.Store(0)
 	e.served.Store(0)
 	e.passed.Store(0)
+	e.wish.Store(0)
+	e.Direct = false
 	e.id.Store(b.lastID)
 	return b.lastID, e
 }
@@ -118,4 +130,16 @@ func (b *Book) Read(a Account) (c Counts, ok bool) {
 	c.served = count(e.served.Load())
 	c.passed = count(e.passed.Load())
 	return c, id == a.ID && count(e.served.Load()) == c.served && e.id.Load() == id
+}
+
+// Wishes reports whether an account shares the latest wish of own, and whether that is known yet.
+// Either all ranks find that all wish, or none does, provided that one that does waits for the others.
+func (b *Book) Wishes(a Account, own *Entry) (wishes, known bool) {
+	e, call := &b.pages[a.Place][a.ID%Entries], own.wish.Load()
+	counted := count(e.served.Load()).calls() >= call
+	wishes = e.wish.Load() == call
+	if e.id.Load() != a.ID { // it has gone on, or never had an entry
+		return false, true
+	}
+	return wishes, wishes || counted
 }

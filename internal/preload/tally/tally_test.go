@@ -95,3 +95,29 @@ func TestAFullPageGivesEntriesThatNoRankReads(t *testing.T) {
 	_, ok = book.Read(Account{0, id})
 	require.True(t, ok)
 }
+
+func TestAWishIsKnownOnceItsCallIsCounted(t *testing.T) {
+	book := NewBook(make([]Page, 1), 0)
+	_, own := book.Open()
+	own.wish.Store(2)
+	id, other := book.Open()
+	answer := func() [2]bool {
+		wishes, known := book.Wishes(Account{0, id}, own)
+		return [2]bool{wishes, known}
+	}
+	unknown, yes, no := [2]bool{}, [2]bool{true, true}, [2]bool{false, true}
+
+	other.wish.Store(1)
+	other.note(rules.Scan, true, false)
+	require.Equal(t, unknown, answer())
+	other.note(rules.Scan, true)
+	require.Equal(t, no, answer())
+	other.wish.Store(2)
+	require.Equal(t, yes, answer())
+	other.wish.Store(3)
+	require.Equal(t, no, answer(), "it has gone on")
+
+	other.wish.Store(2)
+	other.id.Store(id + Entries)
+	require.Equal(t, no, answer(), "the entry is another communicator's")
+}

@@ -27,6 +27,10 @@ static inline int summed(int first, int last, int i) {
   return sum;
 }
 
+// names.c
+#define NAMED(name) (by_pmpi() ? P##name : name)
+int by_pmpi(void);
+void shuffled(void), turns(void), files(void);
 // collectives.c
 void every_collective(MPI_Comm comm, int count, int in_place, int large);
 void collectives(void), subsets(void), once(void), lengthy(void), repeats(void), device(void);

@@ -1,13 +1,23 @@
-! Every collective from Fortran, against plain loops: with -DMODULE through "use mpi", and otherwise mpif.h.
+! Every collective from Fortran, against plain loops: with -DMODULE through "use mpi", with -DF08
+! through "use mpi_f08", and otherwise mpif.h.
+#ifdef F08
+#define HANDLE(kind) type(kind)
+#else
+#define HANDLE(kind) integer
+#endif
 program collectives
-#ifdef MODULE
+#ifdef F08
+  use mpi_f08
+  implicit none
+#elif defined(MODULE)
   use mpi
   implicit none
 #else
   implicit none
   include 'mpif.h'
 #endif
-  integer :: rank, ranks, e, reversed, level
+  integer :: rank, ranks, e, level
+  HANDLE(MPI_Comm) :: reversed
 
 #ifdef MODULE
   call MPI_Init_thread(MPI_THREAD_FUNNELED, level, e)
@@ -40,11 +50,13 @@ contains
   end subroutine
 
   subroutine moves_and_sums(comm, n)
-    integer, intent(in) :: comm, n
+    HANDLE(MPI_Comm), intent(in) :: comm
+    integer, intent(in) :: n
     ! given(:, b, r) is block b of rank r's input.
     double precision, allocatable :: given(:, :, :), x(:, :), y(:, :), total(:, :)
     integer, allocatable :: counts(:), offsets(:)
-    integer :: i, b, r, last, t
+    integer :: i, b, r, last
+    HANDLE(MPI_Datatype) :: t
 
     call MPI_Comm_rank(comm, rank, e)
     call MPI_Comm_size(comm, ranks, e)
@@ -101,8 +113,9 @@ contains
   end subroutine
 
   subroutine types(comm)
-    integer, intent(in) :: comm
-    integer :: whole(2), pair(2), absolute
+    HANDLE(MPI_Comm), intent(in) :: comm
+    HANDLE(MPI_Datatype) :: absolute
+    integer :: whole(2), pair(2)
     integer(8) :: wide
     integer, volatile :: named
     integer(MPI_ADDRESS_KIND) :: address(1)

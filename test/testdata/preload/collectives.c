@@ -23,9 +23,9 @@ struct call {
 #else
 #define EITHER(plain, large_form) (plain)
 #endif
-#define CALL(name, ...) verify(c, #name, EITHER(name(__VA_ARGS__, c->comm), name##_c(__VA_ARGS__, c->comm)))
+#define CALL(name, ...) verify(c, #name, EITHER(NAMED(name)(__VA_ARGS__, c->comm), NAMED(name##_c)(__VA_ARGS__, c->comm)))
 // CALL_V takes a macro that lists the arguments, given the suffix of the fields of struct blocks.
-#define CALL_V(name, ARGS) verify(c, #name, EITHER(name(ARGS(), c->comm), name##_c(ARGS(_c), c->comm)))
+#define CALL_V(name, ARGS) verify(c, #name, EITHER(NAMED(name)(ARGS(), c->comm), NAMED(name##_c)(ARGS(_c), c->comm)))
 #define EACH(i, n) for (int i = 0; i < (n); i++)
 
 // uneven gives rank r a block of 0, 1 or 2 times count, in reverse order and with gaps.

@@ -2,6 +2,7 @@
 #include "check.h"
 #include <dirent.h>
 #include <dlfcn.h>
+#include <glob.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -12,8 +13,25 @@
 
 static void sum_on(MPI_Comm comm, int i) {
   int mine = given(world_rank, i), sum;
-  MPI_Allreduce(&mine, &sum, 1, MPI_INT, MPI_SUM, comm);
+  NAMED(MPI_Allreduce)(&mine, &sum, 1, MPI_INT, MPI_SUM, comm);
   CHECK(sum == summed(0, world_size, i), "sum %d is %d", i, sum);
+}
+
+// takers counts the threads that do not block a signal.
+static int takers(int sig) {
+  int n = 0;
+  glob_t threads;
+  CHECK(!glob("/proc/self/task/*/status", 0, NULL, &threads), "no threads");
+  for (size_t t = 0; t < threads.gl_pathc; t++) {
+    char line[256];
+    unsigned long long mask;
+    FILE *status = fopen(threads.gl_pathv[t], "r");
+    while (status && fgets(line, sizeof line, status))
+      if (sscanf(line, "SigBlk: %llx", &mask) == 1) n += !(mask >> (sig - 1) & 1);
+    if (status) fclose(status);
+  }
+  globfree(&threads);
+  return n;
 }
 
 // state prints lines that must be the same with and without the library.
@@ -30,12 +48,14 @@ void state(void) {
     printf("state: errors are fatal %d\n", handler == MPI_ERRORS_ARE_FATAL);
   }
   pthread_sigmask(SIG_BLOCK, NULL, &blocked);
-  for (int sig = 1; sig < 32; sig++) {
+  for (int sig = 1; sig < NSIG; sig++) {
+    if (sig == SIGKILL || sig == SIGSTOP || (sig > SIGSYS && sig < SIGRTMIN)) continue;
     struct sigaction action;
     Dl_info owner = {0};
     sigaction(sig, NULL, &action);
     if (!dladdr(action.sa_handler, &owner)) owner.dli_fname = action.sa_handler == SIG_IGN ? "ignored" : "default";
-    printf("state: signal %d, blocked %d, %s\n", sig, sigismember(&blocked, sig), owner.dli_fname);
+    printf("state: signal %d, blocked %d, %s, flags %x, %d takers\n", sig, sigismember(&blocked, sig), owner.dli_fname,
+           action.sa_flags, takers(sig));
   }
 }
 

@@ -6,7 +6,7 @@ int MPI_Init(int *argc, char ***argv), MPI_Barrier(long comm);
 
 int main(void) { return MPI_Init(NULL, NULL) || printf("barrier on %d\n", MPI_Barrier(42)) < 0; }
 #else
-int PMPI_Init(int *argc, char ***argv) { return 0; }
+int PMPI_Initialized(int *flag) { return *flag = 1, 0; }
 int MPI_Init(int *argc, char ***argv) { return 0; }
 int MPI_Barrier(long comm) { return comm; }
 #endif
