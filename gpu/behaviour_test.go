@@ -35,6 +35,7 @@ var scenarios = append(slices.Clone(valueScenarios), []scenario{
 	{name: "send and receive", play: sendAndReceive},
 	{name: "messages match in order", play: messagesInOrder},
 	{name: "messages follow the stream", play: messagesFollowTheStream},
+	{name: "messages from and to the host", play: hostMessagesBehindAKernel},
 	{name: "sends before receives", play: sendsBeforeReceives},
 	{name: "cancelled messages", play: cancelledMessages},
 	{name: "queues without waiting", play: queuesWithoutWaiting},

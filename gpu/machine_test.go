@@ -159,7 +159,7 @@ func TestLinksAreAbortedTogether(t *testing.T) {
 	})
 }
 
-// TestSendBehindACallThatFails would hang if the send waited for its stream with the rank's lock held.
+// TestSendBehindACallThatFails must not send the undefined result of that call.
 func TestSendBehindACallThatFails(t *testing.T) {
 	installFake(t, 2, true)
 	onMachine(t, 2, []Option{StreamOrdered()}, func(r *rig) {
@@ -204,6 +204,55 @@ func TestReceiveBehindALongKernel(t *testing.T) {
 				brake.discard(r.runner.Stream)
 				r.requireRamp(b, 0, 0)
 			})
+		})
+	}
+}
+
+// TestReceiveIsPostedBeforeItsKernelEnds has a kernel that ends only once the send, too long to be buffered, has.
+func TestReceiveIsPostedBeforeItsKernelEnds(t *testing.T) {
+	const n = 3 << 20
+	for _, path := range []Path{Auto, Host} {
+		installFake(t, 1, false)
+		brakes := make(chan *brake, 1)
+		onMachine(t, 2, []Option{Force(path)}, func(r *rig) {
+			if r.world.Rank() == 0 {
+				brake := <-brakes
+				r.ok(runtime.Send(r.ctx, r.world, 1, 0, ramp(0, n, 0)))
+				brake.r.requireHeldUp(brake.r.runner.Stream)
+				brake.release()
+				return
+			}
+			b, brake := upload(r, make([]int32, n)), r.brake()
+			brake.apply(r.runner.Stream)
+			r.ok(r.runner.GPU.Zero(b.view.At, 4*n, r.runner.Stream))
+			brakes <- brake
+			r.ok(errorOf(runtime.RecvData(r.ctx, r.world, 0, 0, b)))
+			brake.discard(r.runner.Stream)
+			r.requireRamp(b, 0, 0)
+		})
+	}
+}
+
+// TestGroupsConnectWhileOthersLaunch would hang if NCCL allocated for one group of goroutine ranks
+// while a kernel of another waited for its peer's launch.
+func TestGroupsConnectWhileOthersLaunch(t *testing.T) {
+	const ranks = 6
+	for _, options := range [][]Option{{Force(NCCL)}, {Force(NCCL), StreamOrdered()}} {
+		installFake(t, ranks, false).OneDriver = true
+		onMachine(t, ranks, options, func(r *rig) {
+			for shift := range ranks {
+				for size := 1; size <= 3; size++ {
+					c, err := r.world.Split(r.ctx, (r.world.Rank()+shift)%ranks/size, 0)
+					r.ok(err)
+					b := upload(r, ramp(c.Rank(), 5, 0))
+					r.ok(collective.Barrier(r.ctx, r.world))
+					for range 4 {
+						r.ok(collective.AllreduceData(r.ctx, c, b, b, collective.Max))
+					}
+					r.ok(collective.Barrier(r.ctx, r.world))
+					require.Equal(t, ramp(size-1, 5, 0), download(r, b))
+				}
+			}
 		})
 	}
 }

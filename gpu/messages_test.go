@@ -120,6 +120,43 @@ func messagesFollowTheStream(r *rig) {
 	}
 }
 
+// hostMessagesBehindAKernel has each message's other end on the host, and the stream held up by a
+// kernel that ends only after further calls, as one does that depends on other ranks.
+func hostMessagesBehindAKernel(r *rig) {
+	next, previous := r.ring()
+	for salt, n := range []int{length, 3} {
+		src, dst, input, brake := r.ramp(-1).Slice(0, n), r.ramp(-1).Slice(0, n), r.ramp(salt), r.brake()
+		onHost, unwanted, own := make([]int32, n), make([]int32, n), ramp(r.world.Rank(), n, salt)
+		for _, held := range []bool{false, true} { // the first round allocates what the second needs
+			if r.ok(collective.Barrier(r.ctx, r.world)); held {
+				brake.apply(r.runner.Stream)
+				r.ok(r.runner.GPU.Copy(src.view.At, input.view.At, 4*n, r.runner.Stream))
+				r.ok(r.runner.GPU.Zero(dst.view.At, 4*n, r.runner.Stream))
+			}
+			requests := []*runtime.Request{
+				runtime.StartRecv(r.ctx, r.world, previous, 0, onHost), runtime.StartSendData(r.ctx, r.world, next, 0, src),
+				runtime.StartRecvData(r.ctx, r.world, previous, 1, dst),
+			}
+			receive, send := runtime.StartRecv(r.ctx, r.world, previous, 2, unwanted), runtime.StartSendData(r.ctx, r.world, next, 2, src)
+			r.ok(cmp.Or(runtime.Send(r.ctx, r.world, next, 1, own), collective.Barrier(r.ctx, r.world), collective.Barrier(r.ctx, r.world)))
+			if held {
+				send.Cancel()
+				require.ErrorIs(r.T, send.Wait(), context.Canceled)
+				ranktest.RequireError(r.T, receive.Wait(), runtime.ErrPeerFailed, "gave up its send")
+				r.requireHeldUp(r.runner.Stream)
+				brake.release()
+			} else {
+				requests = append(requests, receive, send)
+			}
+			r.ok(runtime.WaitAll(requests...))
+		}
+		require.True(r.T, slices.Equal(ramp(previous, n, salt), onHost))
+		r.requireRamp(dst, previous, salt)
+		r.ok(collective.Barrier(r.ctx, r.world))
+		brake.discard(r.runner.Stream)
+	}
+}
+
 // sendsBeforeReceives is a cycle of waits, which buffering must break.
 func sendsBeforeReceives(r *rig) {
 	next, previous := r.ring()

@@ -50,15 +50,17 @@ func (d *Device) open(ctx context.Context, opts []Option) error {
 	type account struct {
 		policy route.Policy
 		seat   route.Seat
+		device uint64
 	}
 	accounts, err := agree(ctx, d, account{c.Policy, route.Seat{
 		Host: r.Comm.Hosts()[r.Comm.Rank()], UUID: r.Info.UUID,
 		Card: route.Card{Machine: r.Comm.WorldMachines()[r.Rank], Bus: r.Info.Bus, HostID: sha256.Sum256([]byte(libraryHost()))},
-	}}, kind, err)
+	}, gate.NewDevice()}, kind, err)
 	if err != nil {
 		return err
 	}
 	world := r.Comm.WorldRanks()
+	r.Links.Device = accounts[0].device
 	r.Routes.Seats = map[int]route.Seat{}
 	for rank, a := range accounts {
 		if a.policy != accounts[0].policy {

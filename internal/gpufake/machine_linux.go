@@ -21,7 +21,8 @@ type Machine struct {
 	// Apart gives each context its own addresses, as if it were in another process.
 	Apart bool
 	// OneDriver has the contexts share a process's driver. Allocating, freeing or compiling then
-	// waits for all NCCL kernels, and holds up the launch of others meanwhile.
+	// waits for all NCCL kernels, and holds up the launch of others meanwhile. NCCL allocates too,
+	// as it joins and in a communicator's first call.
 	OneDriver bool
 	// AbortWaits has an abort wait for all of its context's NCCL kernels.
 	AbortWaits bool

@@ -23,6 +23,8 @@ type fakeNCCL struct{ *Machine }
 type network struct {
 	cards []int            // of the ranks that have joined
 	wires [][]chan message // by sender and receiver
+	// connected counts the ranks that have allocated for their first call.
+	connected int
 }
 
 type message struct {
@@ -47,6 +49,7 @@ func (f fakeNCCL) NewID() (id accel.ID, err error) {
 }
 
 func (f fakeNCCL) Join(id accel.ID, rank, size int, blocking bool) (accel.Comm, error) {
+	f.synchronize()
 	unlock := f.lock()
 	c, n := f.current[unix.Gettid()], f.networks[id]
 	if n == nil {
@@ -118,6 +121,7 @@ type comm struct {
 	// unfinished, unless nil, is the rest of the latest call.
 	unfinished      func() (bool, error)
 	blocking, asked bool
+	allocated       bool
 	// These are a group's calls. All its sends go first.
 	grouping     bool
 	sends, other []func()
@@ -169,6 +173,9 @@ func (c *comm) Group(f func() error) error {
 	works := slices.Concat(c.sends, c.other)
 	c.grouping, c.sends, c.other = false, nil, nil
 	c.unfinished = func() (bool, error) {
+		if c.OneDriver && !c.connect() {
+			return false, nil
+		}
 		c.driver.Lock()
 		defer c.driver.Unlock()
 		c.launched.Add(1)
@@ -184,6 +191,17 @@ func (c *comm) Group(f func() error) error {
 		})
 	}
 	return errors.Join(err, c.returned())
+}
+
+// connect allocates in the first call, and reports whether all ranks have.
+func (c *comm) connect() bool {
+	if !c.allocated {
+		c.allocated = true
+		c.synchronize()
+		c.count(&c.connected, 1)
+	}
+	defer c.lock()()
+	return c.connected == len(c.wires)
 }
 
 func (c *comm) Send(src accel.Pointer, n, peer int, s accel.Stream) error {

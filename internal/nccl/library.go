@@ -27,6 +27,8 @@ const (
 	// also corrupt data on H100s.
 	oldestVersion = 21901
 	configVersion = 21803
+	// tidyVersion is the first that was seen to keep nothing of a finished call in the caller's thread.
+	tidyVersion = 22800
 )
 
 // Load returns the library that TUTTI_NCCL_LIB names, or else the installed one.
@@ -54,7 +56,7 @@ type library struct {
 
 	getVersion, errorText, lastError, newID, join, abort, asyncError dynlib.Function
 	allreduce, reduce, reduceScatter, broadcast, allgather           dynlib.Function
-	send, recv, groupStart, groupEnd, finalize, destroy              dynlib.Function
+	send, recv, groupStart, groupEnd, finalize, destroy, count       dynlib.Function
 
 	joinByValue func(comm *uintptr, size int32, id struct{ Words [16]uint64 }, rank int32, c *config) int32
 }
@@ -86,6 +88,7 @@ func load() (accel.Library, error) {
 			"ncclAllReduce": &l.allreduce, "ncclReduce": &l.reduce, "ncclReduceScatter": &l.reduceScatter,
 			"ncclBroadcast": &l.broadcast, "ncclAllGather": &l.allgather, "ncclCommGetAsyncError": &l.asyncError,
 			"ncclSend": &l.send, "ncclRecv": &l.recv, "ncclGroupStart": &l.groupStart, "ncclGroupEnd": &l.groupEnd,
+			"ncclCommCount": &l.count,
 		})
 	}
 	if err != nil {
@@ -134,7 +137,7 @@ func (l *library) Join(id accel.ID, rank, size int, blocking bool) (accel.Comm, 
 		clusterSize: unset, minCTAs: unset, maxCTAs: unset, splitShare: unset,
 	}
 	// NCCL loads its network plugins while it joins, on a thread of its own.
-	c := &comm{library: l, joined: sync.OnceFunc(dynlib.KeepSignalHandlers())}
+	c := &comm{library: l, called: true, joined: sync.OnceFunc(dynlib.KeepSignalHandlers())}
 	if blocking {
 		options.blocking = 1
 		defer c.joined()

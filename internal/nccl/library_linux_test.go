@@ -15,19 +15,21 @@ import (
 	"github.com/tutti/tutti/internal/accel"
 )
 
-// stubSource answers as a non-blocking NCCL does, and takes SIGSEGV as a network plugin may.
+// stubSource answers as a non-blocking NCCL does, and takes SIGSEGV as a network plugin may. As in
+// older releases, a call occupies the thread until its communicator is used again.
 const stubSource = `#include <signal.h>
 #include <stddef.h>
 #include <unistd.h>
 typedef struct { char bytes[128]; } ID;
 typedef struct { size_t size; unsigned magic, version; int blocking; } Config;
-static int polls;
+static int polls, occupied;
 static void die(int signal) { _exit(99); }
 int ncclGetVersion(int* v) { *v = VERSION; signal(SIGSEGV, die); return 0; }
-const char* ncclGetErrorString(int code) { return "invalid argument"; }
+const char* ncclGetErrorString(int code) { return code == 4 ? "invalid argument" : "invalid usage"; }
 const char* ncclGetLastError(void* comm) { return ""; }
 int ncclCommInitRankConfig(void** comm, int size, ID id, int rank, Config* c) {
-	polls = 2;
+	if (occupied) return 5;
+	polls = 2, occupied = 1;
 	return c->size == 48 && c->magic == 0xcafebeef && !c->blocking && size == 3 && rank == 2 && id.bytes[127] == 9 ? 7 : 4;
 }
 int ncclCommGetAsyncError(void* comm, int* state) {
@@ -35,9 +37,11 @@ int ncclCommGetAsyncError(void* comm, int* state) {
 	*state = polls-- > 0 ? 7 : 0;
 	return 0;
 }
-#define CALL(name) int nccl##name(void) { return 7; }
+int ncclCommCount(void* comm, int* count) { return occupied = 0; }
+#define CALL(name) int nccl##name(void) { return occupied ? 5 : 7; }
 CALL(GetUniqueId) CALL(CommAbort) CALL(CommFinalize) CALL(CommDestroy) CALL(AllReduce) CALL(Reduce) CALL(ReduceScatter)
-CALL(Broadcast) CALL(AllGather) CALL(Send) CALL(Recv) CALL(GroupStart) CALL(GroupEnd)
+CALL(Broadcast) CALL(AllGather) CALL(Recv) CALL(GroupStart) CALL(GroupEnd)
+int ncclSend(void) { return occupied ? 5 : (occupied = 1, 0); }
 `
 
 func loadStub(t *testing.T, version string) (accel.Library, error) {
@@ -78,6 +82,10 @@ func TestCallsInProgressHaveNotFailed(t *testing.T) {
 	}
 	requireGosHandlers(t)
 	require.NoError(t, comm.Send(0, 1, 0, 0))
+	ready, err := comm.Ready()
+	require.NoError(t, err)
+	require.True(t, ready)
+	require.NoError(t, comm.Recv(0, 1, 0, 0), "the thread is free again")
 	_, err = library.Join(accel.ID{}, 2, 3, false)
 	require.ErrorContains(t, err, "ncclCommInitRankConfig: invalid argument")
 }

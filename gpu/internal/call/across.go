@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"runtime"
 
+	"github.com/tutti/tutti/gpu/internal/gate"
 	"github.com/tutti/tutti/gpu/internal/link"
 	"github.com/tutti/tutti/gpu/internal/route"
 	"github.com/tutti/tutti/gpu/internal/steps"
@@ -68,11 +69,11 @@ func (c *call) inTurn() error {
 			err = c.queueSteps()
 		}
 	}
-	if !linked {
-		return err
-	}
-	if err != nil {
+	if linked && err != nil {
 		err = c.abort(err)
+	}
+	if c.place.Leave(); !linked {
+		return err
 	}
 	c.releaseThread()
 	if r.Links.Gate.Open(); err != nil || c.ordered {
@@ -92,8 +93,9 @@ func (c *call) takeTurn(linked bool) error {
 	r := c.runner
 	var stamp uint64
 	var contended bool
+	id := c.Comm.CallID()
 	if linked || c.ordered {
-		stamp, contended = r.turns.Propose(&c.turn, c.Comm.CallID())
+		stamp, contended = r.turns.Propose(&c.turn, id)
 		c.proposed = true
 	}
 	// An earlier call may yet abort the link.
@@ -102,6 +104,11 @@ func (c *call) takeTurn(linked bool) error {
 		if r.turns.Settle(&c.turn, agreed[0]); !c.turn.Granted() {
 			err = c.Await(c.team.Partners, nil, func() (bool, error) { return c.turn.Granted(), nil })
 		}
+	}
+	// A lone leader's kernel waits for nobody, and it allocates only when it makes its link.
+	if g := r.Links.Gate; err == nil && g != nil && c.route.Path == route.NCCL && (len(c.team.Leaders) > 1 || agreed[1] != 0) {
+		c.place = g.LineUp(gate.Call{Device: r.Links.Device, ID: id}, len(c.team.World))
+		err = c.Await(c.team.Partners, nil, func() (bool, error) { return c.place.First(), nil })
 	}
 	if err == nil && agreed[1] != 0 {
 		err = c.relink()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tutti/tutti/collective/schedule"
 	"github.com/tutti/tutti/gpu/internal/fused"
+	"github.com/tutti/tutti/gpu/internal/gate"
 	"github.com/tutti/tutti/gpu/internal/lease"
 	"github.com/tutti/tutti/gpu/internal/link"
 	"github.com/tutti/tutti/gpu/internal/route"
@@ -89,6 +90,8 @@ type call struct {
 	// link is NCCL's, in the call's turn.
 	link        *link.Link
 	holdsThread bool
+	// place, unless nil, is the call's among those of the process that want to launch.
+	place *gate.Place
 	*spare
 }
 

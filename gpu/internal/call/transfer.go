@@ -25,6 +25,8 @@ type transfer struct {
 	detour  engine.Detour
 	// direct says that the bytes are likely to stay on GPUs.
 	direct bool
+	// early holds the bytes that have come while the program's work could still use the buffer.
+	early []byte
 }
 
 func (r *Runner) beginTransfer(ctx context.Context, comm *engine.Comm, x *engine.Transfer) (*transfer, error) {
@@ -42,8 +44,7 @@ func (r *Runner) beginTransfer(ctx context.Context, comm *engine.Comm, x *engine
 	if err := t.Begin(ctx, comm); err != nil {
 		return nil, comm.DeviceError(x.Call, err)
 	}
-	// A passage waits for the marks with the rank's lock held, when no failure can be heard of.
-	// So they must not be behind work that depends on other ranks.
+	// If an earlier call fails, its result is undefined and must not be sent.
 	if t.Marked() {
 		if err := r.Tail.Wait(x.Call, func() error { return t.Attend(nil) }); err != nil {
 			t.End()
@@ -116,13 +117,12 @@ func (r *Runner) Transfer(ctx context.Context, comm *engine.Comm, x engine.Trans
 	if t.direct && x.Sends {
 		t.message.Detour = &t.detour
 	}
-	// A direct receive is posted at once, or its message would be buffered on the host meanwhile.
-	// The detour and the passage both follow the marks.
-	if x.Sends || !t.direct {
+	// A receive is posted at once, since its sender may wait for that. The detour and the passage both follow the marks.
+	if x.Sends {
 		err = t.AwaitMarks()
 	}
 	var pinned []byte
-	if err == nil && !t.direct {
+	if err == nil && !t.direct && !t.Marked() {
 		if pinned, err = t.Lane.Pin(t.dst.Bytes()); err == nil {
 			standIn(t.memory, t.dst, pinned)
 		}
@@ -148,9 +148,11 @@ func (r *Runner) Start(ctx context.Context, comm *engine.Comm, x engine.Transfer
 	if err != nil {
 		return comm.FailedRequest(err)
 	}
-	// A detour also spares the program the wait for its stream, on any path.
-	if peer, named := t.peer(); x.Sends && (t.direct || named && t.Marked() && t.reaches(peer)) {
+	if x.Sends && t.direct {
 		t.message.Detour = &t.detour
+	}
+	if x.Sends && t.Marked() {
+		t.message.Readable = (*passage)(t).readable
 	}
 	return comm.StartWith(t.Ctx, &t.message, t.conclude)
 }
@@ -164,7 +166,7 @@ func (t *transfer) conclude(status engine.Status, err error) error {
 		err = t.takeDetour(status, err)
 	} else if err == nil && t.message.Receives {
 		t.Detach(comm)
-		err = t.Finish()
+		err = (*passage)(t).deliver()
 	}
 	if err != nil {
 		t.Drain(t.Lane.Stream)

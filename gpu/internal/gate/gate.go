@@ -17,10 +17,11 @@ type Gate struct {
 	changed *sync.Cond
 	// At most one of these is not zero.
 	launching, passing int
+	line               line
 }
 
 // Process is the gate of this process's ranks.
-var Process = &Gate{changed: sync.NewCond(new(sync.Mutex))}
+var Process = &Gate{changed: sync.NewCond(new(sync.Mutex)), line: line{gathering: map[Call]*Place{}}}
 
 // enter adds to one count once the other is zero. Those who wait hold nobody up: a rank
 // that is launching may depend on one that has yet to begin.

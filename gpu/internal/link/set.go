@@ -24,6 +24,8 @@ type Set struct {
 	Comm    *engine.Comm
 	// Gate is nil unless the ranks share a process.
 	Gate *gate.Gate
+	// Device tells their calls from others' at the gate.
+	Device uint64
 
 	// unended counts the links that need the context, less one after Close.
 	unended atomic.Int32

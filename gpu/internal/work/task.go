@@ -56,15 +56,23 @@ func (t *Task) markStream(s accel.Stream) error {
 // Marked reports whether there is work to follow.
 func (t *Task) Marked() bool { return len(t.marks) > 0 }
 
-// AwaitMarks waits for that work.
-func (t *Task) AwaitMarks() error {
+// PassedMarks reports whether that work is over.
+func (t *Task) PassedMarks() (bool, error) {
 	for ; len(t.marks) > 0; t.marks = t.marks[1:] {
-		if err := t.Await(nil, nil, func() (bool, error) { return t.GPU.Reached(t.marks[0]) }); err != nil {
-			return err
+		if reached, err := t.GPU.Reached(t.marks[0]); !reached || err != nil {
+			return false, err
 		}
 		t.NoteUse()
 	}
-	return nil
+	return true, nil
+}
+
+// AwaitMarks waits for it.
+func (t *Task) AwaitMarks() error {
+	if !t.Marked() {
+		return nil
+	}
+	return t.Await(nil, nil, t.PassedMarks)
 }
 
 // FollowMarks has a stream wait for it instead.
@@ -174,9 +182,9 @@ func (t *Task) Move(v fused.Vector, host []byte, up bool) (err error) {
 	return nil
 }
 
-// Stage is Move for pinned memory, and waits for the copy.
-func (t *Task) Stage(v fused.Vector, pinned []byte, up bool) error {
-	if err := t.Move(v, pinned, up); err != nil || len(v) == 0 {
+// Stage is Move, and waits for the copy.
+func (t *Task) Stage(v fused.Vector, host []byte, up bool) error {
+	if err := t.Move(v, host, up); err != nil || len(v) == 0 {
 		return err
 	}
 	return t.Finish()

@@ -32,7 +32,9 @@ type Message struct {
 	Header transport.Header
 	// Divertible has it announced however short, so that its receiver may Divert it.
 	Divertible bool
-	Source     Source
+	// Withheld has it announced too, and its Source is not read before Release.
+	Withheld bool
+	Source   Source
 	// Size is in bytes. Each frame holds a multiple of Unit, or else the rest.
 	Size, Unit int
 	// Detached says that no goroutine stays in the library to send it.
@@ -49,6 +51,7 @@ const (
 	idle stage = iota
 	waitingInQueue
 	waitingForGrant
+	waitingForRelease
 	moving
 )
 
@@ -140,11 +143,11 @@ func (p *Peer) Start(o *Outgoing) {
 	if p.pullable(o) && o.Source.Run() != nil {
 		o.pull = &wire.Pull{Offer: o.ticket.Offer(o.Source.Run()), Unit: o.Unit}
 	}
-	o.prepaid = !o.Divertible && (o.run == nil || p.mayGoUnasked(o)) && o.pull == nil && p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
+	o.prepaid = !o.Divertible && (!o.Withheld || p.self) && (o.run == nil || p.mayGoUnasked(o)) && o.pull == nil && p.Short(class, o.Size) && p.HasCredit(class, class.Cost(o.Size))
 	if o.prepaid {
 		p.spending[class].Spend(class.Cost(o.Size))
 	}
-	if !o.prepaid || o.Size > o.piece || o.Header.Kind&wire.Data != 0 || o.run != nil {
+	if !o.prepaid || o.Withheld || o.Size > o.piece || o.Header.Kind&wire.Data != 0 || o.run != nil {
 		n.transfers++
 		o.id = n.transfers
 	}
@@ -180,7 +183,7 @@ func (p *Peer) begin(o *Outgoing) bool {
 		return true
 	}
 	if o.prepaid {
-		p.move(o, &p.prepaid)
+		p.move(o)
 		return true
 	}
 	if n.announced == nil {
@@ -191,8 +194,15 @@ func (p *Peer) begin(o *Outgoing) bool {
 	return true
 }
 
-func (p *Peer) move(o *Outgoing, line *fifo.Queue[*Outgoing]) {
-	o.stage = moving
+func (p *Peer) move(o *Outgoing) {
+	if o.Withheld {
+		o.stage = waitingForRelease
+		return
+	}
+	line := &p.granted
+	if o.stage = moving; o.prepaid {
+		line = &p.prepaid
+	}
 	if line.Len() > 0 || !p.sendPieces(o, transport.Header{Kind: wire.Piece, Stream: o.id}) && o.Busy() {
 		line.Push(o)
 		p.markBacklogged()
@@ -298,7 +308,14 @@ func (p *Peer) onVerdict(h *transport.Header) {
 		o.offset = o.Source.Shared()
 		o.lent = o.offset >= 0
 	}
-	p.move(o, &p.granted)
+	p.move(o)
+}
+
+// Release lets the bytes of a Withheld message go.
+func (o *Outgoing) Release() {
+	if o.Withheld = false; o.stage == waitingForRelease {
+		o.peer.move(o)
+	}
 }
 
 // Withdraw stops a message whose memory the program wants back. If the receiver has heard

@@ -36,6 +36,9 @@ type Transfer struct {
 	Exactly bool
 	// Detour may be set for a send or a receive alone.
 	Detour *Detour
+	// Readable, unless nil, reports whether a Scattered Src may be read yet. Until Release, the message is
+	// matched but not moved. It is called without the lock, and only for request.Set.StartWith.
+	Readable func() bool
 	// Grow, unless nil, stands in for Dst. It is called under the lock with the message's count.
 	Grow func(count int) memory.Memory
 }
@@ -219,7 +222,7 @@ func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 		out, h := &o.out, &o.out.Header
 		h.Kind, h.Stream, h.Shape, h.Count = wire.Message, m.comm.ID(), uint64(t.SendTag), t.Type.Hash()
 		out.Detached, out.Duplex = o.detached, !o.detached && !r.done
-		out.Committed = !r.Cancellable()
+		out.Committed, out.Withheld = !r.Cancellable(), t.Readable != nil
 		out.Source, out.Size, out.Unit = (*source)(o), t.Src.Len*o.width, o.width
 		o.offerDetour()
 		network.Peer(members[t.To]).Start(out)
@@ -294,6 +297,9 @@ func (o *Operation) Entry() *progress.Entry { return &o.entry }
 
 // Attend says that a goroutine now waits for the operation.
 func (o *Operation) Attend() { o.out.Attend() }
+
+// Release says that the source has become Readable.
+func (o *Operation) Release() { o.out.Release() }
 
 // Receiving reports whether the receive has yet to end.
 func (o *Operation) Receiving() bool { return !o.receive.done }

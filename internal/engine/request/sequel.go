@@ -20,7 +20,11 @@ func (s *Set) StartWith(ctx context.Context, c *comm.Comm, t *p2p.Transfer, sequ
 	r := &Request{set: s, first: first}
 	first.continued = true
 	s.keep(r)
+	readable := t.Readable
 	s.loop.Go(func() error {
+		if readable != nil {
+			s.release(first, readable)
+		}
 		err := first.Wait()
 		return sequel(first.Status(), err)
 	}, func(err error, returned bool) {
@@ -30,6 +34,19 @@ func (s *Set) StartWith(ctx context.Context, c *comm.Comm, t *p2p.Transfer, sequ
 		r.end(err)
 	})
 	return r
+}
+
+// release lets a send go once its source is readable, unless it ends first. It takes the lock.
+func (s *Set) release(r *Request, readable func() bool) {
+	s.loop.Watch(func() bool {
+		ready := readable()
+		s.loop.Lock()
+		defer s.loop.Unlock()
+		if s.interrupt(r); ready && !r.ended() {
+			r.transfer.Release()
+		}
+		return ready || r.ended()
+	})
 }
 
 // Refuse returns the request of a transfer that could not begin. It takes the lock.
