@@ -180,6 +180,11 @@ func TestPreloadTakesNoBlockedSignal(t *testing.T) {
 	}
 }
 
+func TestPreloadSurvivesABrokenStandardError(t *testing.T) {
+	aloneIfLong(t)
+	start(t, openMPI, 2, preloaded(t, inC(t, openMPI, "unheard")...)...).succeeds()
+}
+
 func TestPreloadStaysOutUnderTightLimits(t *testing.T) {
 	aloneIfLong(t)
 	limits := []string{"ulimit -d 100000", "ulimit -v 1000000", "ulimit -v 17000000 && ulimit -s 2000000", "ulimit -n 64"}

@@ -42,11 +42,24 @@ func TestPreloadedRanksMayDifferInTheirFortranBinding(t *testing.T) {
 
 func TestPreloadedBesideAProfilingToolOnOneRank(t *testing.T) {
 	aloneIfLong(t)
-	tool := compiled(t, openMPI, "libtool.so", "tool/*.c", "-O2", "-shared", "-fPIC")
+	tool := compiled(t, openMPI, "libtool.so", "tool/tool.c", "-O2", "-shared", "-fPIC")
 	for _, order := range []string{tool + ":$LD_PRELOAD", "$LD_PRELOAD:" + tool} {
 		line := fmt.Sprintf(`[ $rank = 1 ] && LD_PRELOAD="%s"`, order)
 		out := start(t, openMPI, 2, preloaded(t, byRank(line, inC(t, openMPI, "unserved", "collectives", "turns")...)...)...).succeeds()
 		assertServed(t, out, "MPI_Allreduce", "MPI_Bcast")
 		assert.Regexp(t, `the tool saw [1-9]`, out)
 	}
+}
+
+func TestPreloadedBesideAToolWithAThread(t *testing.T) {
+	aloneIfLong(t)
+	line := fmt.Sprintf(`LD_PRELOAD="$LD_PRELOAD:%s"`, compiled(t, openMPI, "libmonitor.so", "tool/monitor.c", "-shared", "-fPIC", "-pthread"))
+	assertServed(t, start(t, openMPI, 2, preloaded(t, byRank(line, inC(t, openMPI, "threads")...)...)...).succeeds(), "MPI_Allreduce")
+}
+
+func TestPreloadedCallsMayReturnElsewhere(t *testing.T) {
+	aloneIfLong(t)
+	eachMPI(t, everyMPI, func(t *testing.T, l launcher) {
+		assertServed(t, start(t, l, 2, preloaded(t, inC(t, l, "exits", "once")...)...).succeeds(), "MPI_Allreduce")
+	})
 }

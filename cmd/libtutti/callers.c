@@ -1,12 +1,10 @@
 //go:build cgo && linux && (amd64 || arm64)
 
-// Tells who has called a PMPI_ name, by the address to which the call returns.
+// Tells who has called a PMPI_ name, by the address to which the call returns. A tail call
+// hides its maker, so that decides only what a rank wishes for, and never whether it takes part.
 #include <stddef.h>
 
 #include "tutti.h"
-
-struct span mpi_code;
-PER_THREAD bool forwarding;
 
 // Open MPI's Fortran bindings, and some of MPICH's, call the PMPI_ names on the program's behalf.
 static struct span bindings;
@@ -20,12 +18,7 @@ void find_bindings(void) {
 	__atomic_store_n(&bindings.to, found.to, __ATOMIC_RELEASE);
 }
 
-void find_callers(void) {
-	mpi_code = span_of(find_next("PMPI_Initialized"));
-	find_bindings();
-}
-
-// asks_for_mpi reports whether the program itself has used a PMPI_ name. The caller of an MPI_ name is NULL.
+// asks_for_mpi reports whether any but the bindings has used a PMPI_ name. The caller of an MPI_ name is NULL.
 bool asks_for_mpi(const void *caller) {
 	uintptr_t to = __atomic_load_n(&bindings.to, __ATOMIC_ACQUIRE);
 	return caller && !within((struct span){__atomic_load_n(&bindings.from, __ATOMIC_RELAXED), to}, caller);

@@ -30,10 +30,10 @@ var (
 var rank *preload.Rank
 
 //export tuttiStart
-func tuttiStart(object C.uintptr_t, profiling C.bool) C.int {
+func tuttiStart(object, allgather C.uintptr_t, profiling C.bool) C.int {
 	var code int32
 	rank, code = preload.Start(preload.Hooks{
-		Object: uintptr(object), Profiling: bool(profiling),
+		Object: uintptr(object), Allgather: uintptr(allgather), Profiling: bool(profiling),
 		Copy: uintptr(C.on_copy), Freed: uintptr(C.on_free), Finalizing: uintptr(C.on_finalize),
 		SignedIn: func(rank int) bool { return bool(C.signed_in(C.int(rank))) },
 	})

@@ -147,24 +147,32 @@ static bool wants_profile(void) {
 // obstacle is why Go must not start, if so.
 static const char *obstacle;
 
+// A profiling tool's MPI_Init calls PMPI_Init, so these two may be called twice, nested.
+
 // prepare precedes MPI_Init.
 void prepare(void) {
+	static bool prepared;
+	if (prepared) return;
+	prepared = true;
 	obstacle = !has_room() ? "this rank has a tight ulimit" : !spare_signals() ? "the library was built by a version of Go that it does not know" : NULL;
 	if (!obstacle) sign_in();
 }
 
 // start follows a successful MPI_Init, and returns an MPI error code.
 int start(void) {
+	static bool started;
+	if (started) return 0;
+	started = true;
 	bool found;
 	void *mpi = find_mpi(&found); // a serial stand-in for MPI is not found
 	int code = 0;
 	if (found && obstacle && wants_profile()) fprintf(stderr, "tutti: all calls go to MPI: %s\n", obstacle);
 	if (found && !obstacle) {
-		find_callers();
+		find_bindings();
 		unsigned entered = mask_traps();
 		if (was_postponed) start_go();
 		enter_go();
-		code = tuttiStart((uintptr_t)mpi, wants_profile());
+		code = tuttiStart((uintptr_t)mpi, (uintptr_t)find_next("PMPI_Allgather"), wants_profile());
 		leave_go(entered);
 	}
 	dlerror();

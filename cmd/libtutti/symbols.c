@@ -7,13 +7,8 @@
 
 #include "tables.h"
 
-// Only the first and outermost counts, as a profiling tool's MPI_Init calls PMPI_Init.
-static bool initialising;
-
 #define INIT(name, parameters, arguments) \
 	EXPORT int name parameters { \
-		if (initialising) return NEXT(name) arguments; \
-		initialising = true; \
 		prepare(); \
 		return NEXT(name) arguments ?: start(); \
 	}
@@ -48,39 +43,42 @@ LIFE_CYCLE(PMPI_)
 	(sizeof #name == sizeof #plain || ONCE(find_next(#name)) || (counts) > INT_MAX ? NEXT(name) arguments : NEXT(plain) arguments)
 
 // WRAPPED says that a profiling tool lies between this library's MPI_ name and MPI.
-#define WRAPPED(name) (find_next(#name) != find_next("P" #name))
+#define WRAPPED(name, plain) ONCE(find_next(#name) ? find_next(#name) != find_next("P" #name) : find_next(#plain) != find_next("P" #plain))
+
+// The function whose call we have left to such a tool, until that calls the PMPI_ name. It must not count twice.
+static PER_THREAD uint8_t forwarded = FUNCTIONS;
+
+static inline bool was_forwarded(struct call c) { return forwarded == c.function && (forwarded = FUNCTIONS); }
 
 #define UNPACK(...) __VA_ARGS__
 
 // The full decision is a function of its own, so that the short cut need not make its frame.
-#define DECISION(name, plain, counts, parameters, arguments, ...) \
+#define DECISION(name, plain, wrapped, counts, parameters, arguments, ...) \
 	EXPORT int name parameters; \
 	static __attribute__((noinline)) int decide_##name(UNPACK parameters, const void *caller) { \
 		struct call c = {.function = __VA_ARGS__, .comm = comm}; \
 		struct verdict v = {caller}; \
 		int code; \
 		if (!tables.on || !serve(&c, &v, &code)) { \
-			bool outer = forwarding; \
-			forwarding = outer || !caller; \
+			if (wrapped) forwarded = c.function; \
 			code = FORWARD(name, plain, counts, arguments); \
-			forwarding = outer; \
+			if (wrapped) forwarded = FUNCTIONS; \
 		} \
 		if (tables.on && tables.profiling) note(&c, &v); \
 		return code; \
 	}
 
-// What MPI calls for itself, or a tool on behalf of a call that we have seen, is none of the program's.
 #define COLLECTIVE(name, plain, counts, parameters, arguments, ...) \
-	DECISION(name, plain, counts, parameters, arguments, __VA_ARGS__) \
-	DECISION(P##name, P##plain, counts, parameters, arguments, __VA_ARGS__) \
+	DECISION(name, plain, WRAPPED(name, plain), counts, parameters, arguments, __VA_ARGS__) \
+	DECISION(P##name, P##plain, false, counts, parameters, arguments, __VA_ARGS__) \
 	int name parameters { \
-		if (!ONCE(WRAPPED(name) || WRAPPED(plain)) && passes((struct call){.function = __VA_ARGS__, .comm = comm})) return FORWARD(name, plain, counts, arguments); \
+		if (!WRAPPED(name, plain) && passes((struct call){.function = __VA_ARGS__, .comm = comm})) return FORWARD(name, plain, counts, arguments); \
 		return decide_##name(UNPACK arguments, NULL); \
 	} \
 	int P##name parameters { \
-		const void *caller = __builtin_return_address(0); \
-		if (forwarding || within(mpi_code, caller) || passes((struct call){.function = __VA_ARGS__, .comm = comm})) return FORWARD(P##name, P##plain, counts, arguments); \
-		return decide_P##name(UNPACK arguments, caller); \
+		struct call c = {.function = __VA_ARGS__, .comm = comm}; \
+		if (was_forwarded(c) || passes(c)) return FORWARD(P##name, P##plain, counts, arguments); \
+		return decide_P##name(UNPACK arguments, __builtin_return_address(0)); \
 	}
 
 #define BOTH(name, parameters, arguments, counts, ...) \

@@ -75,9 +75,6 @@ struct span {
 static inline bool within(struct span s, const void *address) { return s.from <= (uintptr_t)address && (uintptr_t)address < s.to; }
 
 // callers.c
-extern struct span mpi_code;
-extern PER_THREAD bool forwarding; // a call that we have left to MPI may be passing through a profiling tool
-void find_callers(void);
 void find_bindings(void);
 bool asks_for_mpi(const void *caller);
 

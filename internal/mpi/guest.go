@@ -26,7 +26,7 @@ type Guest struct {
 }
 
 var guestCalls = []string{
-	"Comm_test_inter", "Comm_group", "Comm_rank", "Comm_size", "Group_translate_ranks", "Group_free", "Iallgather", "Isend", "Recv", "Wait",
+	"Comm_test_inter", "Comm_group", "Comm_rank", "Comm_size", "Group_translate_ranks", "Group_free", "Isend", "Recv", "Wait",
 	"Comm_create_keyval", "Comm_set_attr", "Comm_call_errhandler", "Add_error_class", "Add_error_code", "Add_error_string",
 	"Type_size", "Type_size_x", "Type_get_extent", "Type_get_envelope", "Type_get_contents", "Type_free", "Sendrecv", "Iprobe",
 }
@@ -34,7 +34,8 @@ var guestCalls = []string{
 var mpichFamily = regexp.MustCompile(`MPICH|Intel|MVAPICH`)
 
 // Visit binds the initialised library that a handle from dlopen reaches. It does not communicate.
-func Visit(object uintptr) (*Guest, error) {
+// allgather is that library's own PMPI_Allgather, for which a lookup would find the preloaded library's.
+func Visit(object, allgather uintptr) (*Guest, error) {
 	l, err := bind(object)
 	if err != nil {
 		return nil, err
@@ -42,7 +43,7 @@ func Visit(object uintptr) (*Guest, error) {
 	if l.ABI == MPICH && !mpichFamily.MatchString(l.Version) {
 		return nil, fmt.Errorf("the ABI of %s is unknown", l.Version)
 	}
-	g := &Guest{Library: l, pmpi: map[string]uintptr{}}
+	g := &Guest{Library: l, pmpi: map[string]uintptr{"Allgather": allgather}}
 	for _, name := range guestCalls {
 		if g.pmpi[name], err = l.Symbol("PMPI_" + name); err != nil {
 			return nil, err
@@ -98,18 +99,13 @@ func (g *Guest) WorldRanks(comm uintptr, size int) ([]int32, error) {
 		g.do("Group_free", address(&groups[0])), g.do("Group_free", address(&groups[1])))
 }
 
-// Allgather returns the blocks of comm's ranks, in order. It is collective. It avoids
-// PMPI_Allgather, which is among the preloaded library's own symbols.
+// Allgather returns the blocks of comm's ranks, in order. It is collective. It blocks, since a
+// non-blocking one would race with the steps of a pending MPI_Comm_idup in Open MPI.
 func (g *Guest) Allgather(comm uintptr, size int, block []byte) ([]byte, error) {
 	all, length := Alloc((size+1)*len(block)), uintptr(len(block))
 	defer Free(all)
 	copy(all, block)
-	request := new(uintptr)
-	defer runtime.KeepAlive(request)
-	err := g.do("Iallgather", address(&all[0]), length, g.byteType, address(&all[length]), length, g.byteType, comm, address(request))
-	if err == nil {
-		err = g.do("Wait", address(request), g.ignoreStatus)
-	}
+	err := g.do("Allgather", address(&all[0]), length, g.byteType, address(&all[length]), length, g.byteType, comm)
 	return slices.Clone(all[length:]), err
 }
 

@@ -2,7 +2,6 @@ package preload
 
 import (
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/tutti/tutti/internal/fault"
@@ -39,7 +38,7 @@ func (r *Rank) audit() {
 	for _, known := range r.comms.Range {
 		c, _ := known.(*Comm)
 		if err := c.audit(); err != nil && r.engine.Abort(err) {
-			fmt.Fprintln(os.Stderr, err) // no call may be left to report it
+			fmt.Fprintln(stderr{}, err) // no call may be left to report it
 			r.engine.Announce(err)
 		}
 	}

@@ -44,8 +44,8 @@ type Rank struct {
 
 // Hooks are what the layer of C symbols provides.
 type Hooks struct {
-	// Object is a handle from dlopen that reaches MPI.
-	Object uintptr
+	// Object is a handle from dlopen that reaches MPI, and Allgather is MPI's own PMPI_Allgather.
+	Object, Allgather uintptr
 	// Profiling says that TUTTI_PROFILE is on.
 	Profiling bool
 	// These are attribute callbacks. Copy copies nothing, Freed leads to Rank.Drop, and Finalizing to Rank.Finish.
@@ -57,10 +57,10 @@ type Hooks struct {
 // Start follows MPI_Init, and is collective. It returns nil if the library is to stay out of
 // the way, with an MPI error code if that is because of a failure.
 func Start(h Hooks) (r *Rank, code int32) {
-	g, err := mpi.Visit(h.Object)
+	g, err := mpi.Visit(h.Object, h.Allgather)
 	if err != nil {
 		if h.Profiling {
-			fmt.Fprintf(os.Stderr, "tutti: all calls go to MPI: %v\n", err)
+			fmt.Fprintf(stderr{}, "tutti: all calls go to MPI: %v\n", err)
 		}
 		return nil, 0
 	}
@@ -127,7 +127,7 @@ func (r *Rank) attendance(h Hooks, rank, size int) (_ rules.Reason, err error) {
 // meet makes the library's first collective call. Ranks that could not learn that a host lacks the library wait here.
 func (r *Rank) meet(rank int) (err error) {
 	hint := time.AfterFunc(10*time.Second, func() {
-		fmt.Fprintf(os.Stderr, "tutti: MPI_Init on rank %d is still waiting for the others; preload libtutti.so on every rank\n", rank)
+		fmt.Fprintf(stderr{}, "tutti: MPI_Init on rank %d is still waiting for the others; preload libtutti.so on every rank\n", rank)
 	})
 	defer hint.Stop()
 	r.MPI.Private, err = r.MPI.Dup(r.MPI.World())
@@ -145,7 +145,7 @@ func (r *Rank) Finish() {
 		_ = r.engine.End(err == nil) // only a transport between hosts can fail to close
 	}
 	if r.Profile != nil {
-		fmt.Fprintf(os.Stderr, "tutti: profile of rank 0, on %s\n%v", r.MPI.Version, r.Profile)
+		fmt.Fprintf(stderr{}, "tutti: profile of rank 0, on %s\n%v", r.MPI.Version, r.Profile)
 	}
 }
 
@@ -158,6 +158,6 @@ func (r *Rank) raise(comm uintptr, err error) int32 {
 
 // codeOf also prints err, since MPI's fatal handlers cut the text short or lose it.
 func (r *Rank) codeOf(err error) int32 {
-	fmt.Fprintln(os.Stderr, err)
+	fmt.Fprintln(stderr{}, err)
 	return r.MPI.NewErrorCode(err.Error())
 }

@@ -30,7 +30,7 @@ static inline int summed(int first, int last, int i) {
 // names.c
 #define NAMED(name) (by_pmpi() ? P##name : name)
 int by_pmpi(void);
-void shuffled(void), turns(void), files(void);
+void shuffled(void), turns(void), files(void), exits(void);
 // collectives.c
 void every_collective(MPI_Comm comm, int count, int in_place, int large);
 void collectives(void), subsets(void), once(void), lengthy(void), repeats(void), device(void);
@@ -38,7 +38,7 @@ void collectives(void), subsets(void), once(void), lengthy(void), repeats(void),
 void ops(void), mixed(void), unserved(void), inter(void);
 // process.c
 void before_init(void), state(void), signals(void), threads(void), pending(void), churn(void), errors(void);
-void block(void), blocked(void);
+void block(void), blocked(void), unheard(void);
 // main.c
 void record_errors(MPI_Comm comm);
 extern int errors_handled;

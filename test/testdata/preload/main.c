@@ -106,7 +106,8 @@ static const struct {
     {"pending", pending},         {"churn", churn},     {"errors", errors}, {"mismatch", mismatch}, {"fatal", fatal},
     {"exit7", exit7},             {"attributes", attributes}, {"parted", parted},
     {"lengthy", lengthy},         {"repeats", repeats}, {"device", device}, {"blocked", blocked},
-    {"shuffled", shuffled},       {"turns", turns},     {"files", files},
+    {"shuffled", shuffled},       {"turns", turns},     {"files", files}, {"exits", exits},
+    {"unheard", unheard},
 };
 
 int main(int argc, char **argv) {

@@ -1,5 +1,6 @@
 // Calls whose ranks differ in whether they use the MPI_ name or the PMPI_ name.
 #include "check.h"
+#include <setjmp.h>
 
 static int shuffling;
 
@@ -37,4 +38,34 @@ void files(void) {
   MPI_File_read_at_all(file, 0, all, world_size, MPI_INT, MPI_STATUS_IGNORE);
   MPI_File_close(&file);
   for (int r = 0; r < world_size; r++) CHECK(all[r] == given(r, 0), "rank %d wrote %d", r, all[r]);
+}
+
+static int total;
+
+// All ranks but 0 make their call last, so that it returns into MPI.
+__attribute__((optimize("O2"))) static int sum_up(MPI_Comm comm, int key, void *value, void *extra) {
+  static const int one = 1;
+  if (world_rank) return PMPI_Allreduce(&one, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  PMPI_Allreduce(&one, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  return total != world_size;
+}
+
+static jmp_buf escape;
+
+static void leave(MPI_Comm *comm, int *code, ...) { longjmp(escape, 1); }
+
+// exits has calls return elsewhere than to their makers: from the tail of a callback, and from an error handler.
+void exits(void) {
+  int key;
+  MPI_Comm comm;
+  MPI_Errhandler handler;
+  MPI_Comm_dup(MPI_COMM_SELF, &comm);
+  MPI_Comm_create_errhandler(leave, &handler);
+  MPI_Comm_set_errhandler(comm, handler);
+  if (world_rank == 1 && !setjmp(escape)) MPI_Allreduce(&(double){1}, &(double){0}, 1, MPI_DOUBLE, MPI_BAND, comm);
+
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, sum_up, &key, NULL);
+  MPI_Comm_set_attr(comm, key, NULL);
+  MPI_Comm_delete_attr(comm, key);
+  CHECK(total == world_size, "the total is %d", total);
 }

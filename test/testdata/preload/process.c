@@ -108,6 +108,14 @@ void signals(void) {
   sigaction(SIGSEGV, &before, NULL);
 }
 
+// unheard makes standard error a broken pipe, which the program does not mind.
+void unheard(void) {
+  int ends[2];
+  signal(SIGPIPE, SIG_IGN);
+  CHECK(!pipe(ends) && !close(ends[0]) && dup2(ends[1], 2) == 2, "no pipe");
+  once();
+}
+
 // block precedes MPI_Init, and blocks the signal numbered $BLOCKED.
 void block(void) {
   sigemptyset(&awaited);
@@ -178,6 +186,18 @@ void pending(void) {
   MPI_Wait(&any, MPI_STATUS_IGNORE);
   CHECK(got == 42, "received %d", got);
   MPI_Comm_free(&fresh);
+
+  // A communicator's first collective meets a copy of it that one rank has got further with.
+  for (int round = 0; round < 5; round++) {
+    MPI_Comm copy;
+    MPI_Comm_dup(MPI_COMM_WORLD, &fresh);
+    MPI_Comm_idup(fresh, &copy, &any);
+    for (int i = 0; i < 10 && world_rank == 0; i++) usleep(500), MPI_Test(&any, &got, MPI_STATUS_IGNORE);
+    sum_on(fresh, round);
+    MPI_Wait(&any, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&copy);
+    MPI_Comm_free(&fresh);
+  }
 }
 
 static int open_files(void) {
