@@ -36,6 +36,7 @@ var scenarios = append(slices.Clone(valueScenarios), []scenario{
 	{name: "messages match in order", play: messagesInOrder},
 	{name: "messages follow the stream", play: messagesFollowTheStream},
 	{name: "messages from and to the host", play: hostMessagesBehindAKernel},
+	{name: "receives cancelled behind a kernel", play: cancelledBehindAKernel},
 	{name: "sends before receives", play: sendsBeforeReceives},
 	{name: "cancelled messages", play: cancelledMessages},
 	{name: "queues without waiting", play: queuesWithoutWaiting},

@@ -3,6 +3,7 @@
 package gpu
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -257,6 +258,48 @@ func TestGroupsConnectWhileOthersLaunch(t *testing.T) {
 	}
 }
 
+// TestAnAbortHoldsNoOtherGroupUp has an abort wait for a kernel, which ends only after another group's call.
+func TestAnAbortHoldsNoOtherGroupUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		installFake(t, 5, false).AbortWaits = true
+		brakes := make(chan *brake, 1)
+		onMachine(t, 5, []Option{StreamOrdered()}, func(r *rig) {
+			b, brake, rank := r.ramp(0), r.brake(), r.world.Rank()
+			pair := func(a, z int) *runtime.Comm {
+				c, err := r.world.Split(r.ctx, map[int]int{a: 1, z: 1}[rank]-1, 0)
+				if r.ok(err); c != nil {
+					r.ok(cmp.Or(sum(r.ctx, c, b), r.Wait(r.ctx)))
+				}
+				return c
+			}
+			waiting, failing, healthy := pair(0, 1), pair(0, 2), pair(3, 4)
+			if rank == 1 {
+				brake.apply(r.runner.Stream)
+				brakes <- brake
+			}
+			if waiting != nil {
+				r.ok(sum(r.ctx, waiting, b))
+			}
+			if r.ok(collective.Barrier(r.ctx, r.world)); failing != nil {
+				r.probe.refuses.Store(rank == 0)
+				require.Error(t, cmp.Or(sum(r.ctx, failing, b), r.Wait(r.ctx)))
+			}
+			if healthy != nil {
+				time.Sleep(time.Second)
+				r.ok(sum(r.ctx, healthy, b))
+			}
+			if rank == 3 {
+				held := <-brakes
+				held.r.requireHeldUp(held.r.runner.Stream)
+				held.release()
+			}
+			r.ok(collective.Barrier(r.ctx, r.world))
+			_ = r.Wait(r.ctx)
+			brake.discard(r.runner.Stream)
+		})
+	})
+}
+
 // TestNothingWaitsForTheDriverBetweenLaunches would hang if a rank allocated or compiled while
 // another's NCCL kernel waited for it: for the call itself, or on another goroutine.
 func TestNothingWaitsForTheDriverBetweenLaunches(t *testing.T) {
@@ -380,6 +423,33 @@ func TestHandlersSend(t *testing.T) {
 		r.ok(cmp.Or(posted.Wait(), errorOf(runtime.RecvData(r.ctx, r.world, peer, 1, late))))
 		r.requireRamp(early, peer, 0)
 		r.requireRamp(late, peer, 0)
+	})
+}
+
+// TestAKernelIsNoDeadlock has Run wait for a send and a receive whose stream is busy, while their peer waits or has returned.
+func TestAKernelIsNoDeadlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		installFake(t, 1, false)
+		var log bytes.Buffer
+		var held *brake
+		require.NoError(t, runtime.Run(t.Context(), func(ctx context.Context, world *runtime.Comm) error {
+			d, err := Open(ctx, world)
+			r := &rig{T: t, Device: d, ctx: ctx, world: world}
+			if r.ok(err); world.Rank() == 0 {
+				return cmp.Or(runtime.Send(ctx, world, 1, 0, ramp(0, 3, 0)), errorOf(runtime.Recv(ctx, world, 1, 0, make([]int32, length))), d.Close())
+			}
+			src, dst := r.ramp(0), r.ramp(0)
+			held = r.brake()
+			held.apply(r.runner.Stream)
+			time.AfterFunc(time.Second, held.release)
+			runtime.StartSendData(ctx, world, 0, 0, src)
+			runtime.StartRecvData(ctx, world, 0, 0, dst)
+			return nil
+		}, runtime.Ranks(2), runtime.WarnAfter(50*time.Millisecond), runtime.Logger(slog.New(slog.NewTextHandler(&log, nil)))))
+		held.discard(held.r.runner.Stream)
+		require.NoError(t, held.r.Close())
+		require.Contains(t, log.String(), "still waiting")
+		require.NotContains(t, log.String(), "wait for each other") // only the fake's own goroutines would keep that from being an error
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/tutti/tutti/collective"
 	"github.com/tutti/tutti/datahandler"
@@ -155,6 +156,35 @@ func hostMessagesBehindAKernel(r *rig) {
 		r.ok(collective.Barrier(r.ctx, r.world))
 		brake.discard(r.runner.Stream)
 	}
+}
+
+// cancelledBehindAKernel gives up receives that have their messages, but whose buffer is not free yet.
+func cancelledBehindAKernel(r *rig) {
+	next, previous := r.ring()
+	dst, brake := r.ramp(-1), r.brake()
+	r.ok(collective.Barrier(r.ctx, r.world))
+	brake.apply(r.runner.Stream)
+	for _, n := range []int{3, length} {
+		first, second := ramp(r.world.Rank(), n, 1), ramp(r.world.Rank(), n, 2)
+		posted := runtime.StartRecvData(r.ctx, r.world, previous, 0, dst)
+		r.ok(cmp.Or(runtime.Send(r.ctx, r.world, next, 0, first), runtime.Send(r.ctx, r.world, next, 0, second)))
+		r.ok(errorOf(runtime.Probe[int32](r.ctx, r.world, previous, 0)))
+		posted.Cancel()
+		require.ErrorIs(r.T, posted.Wait(), context.Canceled)
+
+		ctx, cancel := context.WithTimeout(r.ctx, 5*time.Millisecond)
+		require.ErrorIs(r.T, errorOf(runtime.RecvData(ctx, r.world, previous, 0, dst)), context.DeadlineExceeded)
+		cancel()
+		for salt := 1; salt <= 2; salt++ {
+			r.ok(errorOf(runtime.Recv(r.ctx, r.world, previous, 0, first)))
+			require.True(r.T, slices.Equal(ramp(previous, n, salt), first))
+		}
+	}
+	r.requireHeldUp(r.runner.Stream)
+	brake.release()
+	r.ok(collective.Barrier(r.ctx, r.world))
+	brake.discard(r.runner.Stream)
+	r.requireRamp(dst, r.world.Rank(), -1)
 }
 
 // sendsBeforeReceives is a cycle of waits, which buffering must break.

@@ -383,6 +383,7 @@ type probe struct {
 	accel.Library
 	calls   atomic.Int64
 	stalled sync.Mutex
+	refuses atomic.Bool
 }
 
 func (p *probe) Join(id accel.ID, rank, size int, blocking bool) (accel.Comm, error) {
@@ -402,7 +403,9 @@ func (p probed) pass() {
 }
 
 func (p probed) Collective(call accel.Call, s accel.Stream) error {
-	p.pass()
+	if p.pass(); p.refuses.Load() {
+		return errors.New("NCCL refuses the call")
+	}
 	return p.Comm.Collective(call, s)
 }
 

@@ -56,9 +56,6 @@ func (c *call) acrossGPUs() error {
 // through NCCL or on the program's streams do so in their turn, which lasts to the call's end.
 func (c *call) inTurn() error {
 	r, linked := c.runner, c.route.Path == route.NCCL && c.leads()
-	if linked {
-		r.Links.Gate.Shut()
-	}
 	err := c.takeTurn(linked)
 	switch {
 	case err != nil:
@@ -69,14 +66,14 @@ func (c *call) inTurn() error {
 			err = c.queueSteps()
 		}
 	}
-	if linked && err != nil {
-		err = c.abort(err)
-	}
+	// An abort may wait for all of the GPU's work, which other calls must not.
 	if c.place.Leave(); !linked {
 		return err
 	}
-	c.releaseThread()
-	if r.Links.Gate.Open(); err != nil || c.ordered {
+	if err != nil {
+		err = c.abort(err)
+	}
+	if c.releaseThread(); err != nil || c.ordered {
 		return err
 	}
 	err = c.Await(c.team.Partners, c.linkFailure, c.Finished)
@@ -108,7 +105,7 @@ func (c *call) takeTurn(linked bool) error {
 	// A lone leader's kernel waits for nobody, and it allocates only when it makes its link.
 	if g := r.Links.Gate; err == nil && g != nil && c.route.Path == route.NCCL && (len(c.team.Leaders) > 1 || agreed[1] != 0) {
 		c.place = g.LineUp(gate.Call{Device: r.Links.Device, ID: id}, len(c.team.World))
-		err = c.Await(c.team.Partners, nil, func() (bool, error) { return c.place.First(), nil })
+		err = c.Await(c.team.Partners, nil, func() (bool, error) { return c.place.Admitted(), nil })
 	}
 	if err == nil && agreed[1] != 0 {
 		err = c.relink()

@@ -25,8 +25,6 @@ type transfer struct {
 	detour  engine.Detour
 	// direct says that the bytes are likely to stay on GPUs.
 	direct bool
-	// early holds the bytes that have come while the program's work could still use the buffer.
-	early []byte
 }
 
 func (r *Runner) beginTransfer(ctx context.Context, comm *engine.Comm, x *engine.Transfer) (*transfer, error) {
@@ -52,6 +50,9 @@ func (r *Runner) beginTransfer(ctx context.Context, comm *engine.Comm, x *engine
 		}
 	}
 	*t.memory = engine.Memory{Len: t.memory.Len, Scattered: (*passage)(t)}
+	if t.Marked() {
+		t.message.Usable = (*passage)(t).usable
+	}
 	if x.Receives && comm.SameRank(r.Comm) {
 		t.message.Detour = &t.detour
 	}
@@ -117,9 +118,9 @@ func (r *Runner) Transfer(ctx context.Context, comm *engine.Comm, x engine.Trans
 	if t.direct && x.Sends {
 		t.message.Detour = &t.detour
 	}
-	// A receive is posted at once, since its sender may wait for that. The detour and the passage both follow the marks.
+	// A receive is posted at once, since its sender may wait for that.
 	if x.Sends {
-		err = t.AwaitMarks()
+		t.message.Usable, err = nil, t.AwaitMarks()
 	}
 	var pinned []byte
 	if err == nil && !t.direct && !t.Marked() {
@@ -151,9 +152,6 @@ func (r *Runner) Start(ctx context.Context, comm *engine.Comm, x engine.Transfer
 	if x.Sends && t.direct {
 		t.message.Detour = &t.detour
 	}
-	if x.Sends && t.Marked() {
-		t.message.Readable = (*passage)(t).readable
-	}
 	return comm.StartWith(t.Ctx, &t.message, t.conclude)
 }
 
@@ -166,7 +164,7 @@ func (t *transfer) conclude(status engine.Status, err error) error {
 		err = t.takeDetour(status, err)
 	} else if err == nil && t.message.Receives {
 		t.Detach(comm)
-		err = (*passage)(t).deliver()
+		err = t.Finish()
 	}
 	if err != nil {
 		t.Drain(t.Lane.Stream)

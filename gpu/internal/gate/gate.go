@@ -2,106 +2,107 @@
 //
 // Allocating, freeing or compiling may wait for every kernel of the process, and holds up
 // every launch meanwhile. If one rank's NCCL kernel is waiting for another's launch, that
-// never ends. So such calls pass the gate only while no rank is between agreeing to launch
-// and having done so.
+// never ends. NCCL allocates too, when it makes a communicator or a connection, and minds only that
+// communicator's own ranks. So the gate admits, in order of arrival, either all ranks of one
+// call, until they have launched, or any number that allocate.
 package gate
 
 import (
+	"slices"
 	"sync"
-
-	"github.com/tutti/tutti/internal/accel"
+	"sync/atomic"
 )
 
-// Gate is safe for concurrent use. A nil one holds nothing up.
+// Gate is safe for concurrent use.
 type Gate struct {
-	changed *sync.Cond
-	// At most one of these is not zero.
-	launching, passing int
-	line               line
+	mu      sync.Mutex
+	changed sync.Cond
+	// A call is gathering until all of its ranks have come, and holds nobody up.
+	gathering map[Call]*Place
+	// The first of the line is admitted. passing, unless nil, is the place in it of all who allocate.
+	line    []*Place
+	passing *Place
 }
 
 // Process is the gate of this process's ranks.
-var Process = &Gate{changed: sync.NewCond(new(sync.Mutex)), line: line{gathering: map[Call]*Place{}}}
+var Process = newGate()
 
-// enter adds to one count once the other is zero. Those who wait hold nobody up: a rank
-// that is launching may depend on one that has yet to begin.
-func (g *Gate) enter(own, other *int) {
-	g.changed.L.Lock()
-	defer g.changed.L.Unlock()
-	for *other > 0 {
-		g.changed.Wait()
-	}
-	*own++
+func newGate() *Gate {
+	g := &Gate{gathering: map[Call]*Place{}}
+	g.changed.L = &g.mu
+	return g
 }
 
-func (g *Gate) leave(own *int) {
-	g.changed.L.Lock()
-	defer g.changed.L.Unlock()
-	if *own--; *own == 0 {
+// Call tells a call from all others in the process. Its Device is not zero.
+type Call struct{ Device, ID uint64 }
+
+var devices atomic.Uint64
+
+// NewDevice returns a number for the ranks of one device to share.
+func NewDevice() uint64 { return devices.Add(1) }
+
+// Place is one in the gate's line.
+type Place struct {
+	gate     *Gate
+	call     Call
+	present  int
+	admitted atomic.Bool
+}
+
+// LineUp is called by each of a call's ranks, once it needs nothing more from the gate or
+// from other calls in order to launch. Leave follows.
+func (g *Gate) LineUp(c Call, ranks int) *Place {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	p := g.gathering[c]
+	if p == nil {
+		p = &Place{gate: g, call: c}
+		g.gathering[c] = p
+	}
+	if p.present++; p.present == ranks {
+		delete(g.gathering, c)
+		g.setLine(append(g.line, p))
+	}
+	return p
+}
+
+// Pass waits until no call is launching, and keeps it so until leave is called.
+func (g *Gate) Pass() (leave func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.passing == nil {
+		g.passing = &Place{gate: g}
+		g.setLine(append(g.line, g.passing))
+	}
+	p := g.passing
+	for p.present++; !p.Admitted(); {
+		g.changed.Wait()
+	}
+	return p.Leave
+}
+
+func (g *Gate) setLine(line []*Place) {
+	if g.line = line; len(line) > 0 && !line[0].admitted.Swap(true) {
 		g.changed.Broadcast()
 	}
 }
 
-// Shut precedes the last agreement before a launch. Until Open, the caller must not depend
-// on any rank that has yet to pass the gate for this launch.
-func (g *Gate) Shut() {
-	if g != nil {
-		g.enter(&g.launching, &g.passing)
+// Admitted reports whether the call may launch.
+func (p *Place) Admitted() bool { return p.admitted.Load() }
+
+// Leave follows a rank's launch, or its failure. It does nothing on a nil Place.
+func (p *Place) Leave() {
+	if p == nil {
+		return
 	}
-}
-
-// Open follows the launch.
-func (g *Gate) Open() {
-	if g != nil {
-		g.leave(&g.launching)
+	g := p.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if p.present--; p.present > 0 {
+		return
 	}
-}
-
-// Pass waits until the gate is open, and keeps it so until leave is called.
-func (g *Gate) Pass() (leave func()) {
-	g.enter(&g.passing, &g.launching)
-	return func() { g.leave(&g.passing) }
-}
-
-// Guard returns a context whose calls that may wait for all kernels pass the gate.
-func (g *Gate) Guard(c accel.Context) accel.Context {
-	if g == nil {
-		return c
+	if delete(g.gathering, p.call); p == g.passing {
+		g.passing = nil
 	}
-	return guarded{c, g}
-}
-
-type guarded struct {
-	accel.Context
-	gate *Gate
-}
-
-func (g guarded) Alloc(bytes int) (accel.Pointer, error) {
-	defer g.gate.Pass()()
-	return g.Context.Alloc(bytes)
-}
-
-func (g guarded) Free(p accel.Pointer) error {
-	defer g.gate.Pass()()
-	return g.Context.Free(p)
-}
-
-func (g guarded) AllocPinned(bytes int) ([]byte, error) {
-	defer g.gate.Pass()()
-	return g.Context.AllocPinned(bytes)
-}
-
-func (g guarded) FreePinned(memory []byte) error {
-	defer g.gate.Pass()()
-	return g.Context.FreePinned(memory)
-}
-
-func (g guarded) NewStream(urgent bool) (accel.Stream, error) {
-	defer g.gate.Pass()()
-	return g.Context.NewStream(urgent)
-}
-
-func (g guarded) Compile(source, name string) (accel.Function, error) {
-	defer g.gate.Pass()()
-	return g.Context.Compile(source, name)
+	g.setLine(slices.DeleteFunc(g.line, func(other *Place) bool { return other == p }))
 }

@@ -49,7 +49,7 @@ func leaveParty(l *Link) {
 	if !last {
 		return
 	}
-	if !l.Aborted() { // a call that fails may have the gate shut
+	if !l.Aborted() { // a call that makes the link anew has the gate
 		defer l.set.Gate.Pass()()
 	}
 	for _, other := range p.links {

@@ -182,9 +182,9 @@ func (t *Task) Move(v fused.Vector, host []byte, up bool) (err error) {
 	return nil
 }
 
-// Stage is Move, and waits for the copy.
-func (t *Task) Stage(v fused.Vector, host []byte, up bool) error {
-	if err := t.Move(v, host, up); err != nil || len(v) == 0 {
+// Stage is Move for pinned memory, and waits for the copy.
+func (t *Task) Stage(v fused.Vector, pinned []byte, up bool) error {
+	if err := t.Move(v, pinned, up); err != nil || len(v) == 0 {
 		return err
 	}
 	return t.Finish()

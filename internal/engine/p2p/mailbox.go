@@ -121,11 +121,15 @@ func (p *Post) OnFrame(from *link.Peer, f *transport.Frame) link.Outcome {
 	cost := wire.Received.Cost(v.size)
 	if m := p.route(f.Stream, v); m != nil {
 		r := m.claim(v)
-		if r == nil {
+		if r == nil || r.withheld {
 			data := p.network.Buffers().Get(v.size)
 			copy(data, f.Payload)
 			from.Hold(cost)
-			m.file(v, data, nil)
+			if r == nil {
+				m.file(v, data, nil)
+			} else {
+				r.keep(m.record(v, data, nil), m.unexpected.Ticket())
+			}
 			return link.Taken
 		}
 		r.Store(f.Payload, 0)
@@ -167,10 +171,23 @@ func (m *Mailbox) claim(v envelope) *receive {
 	}
 }
 
-func (m *Mailbox) file(v envelope, data []byte, in *link.Incoming) {
+func (m *Mailbox) record(v envelope, data []byte, in *link.Incoming) *message {
 	msg := m.post.messages.Get()
 	msg.envelope, msg.data, msg.in = v, data, in
+	return msg
+}
+
+func (m *Mailbox) file(v envelope, data []byte, in *link.Incoming) {
+	msg := m.record(v, data, in)
 	m.unexpected.Add(msg, &msg.entry, v.address())
+}
+
+// drop is release for a message that no receive has taken.
+func (m *Mailbox) drop(msg *message) {
+	if msg.in != nil {
+		msg.in.Discard()
+	}
+	m.release(msg)
 }
 
 // release frees a message that has left the queue.
@@ -190,10 +207,7 @@ func (m *Mailbox) Failed(err *fault.Error) {
 	}
 	for msg := m.unexpected.Oldest(); msg != nil; msg = m.unexpected.Oldest() {
 		m.unexpected.Remove(&msg.entry)
-		if msg.in != nil {
-			msg.in.Discard()
-		}
-		m.release(msg)
+		m.drop(msg)
 	}
 }
 

@@ -36,9 +36,9 @@ type Transfer struct {
 	Exactly bool
 	// Detour may be set for a send or a receive alone.
 	Detour *Detour
-	// Readable, unless nil, reports whether a Scattered Src may be read yet. Until Release, the message is
-	// matched but not moved. It is called without the lock, and only for request.Set.StartWith.
-	Readable func() bool
+	// Usable, unless nil, reports whether the Scattered memory of a send or a receive alone may be used
+	// yet. Until then the message is matched, but withheld. It is called without the lock, by Run or Release.
+	Usable func() bool
 	// Grow, unless nil, stands in for Dst. It is called under the lock with the message's count.
 	Grow func(count int) memory.Memory
 }
@@ -113,7 +113,9 @@ func (p *Post) Run(ctx context.Context, c *comm.Comm, t *Transfer) (Status, erro
 		o.receive.status = NoMessage
 	}
 	if !o.Ready() {
-		p.waiting++
+		if p.waiting++; t.Usable != nil {
+			o.Release(ctx, t.Usable)
+		}
 		loop.Wait(ctx, o, &o.entry)
 		p.waiting--
 	}
@@ -210,7 +212,7 @@ func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 		r.status = Status{Source: NoRank, Tag: match.Any}
 	}
 	if t.Receives {
-		r.exactly, r.grow = t.Exactly, t.Grow
+		r.exactly, r.grow, r.withheld = t.Exactly, t.Grow, t.Usable != nil
 		r.wanted.Rank, r.wanted.Tag, r.memory, r.probe = match.Any, t.RecvTag, o.carried(t.Dst), t.Probe
 		if t.From != match.Any {
 			r.wanted.Rank, r.from = members[t.From], network.Peer(members[t.From])
@@ -222,7 +224,7 @@ func (o *Operation) start(m *Mailbox, t *Transfer, sent bool) {
 		out, h := &o.out, &o.out.Header
 		h.Kind, h.Stream, h.Shape, h.Count = wire.Message, m.comm.ID(), uint64(t.SendTag), t.Type.Hash()
 		out.Detached, out.Duplex = o.detached, !o.detached && !r.done
-		out.Committed, out.Withheld = !r.Cancellable(), t.Readable != nil
+		out.Committed, out.Withheld = !r.Cancellable(), t.Usable != nil
 		out.Source, out.Size, out.Unit = (*source)(o), t.Src.Len*o.width, o.width
 		o.offerDetour()
 		network.Peer(members[t.To]).Start(out)
@@ -297,9 +299,6 @@ func (o *Operation) Entry() *progress.Entry { return &o.entry }
 
 // Attend says that a goroutine now waits for the operation.
 func (o *Operation) Attend() { o.out.Attend() }
-
-// Release says that the source has become Readable.
-func (o *Operation) Release() { o.out.Release() }
 
 // Receiving reports whether the receive has yet to end.
 func (o *Operation) Receiving() bool { return !o.receive.done }
@@ -379,6 +378,8 @@ func (o *Operation) Describe() diagnose.Wait {
 	case r.done:
 	case r.in != nil:
 		w.Others = []int{r.in.Peer().Rank()}
+	case r.kept != nil:
+		w.Others = []int{r.kept.from.Rank()}
 	case r.from != nil:
 		w.Needs = []int{r.wanted.Rank}
 	default:

@@ -29,6 +29,9 @@ type receive struct {
 	envelope envelope
 	in       *link.Incoming
 	order    uint64
+	// withheld says that memory may not be written yet. A message is kept meanwhile.
+	withheld bool
+	kept     *message
 
 	status Status
 	done   bool
@@ -47,9 +50,19 @@ func (r *receive) post() {
 		return
 	}
 	m.unexpected.Remove(&msg.entry)
-	if msg.in != nil {
-		r.accept(msg.in, msg.entry.Order())
-	} else {
+	r.take(msg, msg.entry.Order())
+}
+
+// take gives r a message that it has matched, and that is in no queue.
+func (r *receive) take(msg *message, order uint64) {
+	m := r.operation.mailbox
+	switch {
+	case msg.in != nil:
+		r.accept(msg.in, order)
+	case r.withheld:
+		r.keep(msg, order)
+		return
+	default:
 		r.Store(msg.data, 0)
 		r.End(true)
 	}
@@ -90,6 +103,10 @@ func (r *receive) match(v envelope) bool {
 
 func (r *receive) accept(in *link.Incoming, order uint64) {
 	if r.takeDetour(in) {
+		return
+	}
+	if r.withheld {
+		r.keep(r.operation.mailbox.record(r.envelope, nil, in), order)
 		return
 	}
 	r.in, r.from, r.order = in, in.Peer(), order
@@ -148,28 +165,39 @@ func (r *receive) withdraw(err *fault.Error) {
 	if r.entry.Queued() {
 		m.posted.Remove(&r.entry)
 	}
-	if r.in != nil && m.comm.Usable() {
-		r.giveBack()
-	} else if r.in != nil {
+	switch usable := m.comm.Usable(); {
+	case r.in != nil && usable:
+		r.giveBack(r.reclaim())
+	case r.in != nil:
 		r.in.Discard()
+	case r.kept != nil && usable:
+		r.giveBack(r.kept)
+	case r.kept != nil:
+		m.drop(r.kept)
 	}
-	r.status = Status{}
+	r.status, r.kept = Status{}, nil
 	r.finish(err)
 }
 
-func (r *receive) giveBack() {
+// reclaim returns the message that is arriving, or nil if the job has failed in the attempt.
+func (r *receive) reclaim() *message {
 	m, width := r.operation.mailbox, r.operation.width
 	if r.memory.Scattered != nil {
 		defer m.post.loop.Contain()
 	}
-	m.post.loop.Observer().Retract(r.operation.subject, true)
 	arrived := r.in.Reclaim(r.operation.call)
 	r.memory.Read(memory.Start(arrived), 0, len(arrived)/width, width, false)
-	if next := m.claim(r.envelope); next != nil {
-		next.accept(r.in, r.order)
+	return m.record(r.envelope, nil, r.in)
+}
+
+func (r *receive) giveBack(msg *message) {
+	m := r.operation.mailbox
+	if m.post.loop.Observer().Retract(r.operation.subject, true); msg == nil {
 		return
 	}
-	msg := m.post.messages.Get()
-	msg.envelope, msg.in = r.envelope, r.in
-	m.unexpected.Restore(msg, &msg.entry, r.envelope.address(), r.order)
+	if next := m.claim(msg.envelope); next != nil {
+		next.take(msg, r.order)
+		return
+	}
+	m.unexpected.Restore(msg, &msg.entry, msg.address(), r.order)
 }

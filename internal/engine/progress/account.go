@@ -150,14 +150,15 @@ func (l *Loop) Waits(now time.Duration) (waits []diagnose.Wait, entries []*Entry
 	return waits, entries
 }
 
-// Still reports that some goroutine is waiting, not just polling, and that no listed wait is about to end.
+// Still reports that some goroutine is waiting, not just polling, that no listed wait is about to end,
+// and that nothing outside the library is being watched, which would end by itself.
 func (l *Loop) Still() bool {
 	for e := l.entries.Oldest(); e != nil; e = e.link.Newer() {
 		if e.over() || l.Interrupted(e.ctx) {
 			return false
 		}
 	}
-	return l.waiters > 0
+	return l.waiters > 0 && l.watchers == 0
 }
 
 // Stamp grows whenever a call or a listed wait begins, such a wait ends, or a frame moves.

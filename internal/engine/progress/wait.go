@@ -67,7 +67,9 @@ type waiting struct {
 	spins, glances, turns int
 	stretch               time.Duration
 
-	waiters           int // goroutines that are past spinning
+	waiters int // goroutines that are past spinning
+	// watchers are the waiters in Watch.
+	watchers          int
 	helpers           int // goroutines that the library has started for the program
 	quickWaits, polls uint
 }

@@ -37,7 +37,9 @@ func (l *Loop) Watch(look func() bool) {
 	w := &watched{loop: l, look: look}
 	l.Lock()
 	if l.live {
+		l.watchers++
 		l.Outlast(w)
+		l.watchers--
 	}
 	over := w.over
 	l.Unlock()

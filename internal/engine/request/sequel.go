@@ -20,10 +20,10 @@ func (s *Set) StartWith(ctx context.Context, c *comm.Comm, t *p2p.Transfer, sequ
 	r := &Request{set: s, first: first}
 	first.continued = true
 	s.keep(r)
-	readable := t.Readable
+	usable := t.Usable
 	s.loop.Go(func() error {
-		if readable != nil {
-			s.release(first, readable)
+		if usable != nil {
+			s.release(first, usable)
 		}
 		err := first.Wait()
 		return sequel(first.Status(), err)
@@ -36,17 +36,15 @@ func (s *Set) StartWith(ctx context.Context, c *comm.Comm, t *p2p.Transfer, sequ
 	return r
 }
 
-// release lets a send go once its source is readable, unless it ends first. It takes the lock.
-func (s *Set) release(r *Request, readable func() bool) {
-	s.loop.Watch(func() bool {
-		ready := readable()
-		s.loop.Lock()
-		defer s.loop.Unlock()
-		if s.interrupt(r); ready && !r.ended() {
-			r.transfer.Release()
-		}
-		return ready || r.ended()
-	})
+// release is p2p.Operation.Release for a request that may have ended. It takes the lock.
+func (s *Set) release(r *Request, usable func() bool) {
+	s.loop.Lock()
+	defer s.loop.Unlock()
+	if x := r.transfer; !r.ended() {
+		x.users++
+		x.Release(x.ctx, usable)
+		x.users--
+	}
 }
 
 // Refuse returns the request of a transfer that could not begin. It takes the lock.
