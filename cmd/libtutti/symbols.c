@@ -52,14 +52,18 @@ static inline bool was_forwarded(struct call c) { return forwarded == c.function
 
 #define UNPACK(...) __VA_ARGS__
 
-// The full decision is a function of its own, so that the short cut need not make its frame.
+// The full decision is a function of its own, so that the short cut need not make its frame. It opens
+// the short cut, by setting next, if that leads straight to MPI.
 #define DECISION(name, plain, wrapped, counts, parameters, arguments, ...) \
 	EXPORT int name parameters; \
+	static __typeof__(&name) next_##name; \
 	static __attribute__((noinline)) int decide_##name(UNPACK parameters, const void *caller) { \
 		struct call c = {.function = __VA_ARGS__, .comm = comm}; \
 		struct verdict v = {caller}; \
 		int code; \
 		if (!tables.on || !serve(&c, &v, &code)) { \
+			if (!wrapped && !__atomic_load_n(&next_##name, __ATOMIC_RELAXED) && ONCE(find_next(#name))) \
+				__atomic_store_n(&next_##name, NEXT(name), __ATOMIC_RELAXED); \
 			if (wrapped) forwarded = c.function; \
 			code = FORWARD(name, plain, counts, arguments); \
 			if (wrapped) forwarded = FUNCTIONS; \
@@ -72,12 +76,15 @@ static inline bool was_forwarded(struct call c) { return forwarded == c.function
 	DECISION(name, plain, WRAPPED(name, plain), counts, parameters, arguments, __VA_ARGS__) \
 	DECISION(P##name, P##plain, false, counts, parameters, arguments, __VA_ARGS__) \
 	int name parameters { \
-		if (!WRAPPED(name, plain) && passes((struct call){.function = __VA_ARGS__, .comm = comm})) return FORWARD(name, plain, counts, arguments); \
+		__auto_type next = __atomic_load_n(&next_##name, __ATOMIC_RELAXED); \
+		if (next && passes((struct call){.function = __VA_ARGS__, .comm = comm})) return next arguments; \
 		return decide_##name(UNPACK arguments, NULL); \
 	} \
 	int P##name parameters { \
 		struct call c = {.function = __VA_ARGS__, .comm = comm}; \
-		if (was_forwarded(c) || passes(c)) return FORWARD(P##name, P##plain, counts, arguments); \
+		if (was_forwarded(c)) return FORWARD(P##name, P##plain, counts, arguments); \
+		__auto_type next = __atomic_load_n(&next_P##name, __ATOMIC_RELAXED); \
+		if (next && passes(c)) return next arguments; \
 		return decide_P##name(UNPACK arguments, __builtin_return_address(0)); \
 	}
 

@@ -33,8 +33,7 @@ var slower = []struct {
 }{
 	{"Open MPI", []Function{Reduce, Scan, Exscan, Bcast, Gather, Scatter, Allgather, Alltoall}, span(1, 512)},
 	{"Open MPI", []Function{Barrier}, empty},
-	{"MPICH 4", []Function{Bcast}, span(512, 16*kib)},
-	{"MPICH 4", []Function{Gather, Scatter}, span(1, 16*kib)},
+	{"MPICH 4", []Function{Bcast, Gather, Scatter}, span(1, 16*kib)},
 	{"MPICH 5", []Function{Bcast}, span(1, 128*kib)},
 	{"Intel", []Function{Bcast, Allgather, Gather}, span(64, 512)},
 	{"Intel", []Function{Scatter}, span(1, 8*kib)},
