@@ -106,6 +106,18 @@ func (m *mocks) expectExchange(reducer string) {
 
 // onZeros returns a rank's function that makes one allreduce.
 func onZeros[T any](n int, op collective.Op, options []Option, opts ...collective.Option) ranktest.Main {
+	return withZeros(n, options, func(ctx context.Context, world *runtime.Comm, b *Buffer[T]) error {
+		return collective.AllreduceData(ctx, world, b, b, op, opts...)
+	})
+}
+
+func broadcastOf(n int) ranktest.Main {
+	return withZeros(n, nil, func(ctx context.Context, world *runtime.Comm, b *Buffer[float32]) error {
+		return collective.BroadcastData(ctx, world, b, 0)
+	})
+}
+
+func withZeros[T any](n int, options []Option, call func(context.Context, *runtime.Comm, *Buffer[T]) error) ranktest.Main {
 	return func(ctx context.Context, world *runtime.Comm) error {
 		d, err := Open(context.WithoutCancel(ctx), world, options...)
 		if err != nil {
@@ -116,7 +128,7 @@ func onZeros[T any](n int, op collective.Op, options []Option, opts ...collectiv
 		if err != nil {
 			return err
 		}
-		return collective.AllreduceData(ctx, world, b, b, op, opts...)
+		return call(ctx, world, b)
 	}
 }
 
@@ -145,6 +157,8 @@ func TestPathChoice(t *testing.T) {
 		{"StableSum", 2, 2, onZeros[float32](atThreshold, collective.StableSum, []Option{Force(NCCL)}), staging, "host"},
 		{"StableSum on one GPU", 2, 1, onZeros[int32](atThreshold, collective.StableSum, nil), staging, "host"},
 		{"one GPU", 3, 1, sumOf(1), func(m *mocks) { m.expectKernel("Sum_float32", 1, 1) }, "shared"},
+		{"a broadcast to one rank of the GPU", 2, 1, broadcastOf(5), func(m *mocks) { m.cuda.Copy(anything, anything, 20, anything) }, "shared"},
+		{"a broadcast to two", 3, 1, broadcastOf(5), func(m *mocks) { m.expectKernel("Or_uint32", 1, 1) }, "shared"},
 		{"mixed", 3, 2, sumOf(5), func(m *mocks) {
 			m.expectKernel("Sum_float32", 2, 2)
 			m.expectNCCL(schedule.Allreduce, 5, kernel.Float32, kernel.Sum).Times(2)

@@ -94,6 +94,9 @@ func (c *call) queueSteps() error {
 		if err := c.Kernels.Launch(&s.Pass, c.stream, c.tableAt); err != nil {
 			return err
 		}
+		if err := c.copyWithin(s.Copy); err != nil {
+			return err
+		}
 		if len(s.Calls)+len(s.Messages) == 0 {
 			continue
 		}

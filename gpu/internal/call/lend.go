@@ -30,9 +30,7 @@ type extent struct {
 }
 
 // bounce is the copies to and from the scratch that stands in for memory that cannot be shared.
-type bounce struct{ in, out copyOf }
-
-type copyOf struct{ dst, src fused.Vector }
+type bounce struct{ in, out steps.Copy }
 
 // errWithdrawn means that a rank has given up the call, and will say why.
 var errWithdrawn = errors.New("a rank took its buffers back")
@@ -118,10 +116,10 @@ func (c *call) standInScratch() error {
 		return err
 	}
 	views, b := []*vram.View{{Allocation: scratch}}, &c.bounce
-	b.in.src, b.out.dst = c.flow()
+	b.in.Src, b.out.Dst = c.flow()
 	c.dst = operand{views, fused.Run(scratch.Base, dstBytes)}
 	c.src = operand{views, fused.Run(scratch.Base+accel.Pointer(steps.Aligned(dstBytes)), srcBytes)}
-	b.in.dst, b.out.src = c.flow()
+	b.in.Dst, b.out.Src = c.flow()
 	if _, err := c.describe(); err != nil || c.ordered {
 		return err
 	}
@@ -129,8 +127,11 @@ func (c *call) standInScratch() error {
 }
 
 // copyWithin needs no kernel of the library's.
-func (c *call) copyWithin(what copyOf) (err error) {
-	new(fused.Zipper).Zip([]fused.Vector{what.dst, what.src}, func(at []accel.Pointer, bytes int) {
+func (c *call) copyWithin(what steps.Copy) (err error) {
+	if len(what.Dst) == 0 {
+		return nil
+	}
+	new(fused.Zipper).Zip([]fused.Vector{what.Dst, what.Src}, func(at []accel.Pointer, bytes int) {
 		if err == nil {
 			err = c.GPU.Copy(at[0], at[1], bytes, c.stream)
 		}
@@ -138,8 +139,8 @@ func (c *call) copyWithin(what copyOf) (err error) {
 	return err
 }
 
-func (c *call) copyAndFinish(what copyOf) error {
-	if len(what.dst) == 0 {
+func (c *call) copyAndFinish(what steps.Copy) error {
+	if len(what.Dst) == 0 {
 		return nil
 	}
 	if err := c.copyWithin(what); err != nil {

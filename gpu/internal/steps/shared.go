@@ -8,7 +8,7 @@ import (
 	"github.com/tutti/tutti/internal/accel"
 )
 
-// OnOneGPU plans a whole collective as one kernel, or a scan as one for each rank.
+// OnOneGPU plans a whole collective as one step, or a scan as one for each rank.
 func (p *Program) OnOneGPU() error {
 	r, dsts, srcs := p.route, p.dsts, p.srcs
 	switch r.Collective {
@@ -28,7 +28,7 @@ func (p *Program) OnOneGPU() error {
 			}
 		}
 	case schedule.Broadcast:
-		p.copying().Add(dsts[r.Root:r.Root+1], without(dsts, r.Root)...)
+		p.broadcast(dsts[r.Root], without(dsts, r.Root))
 	case schedule.Allgather, schedule.Gather:
 		pass := p.copying()
 		if r.Collective == schedule.Gather {
@@ -46,6 +46,16 @@ func (p *Program) OnOneGPU() error {
 		return p.alltoall()
 	}
 	return nil
+}
+
+// broadcast leaves one run of bytes for one rank, as in most sends, to the driver. That needs no
+// compiling, and copies the longest runs faster than the kernel.
+func (p *Program) broadcast(src fused.Vector, dsts []fused.Vector) {
+	if len(dsts) == 1 && len(dsts[0]) == 1 && len(src) == 1 && !fused.Overlap(dsts[0], src) {
+		p.step().Copy = Copy{Dst: dsts[0], Src: src}
+		return
+	}
+	p.copying().Add([]fused.Vector{src}, dsts...)
 }
 
 func (p *Program) alltoall() error {

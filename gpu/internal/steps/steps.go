@@ -1,4 +1,4 @@
-// Package steps turns a call into what a GPU's leader queues: passes of the kernel, and
+// Package steps turns a call into what a GPU's leader queues: passes of the kernel, copies and
 // calls of NCCL. It queues nothing itself, so all that the steps need is known beforehand.
 package steps
 
@@ -10,12 +10,16 @@ import (
 	"github.com/tutti/tutti/internal/accel"
 )
 
-// Step is a pass, or NCCL's calls or messages as one group.
+// Step is a pass, a copy by the driver, or NCCL's calls or messages as one group.
 type Step struct {
 	Pass     fused.Pass
+	Copy     Copy
 	Calls    []accel.Call
 	Messages []accel.Message
 }
+
+// Copy is from Src to Dst, which do not overlap. Its zero value copies nothing.
+type Copy struct{ Dst, Src fused.Vector }
 
 // Scratch is memory that is the program's alone while it runs. A program asks for it at most once.
 type Scratch interface {
@@ -46,7 +50,7 @@ func (p *Program) step() *Step {
 	}
 	s := p.Steps[n]
 	s.Pass.Clear()
-	s.Calls, s.Messages = s.Calls[:0], s.Messages[:0]
+	s.Copy, s.Calls, s.Messages = Copy{}, s.Calls[:0], s.Messages[:0]
 	return s
 }
 
