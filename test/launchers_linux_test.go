@@ -43,10 +43,10 @@ func TestMain(m *testing.M) {
 		log.Panic(err)
 	}
 	tutti, ranks = filepath.Join(folder, "tutti"), filepath.Join(folder, "ranks")
-	build := exec.Command("go", "build", "-o", folder, "../cmd/tutti", "./ranks")
+	build := exec.Command("go", "build", "-race="+strconv.FormatBool(racing()), "-o", folder, "../cmd/tutti", "./ranks")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if racing() {
-		build.Env = append(build.Env, "CGO_ENABLED=1", "GOFLAGS=-race")
+		build.Env = append(build.Env, "CGO_ENABLED=1")
 		os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")
 	}
 	if out, err := build.CombinedOutput(); err != nil {
